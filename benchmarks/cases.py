@@ -1,0 +1,102 @@
+"""How a suite describes its cases."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import Enum
+from typing import Any
+
+SPARSEL = "sparsel"
+ORIGINAL = "torch_sparse"
+
+
+class Process(Enum):
+    """Where a contender runs."""
+
+    SPARSEL = "sparsel"
+    PROFILED = "sparsel, profiled"  # apart, because timing each kernel call has a cost
+    PEERS = "peers"  # sparsel's environment, with every takeover off
+    ORIGINAL = "original"
+
+
+@dataclass(frozen=True)
+class Work:
+    """One contender's task, with its inputs ready.
+
+    Only `call` is timed. If there is a `fresh`, it runs before each call and makes its argument.
+    `comparable` turns the result into the form that the reference has.
+    """
+
+    call: Callable[..., Any]
+    fresh: Callable[[], Any] | None = None
+    comparable: Callable[[Any], Any] = lambda result: result
+
+
+@dataclass(frozen=True)
+class Contender:
+    """One way (`form`) in which one library (`peer`) does a case's task.
+
+    `prepare` is sent to `process`, so it is a module's function or a `partial` of one.
+    """
+
+    peer: str
+    prepare: Callable[[], Work]
+    form: str = ""
+    process: Process = Process.PEERS
+
+    @property
+    def name(self) -> str:
+        return f"{self.peer} ({self.form})" if self.form else self.peer
+
+
+def both_sides(prepare: Callable[[], Work]) -> tuple[Contender, Contender]:
+    """The same code on our `torch_sparse` and on the original."""
+    return (
+        Contender(SPARSEL, prepare, process=Process.SPARSEL),
+        Contender(ORIGINAL, prepare, process=Process.ORIGINAL),
+    )
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """sparsel against the fastest form of any of `peers`."""
+
+    title: str
+    peers: tuple[str, ...]
+    target: float | None = None
+
+
+def against(peer: str, target: float | None = None) -> Comparison:
+    return Comparison(peer, (peer,), target)
+
+
+@dataclass(frozen=True)
+class Group:
+    """Cases that share one table and one geometric mean for each comparison."""
+
+    title: str
+    comparisons: tuple[Comparison, ...]
+    layout: str = "grid"  # a key of tables.LAYOUTS
+
+
+@dataclass(frozen=True)
+class Case:
+    """One task on one input. sparsel is the first contender.
+
+    Every result is checked against the first of `references` whose process is there. A reference
+    is timed only if it is also a contender.
+    """
+
+    group: Group
+    operation: str
+    graph: str
+    contenders: tuple[Contender, ...]
+    references: tuple[Contender, ...]
+    variant: str = ""
+    tolerance: float = 1e-4
+    measures_time: bool = True
+    measures_memory: bool = False
+    measures_kernels: bool = False
+
+    @property
+    def name(self) -> str:
+        return ", ".join(filter(None, (self.operation, self.graph, self.variant)))

@@ -1,0 +1,125 @@
+"""Long-lived worker processes, of which only one is awake at a time."""
+
+import os
+import signal
+import subprocess
+import sys
+from collections.abc import Callable, Iterable
+from multiprocessing import Pipe
+from pathlib import Path
+from typing import Any, TypeVar
+
+from benchmarks import BenchmarkError, worker
+from benchmarks.cases import Process
+
+_Result = TypeVar("_Result")
+
+# glibc raises these two limits as a program frees larger blocks, and ends at these values.
+# Starting there keeps a process's page faults from depending on which cases it ran before.
+_SETTLED_MALLOC = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**26)}
+
+
+class CallFailed(Exception):
+    """The function raised in the worker, which lives on."""
+
+
+class WorkerDied(Exception):
+    """The worker ended, and all that was prepared in it is lost."""
+
+
+class _Worker:
+    def __init__(self, python: str, environment: dict[str, str]) -> None:
+        self.connection, theirs = Pipe()
+        root = str(Path(__file__).resolve().parent.parent)
+        paths = os.pathsep.join(filter(None, (root, environment.get("PYTHONPATH"))))
+        with theirs:
+            self.process = subprocess.Popen(
+                [python, "-c", f"from benchmarks.worker import serve; serve({theirs.fileno()})"],
+                env=environment | {"PYTHONPATH": paths},
+                stdin=subprocess.DEVNULL,
+                pass_fds=[theirs.fileno()],
+            )
+
+    def suspend(self) -> None:
+        self.process.send_signal(signal.SIGSTOP)
+        if self.process.returncode is None:
+            os.waitid(os.P_PID, self.process.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
+
+    def end(self) -> int:
+        self.process.kill()
+        self.connection.close()
+        return self.process.wait()
+
+
+class Pool:
+    """Runs functions in the workers, and suspends each one while another works.
+
+    OpenMP threads spin for up to 200 ms after their last task. Suspending them frees the cores
+    without changing the wait policy, which would slow the library's own calls.
+    """
+
+    def __init__(self, original_python: str | None, threads: int) -> None:
+        self.descriptions: dict[Process, dict[str, str]] = {}
+        self._original_python = original_python
+        self.threads = threads
+        self._workers: dict[Process, _Worker] = {}
+        self._awake: Process | None = None
+
+    def offers(self, process: Process) -> bool:
+        return process is not Process.ORIGINAL or self._original_python is not None
+
+    def start(self, processes: Iterable[Process]) -> None:
+        """Starts those that are not running, side by side, and waits until they are ready."""
+        new = [process for process in dict.fromkeys(processes) if process not in self._workers]
+        try:
+            for process in new:
+                self._workers[process] = self._launch(process)
+            for process in new:
+                facts = self.call(process, worker.introduce, process, self.threads)
+                self.descriptions[process] = facts
+        except (OSError, CallFailed, WorkerDied) as error:
+            hint = " (see SPARSEL_ORIGINAL_PYTHON)" if process is Process.ORIGINAL else ""
+            raise BenchmarkError(
+                f"cannot start the {process.value} process{hint}: {error}"
+            ) from error
+
+    def call(self, process: Process, function: Callable[..., _Result], *arguments: Any) -> _Result:
+        chosen = self._workers[process]
+        if self._awake is not process:
+            if self._awake is not None:
+                self._workers[self._awake].suspend()
+            chosen.process.send_signal(signal.SIGCONT)
+            self._awake = process
+        try:
+            chosen.connection.send((function, arguments))
+            result: _Result
+            result, failure = chosen.connection.recv()
+        except (EOFError, ConnectionError) as error:
+            self._awake = None
+            status = self._workers.pop(process).end()
+            raise WorkerDied(f"the {process.value} process ended with status {status}") from error
+        if failure is not None:
+            raise CallFailed(failure)
+        return result
+
+    def call_all(self, function: Callable[[], None]) -> None:
+        for process in list(self._workers):
+            self.call(process, function)
+
+    def close(self) -> None:
+        self._awake = None
+        while self._workers:
+            self._workers.popitem()[1].end()
+
+    def _launch(self, process: Process) -> _Worker:
+        threads = str(self.threads)
+        environment = _SETTLED_MALLOC | dict(
+            os.environ, OMP_NUM_THREADS=threads, MKL_NUM_THREADS=threads
+        )
+        if process in (Process.PEERS, Process.ORIGINAL):
+            environment["SPARSEL_DISABLE"] = "1"
+        if process is Process.ORIGINAL:
+            assert self._original_python is not None
+            environment.pop("PYTHONPATH", None)
+            return _Worker(self._original_python, environment)
+        return _Worker(sys.executable, environment)
