@@ -1,3 +1,15 @@
 """Tuned sparse kernels behind the interfaces that existing models already call."""
 
 __version__ = "0.1.0"
+__all__ = ["install"]
+
+
+def install() -> None:
+    """Switch on each front end when its framework is imported, as `sparsel run` does.
+
+    This also holds for Python processes started afterwards. Call it before importing
+    `torch_sparse` or PyG. It does nothing when SPARSEL_DISABLE=1.
+    """
+    from sparsel import _frontends
+
+    _frontends.install()

@@ -16,7 +16,7 @@ import tempfile
 from collections import defaultdict
 from pathlib import Path
 
-from sparsel import _imports
+from sparsel import _imports, _takeover
 
 _VARIABLE = "_SPARSEL_PROFILE"  # "<id of the reporting process>:<directory of counters>"
 _COUNTERS = struct.Struct("dd")  # calls, seconds
@@ -36,6 +36,8 @@ def start() -> None:
         os.register_at_fork(after_in_child=_counters.cache_clear)
         _imports.when_imported("sparsel._torch", lambda module: module.time_kernels(_count_kernel))
         atexit.register(_report)
+        if _takeover.disabled():
+            note("SPARSEL_DISABLE is set, so other libraries keep their own work.")
 
 
 def count_original(operator: str, why: str, seconds: float) -> None:
@@ -88,8 +90,8 @@ def _format(totals: dict[_Row, list[float]]) -> list[str]:
     rows = sorted((row for row in totals if row[0]), key=lambda row: -totals[row][1])
     if not rows:
         return [
-            "No sparse operator was called. PyG layers use one only when they are given a "
-            "SparseTensor or a CSR tensor in place of edge_index.",
+            "No call reached sparsel. PyG layers use it only when they are given a SparseTensor "
+            "or a CSR tensor in place of edge_index.",
             *notes,
         ]
     width = max(len("operator"), *(len(operator) for operator, _, _ in rows))

@@ -1,0 +1,49 @@
+"""Trains the model of gcn.py twice, on sparsel's kernels and on torch's own CSR kernel."""
+
+import argparse
+import multiprocessing
+import os
+import time
+import warnings
+from concurrent.futures import ProcessPoolExecutor
+
+from tqdm import trange
+
+# With SPARSEL_DISABLE=1, PyG calls torch.sparse.mm, as it does with the original torch_sparse.
+DISABLE_FOR = {"sparsel": "0", "torch CSR": "1"}
+
+
+def train(kernels: str, epochs: int) -> tuple[float, float]:
+    """Return the training time and the test accuracy. Needs a process that has not loaded PyG."""
+    os.environ["SPARSEL_DISABLE"] = DISABLE_FOR[kernels]
+    warnings.filterwarnings("ignore", "Sparse (CSR tensor support|invariant checks)")
+    import gcn
+    import torch
+
+    torch.manual_seed(0)
+    trainer = gcn.Trainer(gcn.generate_graph())
+    start = time.perf_counter()
+    for _ in trange(epochs, desc=f"{kernels:<9}", unit="epoch"):
+        trainer.step()
+    return time.perf_counter() - start, trainer.test_accuracy()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--epochs", type=int, default=60)
+    epochs = parser.parse_args().epochs
+
+    print(f"Training a two-layer GCN on a generated graph for {epochs} epochs.", flush=True)
+    results = {}
+    for kernels in DISABLE_FOR:
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+            results[kernels] = process.submit(train, kernels, epochs).result()
+
+    print(f"\n{'kernels':<9}  {'time':>8}  test accuracy")
+    for kernels, (seconds, accuracy) in results.items():
+        print(f"{kernels:<9}  {seconds:6.2f} s  {accuracy:13.1%}")
+    print(f"\nspeed-up: {results['torch CSR'][0] / results['sparsel'][0]:.1f}x")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,70 @@
+"""The `sparsel` command."""
+
+import argparse
+import itertools
+import json
+import os
+import sys
+from typing import NoReturn
+
+from sparsel import __version__, _frontends, _info, _profile
+
+_PYTHON_MODES = ("-m", "-c")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="sparsel", allow_abbrev=False)
+    parser.add_argument("--version", action="version", version=f"sparsel {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True)
+
+    run = commands.add_parser(
+        "run",
+        help="run an unchanged Python program on sparsel's kernels",
+        usage="sparsel run [--profile] (script.py | -m module | -c code | -) [args ...]",
+        allow_abbrev=False,
+    )
+    run.add_argument("--profile", action="store_true", help="end with a table of sparse operators")
+    info = commands.add_parser("info", help="show what is installed and what is missing")
+    info.add_argument("--json", action="store_true", help="print JSON")
+
+    own, program = _split(sys.argv[1:])
+    options = parser.parse_args(own)
+    if options.command == "info":
+        report = _info.collect()
+        print(json.dumps(report, indent=2) if options.json else _info.as_text(report))
+    elif not program:
+        run.error("name the program to run")
+    elif sys.flags.ignore_environment or sys.flags.no_site:
+        run.error("Python's -E, -I and -S keep sparsel from starting; call sparsel.install()")
+    else:
+        _become(program, options.profile)
+
+
+def _split(arguments: list[str]) -> tuple[list[str], list[str]]:
+    """Separate our arguments from the program's, which argparse must not see."""
+    if arguments[:1] != ["run"]:
+        return arguments, []
+    end = 1 + len(list(itertools.takewhile(_is_our_option, arguments[1:])))
+    return arguments[:end], arguments[end:]
+
+
+def _is_our_option(argument: str) -> bool:
+    return argument.startswith("-") and argument[:2] not in ("-", *_PYTHON_MODES)
+
+
+def _become(program: list[str], profile: bool) -> NoReturn:
+    """Replace this process by a plain `python`: nothing stands between it and the caller."""
+    _frontends.enter_new_processes()
+    if profile:
+        _profile.request()
+    os.execv(sys.executable, [sys.executable, *_interpreter_options(), *program])
+
+
+def _interpreter_options() -> list[str]:
+    """The `-u` of `python -u -m sparsel run ...`, which is how torchrun starts us."""
+    *options, target = sys.orig_argv[1 : len(sys.orig_argv) - len(sys.argv) + 1]
+    if sys.modules["__main__"].__spec__ is not None:
+        mode = target if target.startswith("-") else options.pop()  # -m, -um or -msparsel
+        if (flags := mode.partition("m")[0]) != "-":
+            options.append(flags)
+    return options

@@ -1,0 +1,63 @@
+from tests.processes import ROOT, SPARSEL, printed_accuracy, profile_rows, run, spmm_calls
+
+WORKERS = """
+import multiprocessing, subprocess, sys
+from sparsel import _profile
+
+def work(_):
+    _profile.count_original("op", "a reason", 0.25)
+
+if __name__ == "__main__":
+    work(0)
+    for method in ("fork", "spawn"):
+        with multiprocessing.get_context(method).Pool(2) as pool:  # Ends its workers by signal.
+            pool.map(work, range(10))
+    subprocess.run([sys.executable, "-c", "import workers; workers.work(0)"], check=True)
+    sys.exit(5)
+"""
+SPARSE_MM = """
+import torch
+a, x = torch.eye(3), torch.ones(3, 2)
+for _ in range(3):
+    torch.sparse.mm(a.to_sparse_csr(), x)
+torch.sparse.mm(a.to_sparse_coo(), x)
+"""
+
+
+def test_unchanged_gcn_learns_cora_on_our_kernels(data_dir):
+    result = run(SPARSEL, "run", "--profile", ROOT / "examples" / "gcn.py", data_dir / "cora.npz")
+    assert printed_accuracy(result.stdout) >= 79
+    # Two layers, forward and backward, for 100 epochs, and one evaluation.
+    assert spmm_calls(result.stderr) == 2 * 2 * 100 + 2
+    assert {server for _, server, _ in profile_rows(result.stderr)} == {"sparsel"}
+
+
+def test_table_says_who_served_each_call_and_why():
+    assert profile_rows(run(SPARSEL, "run", "--profile", "-c", SPARSE_MM).stderr) == {
+        ("spmm", "sparsel", "cpu back end"): 3,
+        ("torch.sparse.mm", "original", "the first operand is torch.sparse_coo, not CSR"): 1,
+    }
+
+
+def test_disable_leaves_sparse_mm_to_torch():
+    result = run(SPARSEL, "run", "--profile", "-c", SPARSE_MM, env={"SPARSEL_DISABLE": 1})
+    assert "No call reached sparsel" in result.stderr
+    assert "SPARSEL_DISABLE is set" in result.stderr
+
+
+def test_one_table_adds_up_all_processes(tmp_path):
+    (tmp_path / "workers.py").write_text(WORKERS)
+    temporary = tmp_path / "tmp"
+    temporary.mkdir()
+    command = [SPARSEL, "run", "--profile", "workers.py"]
+    result = run(*command, cwd=tmp_path, env={"TMPDIR": temporary}, check=False)
+    assert (result.returncode, result.stdout) == (5, "")
+    assert profile_rows(result.stderr) == {("op", "original", "a reason"): 22}
+    assert "5500.0" in result.stderr
+    assert not list(temporary.iterdir())
+
+
+def test_table_follows_the_traceback():
+    result = run(SPARSEL, "run", "--profile", "-c", "1 / 0", check=False)
+    assert result.returncode == 1
+    assert "division by zero\n\nsparsel profile\n" in result.stderr
