@@ -1,0 +1,89 @@
+# Each target sets up what it needs in .venv. Pass options with ARGS, as in `make test ARGS=-x`.
+
+PYTHON ?= python3
+BIN := .venv/bin
+export PATH := $(CURDIR)/$(BIN):$(PATH)
+PIP_INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+
+GOOGLETEST := /usr/src/googletest
+CXX_FILES = $(shell find include src frontends tests -name '*.[ch]' -o -name '*.[ch]pp' -o -name '*.cu*')
+ORIGINAL_ENV := build/envs/original
+
+.PHONY: help build demo test test-core test-python test-release bench lint format pre-commit
+.NOTPARALLEL:
+
+help:
+	@sed -n 's/^\([a-z-]*\):.*## /\1:/p' Makefile | awk -F: '{ printf "make %-14s%s\n", $$1, $$2 }'
+
+build: .venv/.sparsel ## compile the libraries and install the checkout into .venv
+	$(BIN)/cmake --preset release --log-level=WARNING
+	$(BIN)/cmake --build --preset release
+	$(BIN)/cmake --install build/release --prefix python/sparsel --component libraries
+
+demo: build .venv/.group-demo ## train a PyG model on sparsel's kernels and on torch's
+	$(BIN)/python examples/demo.py $(ARGS)
+
+test: test-core test-python ## run the C++ and Python tests
+ifeq ($(wildcard $(GOOGLETEST)),)
+	@echo "SKIPPED: the C++ core suite needs GoogleTest: sudo apt-get install googletest"
+endif
+
+test-core: .venv/.group-build
+ifneq ($(wildcard $(GOOGLETEST)),)
+	$(BIN)/cmake --preset test --log-level=WARNING
+	$(BIN)/cmake --build --preset test
+	$(BIN)/ctest --preset test
+endif
+
+test-python: build .venv/.group-test
+	$(BIN)/python -m pytest $(ARGS)
+
+ifndef SPARSEL_ORIGINAL_PYTHON
+bench test-release: export SPARSEL_ORIGINAL_PYTHON := $(CURDIR)/$(ORIGINAL_ENV)/bin/python
+bench test-release: $(ORIGINAL_ENV)/bin/python
+endif
+
+test-release: build .venv/.group-test ## run the slow checks of installs and of other versions
+	$(BIN)/python -m pytest tests/release $(ARGS)
+
+bench: build .venv/.group-bench ## time sparsel against its peers
+	$(BIN)/python -m benchmarks $(ARGS)
+
+lint: .venv/.group-lint .venv/.group-test .venv/.group-build ## check format, lint rules and types
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	@echo clang-format; $(BIN)/clang-format --dry-run --Werror $(CXX_FILES)
+	$(BIN)/cmake --preset test --log-level=WARNING
+	$(BIN)/run-clang-tidy.py -quiet -p build/test -source-filter '$(CURDIR)/(src|frontends|tests)/.*'
+
+format: .venv/.group-lint ## format all code
+	$(BIN)/ruff check --fix-only
+	$(BIN)/ruff format
+	@echo clang-format; $(BIN)/clang-format -i $(CXX_FILES)
+
+pre-commit: .venv/.group-lint ## format and lint each commit
+	$(BIN)/pre-commit install
+
+.venv/.pip:
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	$(PIP_INSTALL) 'pip>=25.1'
+	@touch $@
+
+.venv/.group-%: pyproject.toml .venv/.pip
+	$(PIP_INSTALL) --group $*
+	@touch $@
+
+# Only the Python sources are linked here. `build` compiles the libraries and puts them in place.
+.venv/.sparsel: .venv/.group-build python/sparsel/__init__.py $(wildcard packaging/*/*.toml packaging/*/*/*.py)
+	$(PIP_INSTALL) --no-build-isolation -C wheel.cmake=false -C editable.mode=inplace --editable .
+	$(PIP_INSTALL) --no-build-isolation --no-deps ./packaging/torch-sparse
+	@touch $@
+
+# The original torch_sparse shares our import name, so it gets an environment of its own.
+$(ORIGINAL_ENV)/bin/python:
+	@command -v micromamba >/dev/null || { echo "Install micromamba, or set \
+	SPARSEL_ORIGINAL_PYTHON to a Python that has the original torch_sparse 0.6.18 and PyG."; exit 1; }
+	micromamba create --yes --quiet --prefix $(CURDIR)/$(ORIGINAL_ENV) --channel conda-forge \
+		python=3.11 'pytorch=2.7.1=cpu_mkl*' pytorch_sparse=0.6.18 pytorch_scatter pyg-lib \
+		pytorch_geometric scipy pytest pip

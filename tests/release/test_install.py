@@ -1,0 +1,116 @@
+"""One wheel, installed as a user would, on the oldest and the newest Python and torch."""
+
+import json
+import os
+import re
+import shutil
+import sys
+import zipfile
+from pathlib import Path
+
+import pytest
+
+from tests.processes import ROOT, printed_accuracy, run, spmm_calls
+from tests.release.environments import STACKS, Environment, with_torch
+
+
+@pytest.fixture(scope="module")
+def wheels(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("wheels")
+    sources = [ROOT, ROOT / "packaging" / "torch-sparse"]
+    run(sys.executable, "-m", "pip", "wheel", "--no-deps", "--wheel-dir", folder, *sources)
+    return {path.name.partition("-")[0]: path for path in folder.iterdir()}
+
+
+@pytest.fixture(scope="module")
+def original_python():
+    if "SPARSEL_ORIGINAL_PYTHON" not in os.environ:
+        pytest.fail("set SPARSEL_ORIGINAL_PYTHON, or use `make test-release`")
+    return os.environ["SPARSEL_ORIGINAL_PYTHON"]
+
+
+def info(environment):
+    return json.loads(environment.run("sparsel", "info", "--json").stdout)
+
+
+def check_example(environment):
+    example = shutil.copy(ROOT / "examples" / "gcn.py", environment.path)
+    result = environment.run("sparsel", "run", "--profile", example, "--epochs", 30)
+    assert printed_accuracy(result.stdout) > 90
+    assert spmm_calls(result.stderr) >= 4 * 30
+    assert Path(info(environment)["sparsel"]["path"]).is_relative_to(environment.path)
+
+
+def check_plain_import(environment):
+    code = "import torch_sparse as t; print(t.__version__, t.backend_name())"
+    assert environment.evaluate(code) == "0.6.18 cpu"
+    assert info(environment)["torch_sparse"]["provider"] == "sparsel"
+
+
+def test_wheel_is_tied_to_no_python_and_no_framework(wheels):
+    assert re.fullmatch(r"sparsel-[\d.]+-py3-none-linux_\w+\.whl", wheels["sparsel"].name)
+    assert wheels["torch_sparse"].name == "torch_sparse-0.6.18+sparsel-py3-none-any.whl"
+    with zipfile.ZipFile(wheels["sparsel"]) as wheel:
+        names = wheel.namelist()
+        metadata = wheel.read(next(name for name in names if name.endswith("/METADATA")))
+    assert b"Requires-Dist" not in metadata
+    assert all(name.startswith("sparsel") for name in names)
+    assert {"sparsel/lib/libsparsel.so", "sparsel/lib/libsparsel_torch.so"} <= set(names)
+    assert any(name.startswith("sparsel/include/sparsel/") for name in names)
+
+
+@pytest.mark.parametrize("stack", STACKS)
+def test_same_wheel_on_each_stack(wheels, stack, tmp_path):
+    environment = with_torch(stack, tmp_path)
+    environment.pip("install", "--no-index", *wheels.values())
+    check_plain_import(environment)
+    check_example(environment)
+
+    # The takeovers depend on details of torch, so their own tests run here too.
+    environment.pip("install", "pytest", "hypothesis")
+    environment.run("python", "-m", "pytest", ROOT / "tests" / "takeover")
+
+
+def test_install_from_git(tmp_path):
+    environment = with_torch("newest", tmp_path)
+    url = f"git+{ROOT.as_uri()}"
+    environment.pip("install", url, f"{url}#subdirectory=packaging/torch-sparse")
+    check_plain_import(environment)
+    check_example(environment)
+
+
+def test_install_over_the_original(wheels, original_python, tmp_path):
+    environment = with_torch("oldest", tmp_path)
+    code = "import sysconfig; print(sysconfig.get_path('platlib'))"
+    for folder in Path(run(original_python, "-c", code).stdout.strip()).glob("torch_sparse*"):
+        shutil.copytree(folder, environment.site_packages / folder.name)
+
+    environment.pip("install", "--no-index", wheels["sparsel"])
+    assert info(environment)["torch_sparse"]["provider"] == "original"
+    check_example(environment)
+
+    environment.pip("install", "--no-index", wheels["torch_sparse"])
+    assert not list(environment.site_packages.glob("torch_sparse/*.so"))
+    for requirement in ("torch-sparse==0.6.18", "torch_sparse>=0.6.13"):
+        assert "already satisfied" in environment.pip("install", "--no-index", requirement).stdout
+    check_plain_import(environment)
+
+
+def test_missing_torch_is_explained(wheels, tmp_path):
+    environment = Environment(sys.executable, tmp_path)
+    environment.pip("install", "--no-index", *wheels.values())
+    report = info(environment)
+    assert report["instruction_set"]["selected"] in report["instruction_set"]["supported"]
+    assert report["torch"]["remedy"] == report["backends"]["remedy"] == "pip install 'torch>=2.10'"
+    failure = environment.run("python", "-c", "import torch_sparse", check=False)
+    assert "torch" in failure.stderr.splitlines()[-1]
+
+
+def test_old_torch_is_explained_and_left_alone(wheels, original_python, tmp_path):
+    run(original_python, "-m", "venv", "--system-site-packages", tmp_path)
+    environment = Environment(original_python, tmp_path)
+    environment.pip("install", "--no-index", wheels["sparsel"])
+    assert info(environment)["backends"]["remedy"] == "pip install 'torch>=2.10'"
+    result = environment.run("sparsel", "run", "-c", "import torch; print(torch.__version__)")
+    assert "torch runs without sparsel" in result.stderr
+    assert result.stdout.partition("+")[0].strip() in result.stderr
