@@ -1,0 +1,81 @@
+"""The interface of torch_sparse 0.6.18, served by sparsel's kernels.
+
+Where a submodule and a function share a name, the attribute of this package is the function.
+"""
+
+from sparsel._takeover import pyg as _pyg
+from sparsel._torch import backend_name
+
+from . import _methods, _operators, typing, utils  # noqa: F401
+from .add import add, add_, add_nnz, add_nnz_
+from .bandwidth import reverse_cuthill_mckee
+from .cat import cat
+from .coalesce import coalesce
+from .convert import from_scipy, from_torch_sparse, to_scipy, to_torch_sparse
+from .diag import fill_diag, get_diag, remove_diag, set_diag
+from .eye import eye
+from .index_select import index_select, index_select_nnz
+from .masked_select import masked_select, masked_select_nnz
+from .matmul import matmul
+from .mul import mul, mul_, mul_nnz, mul_nnz_
+from .narrow import __narrow_diag__, narrow
+from .permute import permute
+from .reduce import max, mean, min, sum
+from .select import select
+from .spadd import spadd
+from .spmm import spmm
+from .spspmm import spspmm
+from .storage import SparseStorage
+from .tensor import SparseTensor
+from .transpose import t, transpose
+
+__version__ = "0.6.18"
+
+__all__ = [
+    "SparseStorage",
+    "SparseTensor",
+    "__narrow_diag__",
+    "__version__",
+    "add",
+    "add_",
+    "add_nnz",
+    "add_nnz_",
+    "backend_name",
+    "cat",
+    "coalesce",
+    "eye",
+    "fill_diag",
+    "from_scipy",
+    "from_torch_sparse",
+    "get_diag",
+    "index_select",
+    "index_select_nnz",
+    "masked_select",
+    "masked_select_nnz",
+    "matmul",
+    "max",
+    "mean",
+    "min",
+    "mul",
+    "mul_",
+    "mul_nnz",
+    "mul_nnz_",
+    "narrow",
+    "permute",
+    "remove_diag",
+    "reverse_cuthill_mckee",
+    "select",
+    "set_diag",
+    "spadd",
+    "spmm",
+    "spspmm",
+    "sum",
+    "t",
+    "to_scipy",
+    "to_torch_sparse",
+    "transpose",
+]
+
+_methods.attach()
+_operators.register()
+_pyg.install()

@@ -1,0 +1,218 @@
+"""Argument checks. Each error names the argument and the value that was refused."""
+
+import operator
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from sparsel._torch import ops
+
+from ._tracing import fails, known
+
+
+class ArgumentError(ValueError, AssertionError, RuntimeError):
+    """A refused argument. Programs written for the original may catch any of the three bases."""
+
+
+class ArgumentTypeError(TypeError, ArgumentError):
+    """An argument of the wrong Python type."""
+
+
+class OutOfRangeError(IndexError, ArgumentError):
+    """An id, position or dimension outside its range."""
+
+
+def _to_int(name: str, number: Any) -> int:
+    try:
+        return operator.index(number)
+    except TypeError:
+        raise ArgumentTypeError(f"{name} must be an integer, got {number!r}") from None
+
+
+def as_int(name: str, number: int) -> int:
+    """`number` as a Python int; NumPy integers and one-element integer tensors are welcome."""
+    if not isinstance(number, int):
+        return _to_int(name, number)
+    return number
+
+
+def as_size(name: str, size: int) -> int:
+    size = as_int(name, size)
+    if fails((size >= 0) & (size <= 0x7FFF_FFFF_FFFF_FFFF)):
+        raise ArgumentError(f"{name} must lie in [0, 2^63), got {size}")
+    return size
+
+
+def as_dim(dim: int, rank: int) -> int:
+    """`dim` counted from the front."""
+    dim = as_int("dim", dim)
+    if dim < -rank or dim >= rank:
+        raise OutOfRangeError(f"dim must lie in [{-rank}, {rank}), got {dim}")
+    return dim + rank if dim < 0 else dim
+
+
+def check_pair(name: str, pair: Any) -> None:
+    """For arguments that TorchScript types as a pair, and Python callers may get wrong."""
+    if not hasattr(pair, "__len__") or len(pair) < 2:
+        raise ArgumentError(f"{name} must hold a row count and a column count, got {pair!r}")
+
+
+def check_layout(name: str, tensor: Tensor, layout: torch.layout) -> None:
+    if not isinstance(tensor, Tensor):
+        raise ArgumentTypeError(f"{name} must be a tensor, got {type(tensor).__name__}")
+    if tensor.layout != layout:
+        raise ArgumentError(f"{name} must have layout {layout}, got {tensor.layout}")
+
+
+def check_dense(name: str, tensor: Tensor) -> None:
+    check_layout(name, tensor, torch.strided)
+
+
+def check_device(name: str, tensor: Tensor, device: torch.device) -> None:
+    if tensor.device != device:
+        raise ArgumentError(f"{name} must be on device {device}, got {tensor.device}")
+
+
+def check_length(name: str, tensor: Tensor, length: int) -> None:
+    if tensor.dim() == 0 or fails(tensor.size(0) == length):
+        raise ArgumentError(f"{name} must have length {length}, got shape {list(tensor.shape)}")
+
+
+def check_vector(name: str, tensor: Tensor) -> None:
+    check_dense(name, tensor)
+    if tensor.dim() != 1:
+        raise ArgumentError(f"{name} must be one-dimensional, got shape {list(tensor.shape)}")
+
+
+def as_ids(name: str, ids: Tensor) -> Tensor:
+    """`ids` as the contiguous int64 vector that a storage holds."""
+    check_vector(name, ids)
+    if ids.dtype != torch.int64:
+        raise ArgumentError(f"{name} must have dtype torch.int64, got {ids.dtype}")
+    return ids.contiguous()
+
+
+def as_ids_of(name: str, ids: Tensor | None, length: int, device: torch.device) -> Tensor | None:
+    """Optional `ids` whose length and device are already decided."""
+    if ids is None:
+        return None
+    ids = as_ids(name, ids)
+    check_length(name, ids, length)
+    check_device(name, ids, device)
+    return ids
+
+
+def as_value(name: str, value: Tensor | None, entries: int, device: torch.device) -> Tensor | None:
+    if value is None:
+        return None
+    check_dense(name, value)
+    check_length(name, value, entries)
+    check_device(name, value, device)
+    return value.contiguous()
+
+
+def split_index(name: str, index: Tensor) -> tuple[Tensor, Tensor]:
+    """The rows and columns in a [2, nnz] tensor, or in a pair of vectors."""
+    if isinstance(index, Tensor):
+        check_dense(name, index)
+        if index.dim() != 2 or index.size(0) != 2:
+            raise ArgumentError(f"{name} must have shape [2, nnz], got {list(index.shape)}")
+        if index.dtype != torch.int64:
+            raise ArgumentError(f"{name} must have dtype torch.int64, got {index.dtype}")
+    elif not isinstance(index, (tuple, list)) or len(index) != 2:
+        raise ArgumentTypeError(f"{name} must be a tensor, got {type(index).__name__}")
+    return index[0], index[1]
+
+
+def check_pointer(name: str, pointer: Tensor | None, entries: int) -> None:
+    if pointer is not None:
+        found: list[int] = ops.survey(pointer, pointer).tolist()
+        if fails((found[0] == 0) & (found[1] == entries)):
+            raise ArgumentError(
+                f"{name} must run from 0 to the {entries} entries, got {found[0]} to {found[1]}"
+            )
+        if fails(found[4] > 0):
+            fall = int((pointer.diff() < 0).nonzero()[0])
+            raise ArgumentError(
+                f"{name} must not decrease, got {int(pointer[fall + 1])} after {int(pointer[fall])}"
+            )
+
+
+def size_holding(name: str, lowest: int, highest: int, size: int | None) -> int:
+    """The size of a dimension with ids from `lowest` to `highest`; None asks for the least."""
+    if fails(lowest >= 0):
+        raise OutOfRangeError(f"{name} must not be negative, got {lowest}")
+    if size is None:
+        return as_size(f"the size that holds {name}", highest + 1)
+    if fails(highest < size):
+        raise OutOfRangeError(f"{name} must lie in [0, {size}), got {highest}")
+    return size
+
+
+def as_positions(name: str, positions: Tensor, size: int, device: torch.device) -> Tensor:
+    """`positions` as int64 in [0, size) on `device`. Negative ones count from the end."""
+    check_vector(name, positions)
+    if positions.dtype != torch.int64:
+        if positions.dtype not in [torch.int32, torch.int16, torch.int8]:
+            raise ArgumentError(f"{name} must have a signed integer dtype, got {positions.dtype}")
+        positions = positions.long()
+    positions = _moved(name, positions, device)
+    found: list[int] = ops.survey(None, positions).tolist()
+    if fails((found[2] >= -size) & (found[3] < size)):
+        stray = found[2] if found[2] < -size else found[3]
+        raise OutOfRangeError(f"{name} must lie in [{-size}, {size}), got {stray}")
+    if known(found[2] >= 0):
+        return positions
+    return torch.where(positions < 0, positions + size, positions)
+
+
+def is_mask(tensor: Tensor) -> bool:
+    return tensor.dtype == torch.bool or tensor.dtype == torch.uint8
+
+
+def as_mask(name: str, mask: Tensor, size: int, device: torch.device) -> Tensor:
+    check_vector(name, mask)
+    if not is_mask(mask):
+        raise ArgumentError(f"{name} must have dtype torch.bool, got {mask.dtype}")
+    if fails(mask.size(0) == size):
+        raise OutOfRangeError(f"{name} must have length {size}, got shape {list(mask.shape)}")
+    return _moved(name, mask if mask.dtype == torch.bool else mask != 0, device)
+
+
+def _moved(name: str, selector: Tensor, device: torch.device) -> Tensor:
+    """As in torch, a selector on the host may pick from a matrix on any device."""
+    if selector.device != device and selector.is_cpu:
+        return selector.to(device)
+    check_device(name, selector, device)
+    return selector
+
+
+def check_choice(name: str, choice: str, choices: list[str]) -> None:
+    if choice not in choices:
+        raise ArgumentError(f"{name} must be one of {choices}, got '{choice}'")
+
+
+def check_merge(name: str, reduce: str) -> None:
+    """Checks a way of merging duplicate entries."""
+    check_choice(name, reduce, ["sum", "add", "mean", "min", "max", "mul"])
+
+
+def check_same_features(name: str, value: Tensor, expected: Tensor) -> None:
+    """Checks that two value tensors agree in every dimension but the entries."""
+    if value.shape[1:] != expected.shape[1:]:
+        raise ArgumentError(
+            f"{name} must have values of shape {list(expected.shape[1:])} per entry, "
+            f"got {list(value.shape[1:])}"
+        )
+
+
+def check_broadcast(name: str, tensor: Tensor, shape: list[int], may_grow: bool) -> None:
+    """Checks that `tensor` broadcasts to `shape`, or with it if the result `may_grow`."""
+    fits = may_grow or tensor.dim() <= len(shape)
+    for back in range(1, min(tensor.dim(), len(shape)) + 1):
+        size, wanted = tensor.size(-back), shape[-back]
+        if not (known(size == 1) or (may_grow and known(wanted == 1))) and fails(size == wanted):
+            fits = False
+    if not fits:
+        raise ArgumentError(f"{name} must broadcast to shape {shape}, got {list(tensor.shape)}")

@@ -1,0 +1,115 @@
+"""The methods of SparseTensor that only Python sees.
+
+Most are functions of other modules, which need the finished class. TorchScript calls those as
+functions instead.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from ._arithmetic import combine
+from ._indexing import getitem
+from .add import add, add_, add_nnz, add_nnz_
+from .bandwidth import reverse_cuthill_mckee
+from .diag import fill_diag, get_diag, remove_diag, set_diag
+from .index_select import index_select, index_select_nnz
+from .masked_select import masked_select, masked_select_nnz
+from .matmul import matmul, spmm, spspmm
+from .mul import mul, mul_, mul_nnz, mul_nnz_
+from .narrow import __narrow_diag__, narrow
+from .permute import permute
+from .reduce import max as reduce_max
+from .reduce import mean as reduce_mean
+from .reduce import min as reduce_min
+from .reduce import sum as reduce_sum
+from .select import select
+from .tensor import SparseTensor, from_scipy, to_scipy
+from .transpose import t
+
+
+def to(src: SparseTensor, *args: Any, **kwargs: Any) -> SparseTensor:
+    """Changes the dtype of the values, the device or both, with the arguments of `Tensor.to`."""
+    device, dtype, non_blocking, _ = torch._C._nn._parse_to(*args, **kwargs)
+    if dtype is not None:
+        src = src.type(dtype, non_blocking)
+    return src if device is None else src.to_device(device, non_blocking)
+
+
+def cuda(
+    src: SparseTensor, device: torch.device | int | str | None = None, non_blocking: bool = False
+) -> SparseTensor:
+    return to(src, "cuda" if device is None else device, non_blocking=non_blocking)
+
+
+def share_memory_(src: SparseTensor) -> SparseTensor:
+    src.storage.share_memory_()
+    return src
+
+
+def is_shared(src: SparseTensor) -> bool:
+    return src.storage.is_shared()
+
+
+def _negate(src: SparseTensor) -> SparseTensor:
+    return src._with_value(-src._value_or_ones())
+
+
+def _describe(src: SparseTensor) -> str:
+    row, col, value = src.coo()
+    margin = "\n" + " " * len("SparseTensor(")
+    lines = [
+        f"{name}={tensor!r}".replace("\n", margin + " " * len(f"{name}="))
+        for name, tensor in (("row", row), ("col", col), ("val", value))
+        if tensor is not None
+    ]
+    lines.append(f"size={tuple(src.sizes())}, nnz={src.nnz()}, density={src.density():.2%}")
+    return f"SparseTensor({f',{margin}'.join(lines)})"
+
+
+def _operator(operation: str, in_place: bool = False) -> Callable[..., SparseTensor]:
+    def apply(src: SparseTensor, other: Any) -> SparseTensor:
+        return combine(src, other, operation, in_place)
+
+    return apply
+
+
+def _hidden_from_scripts(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
+    """TorchScript compiles all of a class or nothing; the mark must not land on `function`."""
+
+    @functools.wraps(function)
+    def method(*args: Any, **kwargs: Any) -> Any:
+        return function(*args, **kwargs)
+
+    method.__name__, method.__qualname__ = name, f"SparseTensor.{name}"
+    return torch._jit_internal._drop(method)
+
+
+def attach() -> None:
+    same_name: list[Callable[..., Any]] = [
+        *(t, narrow, __narrow_diag__, select, permute, reverse_cuthill_mckee),
+        *(index_select, index_select_nnz, masked_select, masked_select_nnz),
+        *(remove_diag, set_diag, fill_diag, get_diag),
+        *(add, add_, add_nnz, add_nnz_, mul, mul_, mul_nnz, mul_nnz_),
+        *(reduce_sum, reduce_mean, reduce_min, reduce_max, matmul, spmm, spspmm),
+        *(to, cuda, share_memory_, is_shared, to_scipy),
+    ]
+    methods: dict[str, Callable[..., Any]] = {
+        **{function.__name__: function for function in same_name},
+        "__getitem__": getitem,
+        "__repr__": _describe,
+        "__matmul__": matmul,
+        "__neg__": _negate,
+        "__radd__": _operator("add"),
+        "__rsub__": _operator("rsub"),
+        "__rmul__": _operator("mul"),
+    }
+    for name, operation in {"add": "add", "sub": "sub", "mul": "mul", "truediv": "div"}.items():
+        methods[f"__{name}__"] = _operator(operation)
+        methods[f"__i{name}__"] = _operator(operation, in_place=True)
+    for name, function in methods.items():
+        setattr(SparseTensor, name, _hidden_from_scripts(name, function))
+    converter = staticmethod(_hidden_from_scripts("from_scipy", from_scipy))
+    SparseTensor.from_scipy = converter  # type: ignore[attr-defined]

@@ -1,0 +1,57 @@
+"""torch.ops.torch_sparse, with the original's schemas, composed of sparsel's operators.
+
+The original's backward pass needs hints (row, rowcount, colptr, csr2csc). Ours ignores them.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from sparsel._torch import backend_name, ops
+
+_library = torch.library.Library("torch_sparse", "FRAGMENT")
+
+
+def _define(name: str, arguments: str, results: str, kernel: Callable[..., Any]) -> None:
+    """The original names arguments and results _0, _1 and so on."""
+
+    def numbered(types: str) -> str:
+        return ", ".join(f"{kind} _{position}" for position, kind in enumerate(types.split()))
+
+    _library.define(f"{name}({numbered(arguments)}) -> ({numbered(results)})")
+    _library.impl(name, kernel, "CompositeImplicitAutograd")
+
+
+def _cuda_version() -> int:
+    """The CUDA version as 1000 * major + 10 * minor, or -1 without CUDA kernels."""
+    if torch.version.cuda is None or backend_name("cuda") != "gpu":
+        return -1
+    major, minor = torch.version.cuda.split(".")[:2]
+    return 1000 * int(major) + 10 * int(minor)
+
+
+def _spmm(reduce: str) -> Callable[..., Tensor]:
+    def kernel(
+        _row: Tensor | None, rowptr: Tensor, col: Tensor, value: Tensor | None, *rest: Any
+    ) -> Tensor:
+        return ops.spmm(rowptr, col, value, rest[-1], reduce)
+
+    return kernel
+
+
+def _spmm_with_arg(reduce: str) -> Callable[..., tuple[Tensor, Tensor]]:
+    return lambda rowptr, col, value, mat: ops.spmm_with_arg(rowptr, col, value, mat, reduce)
+
+
+def register() -> None:
+    csr = "Tensor Tensor Tensor?"
+    _define("cuda_version", "", "int", _cuda_version)
+    _define("ind2ptr", "Tensor int", "Tensor", ops.ind2ptr)
+    _define("ptr2ind", "Tensor int", "Tensor", ops.ptr2ind)
+    _define("non_diag_mask", "Tensor Tensor int int int", "Tensor", ops.non_diag_mask)
+    _define("spmm_sum", f"Tensor? {csr} Tensor? Tensor? Tensor", "Tensor", _spmm("sum"))
+    _define("spmm_mean", f"Tensor? {csr} Tensor? Tensor? Tensor? Tensor", "Tensor", _spmm("mean"))
+    _define("spmm_min", f"{csr} Tensor", "Tensor Tensor", _spmm_with_arg("min"))
+    _define("spmm_max", f"{csr} Tensor", "Tensor Tensor", _spmm_with_arg("max"))

@@ -1,0 +1,39 @@
+"""Checks for the functions that take an index/value pair instead of a SparseTensor."""
+
+from torch import Tensor
+
+from sparsel._torch import ops
+
+from . import _checks
+from ._tracing import known
+from .tensor import SparseTensor, _assemble
+
+
+def unpack(
+    index: Tensor, value: Tensor | None, m: int | None, n: int | None, suffix: str = ""
+) -> tuple[Tensor, Tensor, tuple[int, int], int]:
+    """Checks a pair whose argument names end in `suffix`. Returns row, col, sizes and order.
+
+    The order is 0 if unsorted, 1 if sorted with duplicates, and 2 if strictly sorted.
+    """
+    row, col = _checks.split_index("index" + suffix, index)
+    _checks.as_value("value" + suffix, value, col.size(0), col.device)
+    found: list[int] = ops.survey(row, col).tolist()
+    sizes = (
+        _checks.size_holding(
+            f"index{suffix}[0]", found[0], found[1], None if m is None else _checks.as_size("m", m)
+        ),
+        _checks.size_holding(
+            f"index{suffix}[1]", found[2], found[3], None if n is None else _checks.as_size("n", n)
+        ),
+    )
+    return row, col, sizes, found[4]
+
+
+def to_matrix(
+    index: Tensor, value: Tensor | None, m: int, n: int, suffix: str = ""
+) -> SparseTensor:
+    row, col, sizes, order = unpack(index, value, m, n, suffix)
+    if not known(order > 0):
+        row, col, value = ops.sort_coo(row, col, value, sizes[0], sizes[1])
+    return _assemble(row, None, col, value, sizes)

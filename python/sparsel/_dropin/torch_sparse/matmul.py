@@ -1,0 +1,145 @@
+"""Products of a SparseTensor with a dense tensor or another SparseTensor."""
+
+# ruff: noqa: F811
+
+from typing import TYPE_CHECKING
+
+import torch
+from torch import Tensor
+
+from sparsel._torch import ops
+
+from . import _checks, _entries
+from ._checks import ArgumentError
+from ._tracing import fails
+from .tensor import SparseTensor, _assemble, _check_sparse
+
+if TYPE_CHECKING:
+    from typing import overload
+else:
+    from torch.jit import _overload as overload
+
+
+def _check_scalar_values(name: str, matrix: SparseTensor) -> None:
+    _check_sparse(name, matrix)
+    if matrix.dim() != 2:
+        raise ArgumentError(f"{name} must hold one number per entry, got shape {matrix.sizes()}")
+
+
+def _check_dense_product(src: SparseTensor, other: Tensor) -> None:
+    _check_scalar_values("src", src)
+    _checks.check_dense("other", other)
+    n = src.storage._sparse_sizes[1]
+    if other.dim() < 2 or fails(other.size(-2) == n):
+        raise ArgumentError(
+            f"other must have shape [..., {n}, K] to multiply src of shape {src.sizes()}, "
+            f"got {list(other.shape)}"
+        )
+    if other.dtype == torch.bool or other.is_complex():
+        raise ArgumentError(f"other must have a real or integer dtype, got {other.dtype}")
+    _checks.check_device("other", other, src.storage._col.device)
+
+
+def spmm(src: SparseTensor, other: Tensor, reduce: str = "sum") -> Tensor:
+    """Reduces `value * other[..., col, :]` over each row, by sum (or add), mean, min or max.
+
+    [M, N] with [..., N, K] gives [..., M, K] in the dtype of `other`. Empty rows give 0.
+    """
+    _check_dense_product(src, other)
+    _checks.check_choice("reduce", reduce, ["sum", "add", "mean", "min", "max"])
+    rowptr, col, value = src.csr()
+    return ops.spmm(rowptr, col, value, other, reduce)
+
+
+def spmm_sum(src: SparseTensor, other: Tensor) -> Tensor:
+    return spmm(src, other, "sum")
+
+
+def spmm_add(src: SparseTensor, other: Tensor) -> Tensor:
+    return spmm(src, other, "sum")
+
+
+def spmm_mean(src: SparseTensor, other: Tensor) -> Tensor:
+    return spmm(src, other, "mean")
+
+
+def _spmm_with_arg(src: SparseTensor, other: Tensor, reduce: str) -> tuple[Tensor, Tensor]:
+    _check_dense_product(src, other)
+    rowptr, col, value = src.csr()
+    return ops.spmm_with_arg(rowptr, col, value, other, reduce)
+
+
+def spmm_min(src: SparseTensor, other: Tensor) -> tuple[Tensor, Tensor]:
+    """The minima and the position of the first entry that gave each; nnz for an empty row."""
+    return _spmm_with_arg(src, other, "min")
+
+
+def spmm_max(src: SparseTensor, other: Tensor) -> tuple[Tensor, Tensor]:
+    """The maxima and the position of the first entry that gave each; nnz for an empty row."""
+    return _spmm_with_arg(src, other, "max")
+
+
+def spspmm_sum(src: SparseTensor, other: SparseTensor) -> SparseTensor:
+    """The product of two sparse matrices. It has values if either has; zeros are kept."""
+    _check_scalar_values("src", src)
+    _check_scalar_values("other", other)
+    m, inner = src.sparse_sizes()
+    other_rows, n = other.sparse_sizes()
+    if fails(other_rows == inner):
+        raise ArgumentError(
+            f"other must have {inner} rows to multiply src of shape {src.sizes()}, "
+            f"got shape {other.sizes()}"
+        )
+    _checks.check_device("other", other.storage._col, src.device())
+
+    left, right = src.storage._value, other.storage._value
+    if left is not None and right is not None and left.dtype != right.dtype:
+        dtype = torch.promote_types(left.dtype, right.dtype)
+        left, right = left.to(dtype), right.to(dtype)
+
+    if not src.storage._is_vast() and not other.storage._is_vast():
+        a, b = src.storage, other.storage
+        rowptr, col, value = ops.spspmm(a.rowptr(), a._col, left, b.rowptr(), b._col, right, n)
+        return _assemble(None, rowptr, col, value, (m, n))
+
+    # Multiply over the ids that occur, numbered in order, and then restore them.
+    row_ids, row = torch.unique(src.storage.row(), return_inverse=True)
+    col_ids, col = torch.unique(other.storage._col, return_inverse=True)
+    src_col, other_row, inner = _entries.renumber(src.storage._col, other.storage.row())
+    rowptr, other_rowptr = ops.ind2ptr(row, row_ids.size(0)), ops.ind2ptr(other_row, inner)
+    rowptr, col, value = ops.spspmm(
+        rowptr, src_col, left, other_rowptr, col, right, col_ids.size(0)
+    )
+    return _assemble(row_ids[ops.ptr2ind(rowptr, col.size(0))], None, col_ids[col], value, (m, n))
+
+
+def spspmm_add(src: SparseTensor, other: SparseTensor) -> SparseTensor:
+    return spspmm_sum(src, other)
+
+
+def spspmm(src: SparseTensor, other: SparseTensor, reduce: str = "sum") -> SparseTensor:
+    """The product of two sparse matrices. Only sum (or add) is supported."""
+    if reduce in ["mean", "min", "max"]:
+        raise NotImplementedError(f"reduce must be 'sum' for two sparse matrices, got '{reduce}'")
+    _checks.check_choice("reduce", reduce, ["sum", "add"])
+    return spspmm_sum(src, other)
+
+
+@overload
+def matmul(src: SparseTensor, other: Tensor, reduce: str = "sum") -> Tensor:
+    pass
+
+
+@overload
+def matmul(src: SparseTensor, other: SparseTensor, reduce: str = "sum") -> SparseTensor:
+    pass
+
+
+def matmul(
+    src: SparseTensor, other: Tensor | SparseTensor, reduce: str = "sum"
+) -> Tensor | SparseTensor:
+    """`spmm` for a dense `other`, `spspmm` for a sparse one."""
+    if isinstance(other, SparseTensor):
+        return spspmm(src, other, reduce)
+    else:
+        return spmm(src, other, reduce)

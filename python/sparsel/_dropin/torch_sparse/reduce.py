@@ -1,0 +1,85 @@
+"""Reductions over stored entries."""
+
+import torch
+from torch import Tensor
+
+from sparsel._torch import ops
+
+from . import _checks, _entries
+from ._tracing import fails
+from .tensor import SparseTensor, _check_sparse
+
+
+def reduction(src: SparseTensor, dim: int | None = None, reduce: str = "sum") -> Tensor:
+    """Reduces the stored entries along `dim`, or all of them, by sum (or add), mean, min or max.
+
+    An empty row or column gives 0. Without values, sum counts entries and the others give 1.
+    """
+    _check_sparse("src", src)
+    _checks.check_choice("reduce", reduce, ["sum", "add", "mean", "min", "max"])
+    if reduce == "add":
+        reduce = "sum"
+    if dim is not None:
+        dim = _checks.as_dim(dim, src.dim())
+    value = src.storage._value
+    if value is None:
+        return _reduce_pattern(src, dim, reduce)
+    if dim is None:
+        return _reduce_dense(value.flatten(), 0, reduce)
+    if dim == 0:
+        return _reduce_columns(src, value, reduce)
+    if dim == 1:
+        return ops.segment_reduce(src.storage.rowptr(), None, value, reduce)
+    return _reduce_dense(value, dim - 1, reduce)
+
+
+def _reduce_pattern(src: SparseTensor, dim: int | None, reduce: str) -> Tensor:
+    if dim is None:
+        count = src.nnz() if reduce == "sum" else 1
+        return torch.full([], count, dtype=torch.float32, device=src.device())
+    if reduce == "sum":
+        return (src.storage.colcount() if dim == 0 else src.storage.rowcount()).float()
+    return torch.ones(src.sparse_size(1 - dim), dtype=torch.float32, device=src.device())
+
+
+def _reduce_columns(src: SparseTensor, value: Tensor, reduce: str) -> Tensor:
+    storage = src.storage
+    if reduce == "sum" and value.dim() == 1 and value.is_cpu:
+        # On the host this adds in entry order too, and it needs no transpose.
+        wide = _entries.widened(value)
+        total = wide.new_zeros([storage._sparse_sizes[1]])
+        return total.scatter_add_(0, storage._col, wide).to(value.dtype)
+    order = storage.csr2csc()
+    return ops.segment_reduce(storage.colptr(), order, value, reduce)
+
+
+def _reduce_dense(value: Tensor, dim: int, reduce: str) -> Tensor:
+    if reduce == "sum":
+        return value.sum(dim)
+    if reduce == "mean":
+        if not value.is_floating_point() and not value.is_complex():
+            raise _checks.ArgumentError(
+                f"src must have floating-point values for this mean, got {value.dtype}"
+            )
+        return value.mean(dim)
+    if fails(value.size(dim) > 0):
+        raise _checks.ArgumentError(f"src must store a number to take the {reduce} of, got none")
+    if value.dim() == 1:
+        return value.min() if reduce == "min" else value.max()
+    return value.min(dim)[0] if reduce == "min" else value.max(dim)[0]
+
+
+def sum(src: SparseTensor, dim: int | None = None) -> Tensor:
+    return reduction(src, dim, "sum")
+
+
+def mean(src: SparseTensor, dim: int | None = None) -> Tensor:
+    return reduction(src, dim, "mean")
+
+
+def min(src: SparseTensor, dim: int | None = None) -> Tensor:
+    return reduction(src, dim, "min")
+
+
+def max(src: SparseTensor, dim: int | None = None) -> Tensor:
+    return reduction(src, dim, "max")

@@ -1,0 +1,41 @@
+"""An index/value pair times a dense tensor."""
+
+import torch
+from torch import Tensor
+
+from sparsel._torch import ops
+
+from . import _checks, _entries, _pairs
+from ._checks import ArgumentError
+from ._tracing import fails
+
+
+def spmm(index: Tensor, value: Tensor, m: int, n: int, matrix: Tensor) -> Tensor:
+    """Multiplies an m x n pair, in any order, by `matrix` [..., n, K]. Dtypes are promoted.
+
+    `value` may have batch dimensions before its entries.
+    """
+    _checks.check_dense("value", value)
+    _checks.check_dense("matrix", matrix)
+    if matrix.dim() < 2 or fails(matrix.size(-2) == n):
+        raise ArgumentError(
+            f"matrix must have shape [..., {n}, K] to multiply a matrix of shape [{m}, {n}], "
+            f"got {list(matrix.shape)}"
+        )
+    _checks.check_device("matrix", matrix, value.device)
+    dtype = torch.promote_types(value.dtype, matrix.dtype)
+    value, matrix = value.to(dtype), matrix.to(dtype)
+
+    if value.dim() <= 1 and not value.is_complex() and dtype != torch.bool:
+        rowptr, col, sorted_value = _pairs.to_matrix(index, value, m, n).csr()
+        return ops.spmm(rowptr, col, sorted_value, matrix, "sum")
+    return _spmm_by_messages(index, value, m, n, matrix)
+
+
+def _spmm_by_messages(index: Tensor, value: Tensor, m: int, n: int, matrix: Tensor) -> Tensor:
+    """Serves what the kernels do not: complex and boolean numbers, and batches of values."""
+    row, col, _, _ = _pairs.unpack(index, value.movedim(-1, 0) if value.dim() > 0 else value, m, n)
+    messages = _entries.widened(matrix).index_select(-2, col) * value.unsqueeze(-1)
+    shape = list(messages.shape)
+    shape[-2] = m
+    return messages.new_zeros(shape).index_add_(-2, row, messages).to(matrix.dtype)

@@ -1,0 +1,441 @@
+"""The arrays behind a SparseTensor."""
+
+import warnings
+
+import torch
+from torch import Tensor
+
+from sparsel._torch import ops
+
+from . import _checks, _entries
+from ._checks import ArgumentError
+from ._tracing import known
+
+layouts = ["coo", "csr", "csc"]
+
+
+def get_layout(layout: str | None = None) -> str:
+    """Checks the name of an entry order. None warns and means "coo"."""
+    if layout is None:
+        warnings.warn(
+            "`layout` argument unset, so entries are taken to be in 'coo' order: by row, "
+            "then by column",
+            stacklevel=2,
+        )
+        return "coo"
+    _checks.check_choice("layout", layout, ["coo", "csr", "csc"])
+    return layout
+
+
+class SparseStorage:
+    """Entries sorted by row and then column, with other layouts computed on demand and kept.
+
+    At least one of `row` and `rowptr` is present. Index tensors are shared between storages and
+    with the caller, so nobody may write to them. The attribute names are the pickle format, and
+    every method must compile as TorchScript.
+
+    `is_sorted=True` is believed. Ids are checked whatever `trust_data` says, since a bad one
+    would reach libraries that do not check.
+    """
+
+    def __init__(
+        self,
+        row: Tensor | None = None,
+        rowptr: Tensor | None = None,
+        col: Tensor | None = None,
+        value: Tensor | None = None,
+        sparse_sizes: tuple[int | None, int | None] | None = None,
+        rowcount: Tensor | None = None,
+        colptr: Tensor | None = None,
+        colcount: Tensor | None = None,
+        csr2csc: Tensor | None = None,
+        csc2csr: Tensor | None = None,
+        is_sorted: bool = False,
+        trust_data: bool = False,
+    ) -> None:
+        if col is None:
+            raise ArgumentError("col is required, got None")
+        if row is None and rowptr is None:
+            raise ArgumentError("row or rowptr is required, got None for both")
+        col = _checks.as_ids("col", col)
+        entries, device = col.size(0), col.device
+        row = _checks.as_ids_of("row", row, entries, device)
+        value = _checks.as_value("value", value, entries, device)
+        height, width = _stated_sizes(sparse_sizes)
+
+        if rowptr is not None:
+            if height is None:
+                height = max(_checks.as_ids("rowptr", rowptr).size(0) - 1, 0)
+            rowptr = _checks.as_ids_of("rowptr", rowptr, height + 1, device)
+            _checks.check_pointer("rowptr", rowptr, entries)
+        if row is None and rowptr is not None and not is_sorted:
+            row = ops.ptr2ind(rowptr, entries)
+
+        found: list[int] = ops.survey(row, col).tolist()
+        m = _checks.size_holding("row", found[0], found[1], height)
+        n = _checks.size_holding("col", found[2], found[3], width)
+        colptr = _checks.as_ids_of("colptr", colptr, n + 1, device)
+        _checks.check_pointer("colptr", colptr, entries)
+
+        if row is not None and not is_sorted and not known(found[4] > 0):
+            row, col, value = ops.sort_coo(row, col, value, m, n)
+            csr2csc, csc2csr = None, None
+
+        self._row: Tensor | None = row
+        self._rowptr: Tensor | None = rowptr
+        self._col: Tensor = col
+        self._value: Tensor | None = value
+        self._sparse_sizes: tuple[int, int] = (m, n)
+        self._rowcount: Tensor | None = _checks.as_ids_of("rowcount", rowcount, m, device)
+        self._colptr: Tensor | None = colptr
+        self._colcount: Tensor | None = _checks.as_ids_of("colcount", colcount, n, device)
+        self._csr2csc: Tensor | None = _checks.as_ids_of("csr2csc", csr2csc, entries, device)
+        self._csc2csr: Tensor | None = _checks.as_ids_of("csc2csr", csc2csr, entries, device)
+
+    def _assign(
+        self,
+        row: Tensor | None,
+        rowptr: Tensor | None,
+        col: Tensor,
+        value: Tensor | None,
+        sparse_sizes: tuple[int, int],
+        rowcount: Tensor | None = None,
+        colptr: Tensor | None = None,
+        colcount: Tensor | None = None,
+        csr2csc: Tensor | None = None,
+        csc2csr: Tensor | None = None,
+    ) -> "SparseStorage":
+        """Fills an object fresh from `__new__` with arrays that need no checks."""
+        self._row, self._rowptr, self._col, self._value = row, rowptr, col, value
+        self._sparse_sizes = sparse_sizes
+        self._rowcount, self._colptr, self._colcount = rowcount, colptr, colcount
+        self._csr2csc, self._csc2csr = csr2csc, csc2csr
+        return self
+
+    @classmethod
+    def empty(cls) -> "SparseStorage":
+        """A 0 x 0 storage."""
+        none = torch.empty(0, dtype=torch.int64)
+        return SparseStorage.__new__(SparseStorage)._assign(none, None, none, None, (0, 0))
+
+    # Layouts
+
+    def has_row(self) -> bool:
+        return self._row is not None
+
+    def row(self) -> Tensor:
+        row = self._row
+        if row is None:
+            rowptr = self._rowptr
+            assert rowptr is not None
+            row = self._keepable(ops.ptr2ind(rowptr, self._col.size(0)))
+            self._row = row
+        return row
+
+    def has_rowptr(self) -> bool:
+        return self._rowptr is not None
+
+    def rowptr(self) -> Tensor:
+        rowptr = self._rowptr
+        if rowptr is None:
+            row = self._row
+            assert row is not None
+            rowptr = self._keepable(ops.ind2ptr(row, self._sparse_sizes[0]))
+            self._rowptr = rowptr
+        return rowptr
+
+    def col(self) -> Tensor:
+        return self._col
+
+    def has_rowcount(self) -> bool:
+        return self._rowcount is not None
+
+    def rowcount(self) -> Tensor:
+        rowcount = self._rowcount
+        if rowcount is None:
+            rowcount = self._keepable(self.rowptr().diff())
+            self._rowcount = rowcount
+        return rowcount
+
+    def has_colptr(self) -> bool:
+        return self._colptr is not None
+
+    def colptr(self) -> Tensor:
+        colptr = self._colptr
+        if colptr is None:
+            colptr = self._keepable(torch.constant_pad_nd(self.colcount().cumsum(0), [1, 0]))
+            self._colptr = colptr
+        return colptr
+
+    def has_colcount(self) -> bool:
+        return self._colcount is not None
+
+    def colcount(self) -> Tensor:
+        colcount, colptr = self._colcount, self._colptr
+        if colcount is None:
+            n = self._sparse_sizes[1]
+            colcount = _entries.count_ids(self._col, n) if colptr is None else colptr.diff()
+            colcount = self._keepable(colcount)
+            self._colcount = colcount
+        return colcount
+
+    def has_csr2csc(self) -> bool:
+        return self._csr2csc is not None
+
+    def csr2csc(self) -> Tensor:
+        """The permutation for which `x[csr2csc]` lists per-entry data column by column."""
+        order = self._csr2csc
+        if order is None:
+            m, n = self._sparse_sizes
+            if self._is_vast():
+                order = ops.sort_order(self._col, self.row(), n, m)
+            else:
+                colptr, _, order = ops.transpose_order(self.rowptr(), self._col, n)
+                self._colptr = self._keepable(colptr)
+            order = self._keepable(order)
+            self._csr2csc = order
+        return order
+
+    def has_csc2csr(self) -> bool:
+        return self._csc2csr is not None
+
+    def csc2csr(self) -> Tensor:
+        """The inverse of `csr2csc`."""
+        inverse = self._csc2csr
+        if inverse is None:
+            order = self.csr2csc()
+            positions = torch.arange(order.size(0), device=order.device)
+            inverse = self._keepable(torch.zeros_like(order).scatter_(0, order, positions))
+            self._csc2csr = inverse
+        return inverse
+
+    def _keepable(self, layout: Tensor) -> Tensor:
+        """A layout first needed under inference_mode must still serve a later training step."""
+        if not torch.jit.is_scripting():
+            if (
+                not torch.compiler.is_compiling()
+                and layout.is_inference()
+                and not self._col.is_inference()
+            ):
+                with torch.inference_mode(False):
+                    layout = layout.clone()
+        return layout
+
+    def _is_vast(self) -> bool:
+        m, n = self._sparse_sizes
+        return _entries.is_vast(max(m, n), self._col.size(0))
+
+    def _transposed(self) -> "SparseStorage":
+        m, n = self._sparse_sizes
+        row: Tensor | None = None
+        rowptr = self._colptr
+        if self._csr2csc is None and not self._is_vast():
+            rowptr, col, value = ops.transpose(self.rowptr(), self._col, self._value, n)
+        else:
+            order = self.csr2csc()
+            col, value = self.row().index_select(0, order), _entries.take(self._value, order)
+            if rowptr is None:
+                row = self._col.index_select(0, order)
+        return SparseStorage.__new__(SparseStorage)._assign(
+            row,
+            rowptr,
+            col,
+            value,
+            (n, m),
+            rowcount=self._colcount,
+            colptr=self._rowptr,
+            colcount=self._rowcount,
+            csr2csc=self._csc2csr,
+            csc2csr=self._csr2csc,
+        )
+
+    def fill_cache_(self) -> "SparseStorage":
+        self.row()
+        self.rowcount()
+        self.rowptr()
+        self.csc2csr()
+        self.csr2csc()
+        self.colcount()
+        self.colptr()
+        return self
+
+    def clear_cache_(self) -> "SparseStorage":
+        """Drops everything but `row`, `rowptr`, `col` and `value`."""
+        if not torch.jit.is_scripting():
+            if not torch.compiler.is_compiling():
+                ops.forget_transpose(self._col)
+        return self._assign(self._row, self._rowptr, self._col, self._value, self._sparse_sizes)
+
+    def cached_keys(self) -> list[str]:
+        names = ["rowcount", "colptr", "colcount", "csr2csc", "csc2csr"]
+        caches = [self._rowcount, self._colptr, self._colcount, self._csr2csc, self._csc2csr]
+        keys: list[str] = []
+        for position, cache in enumerate(caches):
+            if cache is not None:
+                keys.append(names[position])
+        return keys
+
+    def num_cached_keys(self) -> int:
+        return len(self.cached_keys())
+
+    # Values
+
+    def has_value(self) -> bool:
+        return self._value is not None
+
+    def value(self) -> Tensor | None:
+        return self._value
+
+    def set_value_(self, value: Tensor | None, layout: str | None = None) -> "SparseStorage":
+        """Replaces the values with ones listed in the order that `layout` names."""
+        value = _checks.as_value("value", value, self._col.size(0), self._col.device)
+        if value is not None and get_layout(layout) == "csc":
+            value = value.index_select(0, self.csc2csr())
+        self._value = value
+        return self
+
+    def set_value(self, value: Tensor | None, layout: str | None = None) -> "SparseStorage":
+        return self.copy().set_value_(value, layout)
+
+    def _with_value(self, value: Tensor | None) -> "SparseStorage":
+        return SparseStorage.__new__(SparseStorage)._assign(
+            self._row,
+            self._rowptr,
+            self._col,
+            value,
+            self._sparse_sizes,
+            self._rowcount,
+            self._colptr,
+            self._colcount,
+            self._csr2csc,
+            self._csc2csr,
+        )
+
+    def is_coalesced(self) -> bool:
+        """Whether no two entries share a place."""
+        return int(ops.survey(self.row(), self._col)[4]) == 2
+
+    def coalesce(self, reduce: str = "add") -> "SparseStorage":
+        """Merges entries that share a place, by sum (or add), mean, min, max or mul."""
+        _checks.check_merge("reduce", reduce)
+        if known(self.is_coalesced()):
+            return self
+        m, n = self._sparse_sizes
+        row, col, value = ops.coalesce(self.row(), self._col, self._value, m, n, reduce)
+        return SparseStorage.__new__(SparseStorage)._assign(row, None, col, value, (m, n))
+
+    # Shape
+
+    def sparse_sizes(self) -> tuple[int, int]:
+        return self._sparse_sizes
+
+    def sparse_size(self, dim: int) -> int:
+        return self._sparse_sizes[_checks.as_dim(dim, 2)]
+
+    def sparse_resize(self, sparse_sizes: tuple[int, int]) -> "SparseStorage":
+        """Changes the sizes and leaves entries in place. Those that fall outside are dropped."""
+        m, n = _stated_sizes(sparse_sizes)
+        if m is None or n is None:
+            raise ArgumentError(f"sparse_sizes must hold two integers, got {sparse_sizes}")
+        old_m, old_n = self._sparse_sizes
+        if not known((m >= old_m) & (n >= old_n)):
+            row, col = self.row(), self._col
+            row, col, value = ops.filter_entries(row, col, self._value, (row < m) & (col < n))
+            return SparseStorage.__new__(SparseStorage)._assign(row, None, col, value, (m, n))
+
+        out = self.copy()
+        out._sparse_sizes = (m, n)
+        if not known(n == old_n):
+            out._colptr, out._colcount = None, None
+        if not known(m == old_m):
+            entries, rowptr = self._col.size(0), self._rowptr
+            if rowptr is None or _entries.is_vast(m, entries):
+                out._row, out._rowptr = self.row(), None
+            else:
+                out._rowptr = torch.cat([rowptr, rowptr[-1:].expand(m - old_m)])
+            out._rowcount = None
+        return out
+
+    def sparse_reshape(self, num_rows: int, num_cols: int) -> "SparseStorage":
+        """Reshapes as a row-major dense matrix would. One size may be -1."""
+        m, n = self._sparse_sizes
+        sizes = _entries.reshaped_sizes(m, n, num_rows, num_cols)
+        row, col = _entries.reflow(self.row(), self._col, m, n, max(sizes[1], 1))
+        return SparseStorage.__new__(SparseStorage)._assign(row, None, col, self._value, sizes)
+
+    # Copies and placement
+
+    def _tensors(self) -> list[Tensor | None]:
+        col: Tensor | None = self._col
+        caches = [self._rowcount, self._colptr, self._colcount, self._csr2csc, self._csc2csr]
+        return [self._row, self._rowptr, col, self._value] + caches
+
+    def _with_tensors(self, tensors: list[Tensor | None]) -> "SparseStorage":
+        row, rowptr, col, value, rowcount, colptr, colcount, csr2csc, csc2csr = tensors
+        assert col is not None
+        sizes = self._sparse_sizes
+        return SparseStorage.__new__(SparseStorage)._assign(
+            row, rowptr, col, value, sizes, rowcount, colptr, colcount, csr2csc, csc2csr
+        )
+
+    def copy(self) -> "SparseStorage":
+        """A new storage that shares every tensor."""
+        return self._with_value(self._value)
+
+    def clone(self) -> "SparseStorage":
+        """A new storage that shares nothing."""
+        return self._with_tensors([None if x is None else x.clone() for x in self._tensors()])
+
+    def type(self, dtype: torch.dtype, non_blocking: bool = False) -> "SparseStorage":
+        value = self._value
+        if value is None or value.dtype == dtype:
+            return self
+        return self._with_value(value.to(dtype=dtype, non_blocking=non_blocking))
+
+    def type_as(self, tensor: Tensor, non_blocking: bool = False) -> "SparseStorage":
+        return self.type(tensor.dtype, non_blocking)
+
+    def to_device(self, device: torch.device, non_blocking: bool = False) -> "SparseStorage":
+        if device == self._col.device:
+            return self
+        return self._with_tensors(
+            [
+                None if x is None else x.to(device, non_blocking=non_blocking)
+                for x in self._tensors()
+            ]
+        )
+
+    def device_as(self, tensor: Tensor, non_blocking: bool = False) -> "SparseStorage":
+        return self.to_device(tensor.device, non_blocking)
+
+    def cuda(self) -> "SparseStorage":
+        return self if self._col.is_cuda else self.to_device(torch.device("cuda"))
+
+    def pin_memory(self) -> "SparseStorage":
+        return self._with_tensors([None if x is None else x.pin_memory() for x in self._tensors()])
+
+    def is_pinned(self) -> bool:
+        return all([x is None or x.is_pinned() for x in self._tensors()])  # noqa: C419
+
+    @torch.jit.unused
+    def share_memory_(self) -> "SparseStorage":
+        for tensor in self._tensors():
+            if tensor is not None:
+                tensor.share_memory_()
+        return self
+
+    @torch.jit.unused
+    def is_shared(self) -> bool:
+        return all([x is None or x.is_shared() for x in self._tensors()])  # noqa: C419
+
+
+def _stated_sizes(sizes: tuple[int | None, int | None] | None) -> tuple[int | None, int | None]:
+    if sizes is None:
+        return None, None
+    if not torch.jit.is_scripting():
+        _checks.check_pair("sparse_sizes", sizes)
+    m, n = sizes[0], sizes[1]
+    return (
+        None if m is None else _checks.as_size("sparse_sizes[0]", m),
+        None if n is None else _checks.as_size("sparse_sizes[1]", n),
+    )

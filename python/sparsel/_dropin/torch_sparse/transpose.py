@@ -1,0 +1,31 @@
+"""Transposition."""
+
+import torch
+from torch import Tensor
+
+from sparsel._torch import ops
+
+from . import _checks, _pairs
+from ._tracing import known
+from .tensor import SparseTensor, _assemble, _check_sparse
+
+
+def t(src: SparseTensor) -> SparseTensor:
+    """Swaps rows and columns."""
+    _check_sparse("src", src)
+    return src._sibling(src.storage._transposed())
+
+
+def transpose(
+    index: Tensor, value: Tensor | None, m: int, n: int, coalesced: bool = True
+) -> tuple[Tensor, Tensor | None]:
+    """Transposes an m x n index/value pair. `coalesced` sorts the result and adds duplicates."""
+    if not coalesced:
+        row, col = _checks.split_index("index", index)
+        return torch.stack([col, row]), _checks.as_value("value", value, col.size(0), col.device)
+    row, col, sizes, order = _pairs.unpack(index, value, m, n)
+    if known(order == 2):
+        row, col, value = t(_assemble(row, None, col, value, sizes)).coo()
+    else:
+        row, col, value = ops.coalesce(col, row, value, sizes[1], sizes[0], "add")
+    return torch.stack([row, col]), value
