@@ -98,8 +98,8 @@ def _check(
     """Makes each contender's first call. Returns the time it took, for those that can run."""
 
     def first_call(contender: Contender, inspect: Callable[[Any], Any]) -> worker.FirstCall:
-        arguments = (contender, inspect, case.measures_memory)
-        return pool.call(contender.process, worker.first_call, *arguments)
+        measures_memory = case.measures_memory and contender in case.contenders
+        return pool.call(contender.process, worker.first_call, contender, inspect, measures_memory)
 
     check: Callable[[Any], bool | None] = _no_verdict
     if reference:

@@ -22,7 +22,8 @@ def draw(report: Report, path: Path) -> None:
         axes.scatter(row.ratios, heights, s=9, c=colours, alpha=0.5, linewidths=0)
     aims = [(row.target, place) for place, row in enumerate(rows) if row.target]
     if aims:
-        axes.scatter(*np.transpose(aims), s=260, c="tab:orange", marker="|", label="target")
+        targets, places = np.transpose(aims)
+        axes.scatter(targets, places, s=260, c="tab:orange", marker="|", label="target")
     means = [row.mean for row in rows]
     axes.scatter(means, range(len(rows)), s=28, c="black", marker="D", label="geometric mean")
     axes.axvline(1, color="grey", linewidth=0.8)

@@ -17,6 +17,8 @@ _Result = TypeVar("_Result")
 # glibc raises these two limits as a program frees larger blocks, and ends at these values.
 # Starting there keeps a process's page faults from depending on which cases it ran before.
 _SETTLED_MALLOC = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**26)}
+# Left free, the threads of a resumed worker often wake on one core and share it for the turn.
+_BOUND_THREADS = {"OMP_PROC_BIND": "close", "OMP_PLACES": "cores"}
 
 
 class CallFailed(Exception):
@@ -113,9 +115,8 @@ class Pool:
 
     def _launch(self, process: Process) -> _Worker:
         threads = str(self.threads)
-        environment = _SETTLED_MALLOC | dict(
-            os.environ, OMP_NUM_THREADS=threads, MKL_NUM_THREADS=threads
-        )
+        environment = {**_SETTLED_MALLOC, **_BOUND_THREADS, **os.environ}
+        environment |= {"OMP_NUM_THREADS": threads, "MKL_NUM_THREADS": threads}
         if process in (Process.PEERS, Process.ORIGINAL):
             environment["SPARSEL_DISABLE"] = "1"
         if process is Process.ORIGINAL:

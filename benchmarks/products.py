@@ -85,7 +85,8 @@ def _sparse_tensor(product: Product) -> Work:
     if not product.gradients:
         return Work(partial(csr.to_sparse_tensor(product.has_value).matmul, x, product.reduce))
     value, x = csr.value.detach().requires_grad_(), x.detach().requires_grad_()
-    a = csr._replace(value=value).to_sparse_tensor()
+    # With columns of its own, the matrix inherits no transposed pattern from an earlier case.
+    a = csr._replace(col=csr.col.clone(), value=value).to_sparse_tensor()
     return _with_gradients(product, partial(a.matmul, x, product.reduce), value, x)
 
 

@@ -38,6 +38,7 @@ def serve(descriptor: int) -> None:
     os.setpgid(0, 0)
     warnings.filterwarnings("ignore", "Sparse (CSR|CSC|invariant)|`torch.jit")
     connection = Connection(descriptor)
+    reply: tuple[Any, str | None]
     try:
         while True:
             function, arguments = connection.recv()
@@ -68,9 +69,10 @@ def introduce(process: Process, threads: int) -> dict[str, str]:
     for found in metadata.distributions(name="torch_geometric"):
         facts["PyG"] = found.version
     if is_ours:
+        facts["back end"] = torch_sparse.backend_name()
+    if facts.get("back end") == "cpu":
         from sparsel import _native
 
-        facts["back end"] = torch_sparse.backend_name()
         facts["instruction set"] = _native.instruction_set()
     return facts
 
@@ -79,6 +81,8 @@ def first_call(
     contender: Contender, inspect: Callable[[Any], Any], measures_memory: bool
 ) -> FirstCall:
     """Prepares a contender, calls it once, and has `inspect` look at the result."""
+    if measures_memory:
+        _repeat(contender.prepare(), 0)  # Modules and threads that load late are not its memory.
     work = _prepared[contender.name] = contender.prepare()
     arguments = _arguments(work)
     resident = _reset_peak_memory() if measures_memory else None

@@ -43,7 +43,7 @@ def _edges_of_sources(source: Tensor, target: Tensor, atoms: int) -> Any:
     from torch_sparse import SparseTensor
 
     edge = torch.arange(source.size(0))
-    adj = SparseTensor(row=source, col=target, value=edge, sparse_sizes=(atoms, atoms))
+    adj: Any = SparseTensor(row=source, col=target, value=edge, sparse_sizes=(atoms, atoms))
     return adj[source]
 
 

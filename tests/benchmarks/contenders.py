@@ -1,0 +1,32 @@
+"""Contenders with known behaviour. Workers import this module."""
+
+import os
+from pathlib import Path
+
+import torch
+
+from benchmarks.cases import Work
+
+
+def returns(number):
+    return Work(lambda: torch.tensor([number]))
+
+
+def raises():
+    raise NotImplementedError("no such dtype\nand a long explanation")
+
+
+def crashes():
+    return Work(lambda: os._exit(7))
+
+
+def allocates(megabytes):
+    return Work(lambda: torch.ones(megabytes * 10**6, dtype=torch.uint8)[:1].clone())
+
+
+def needs_a_fresh_list():
+    return Work(lambda numbers: numbers.pop(), fresh=lambda: [torch.ones(1)])
+
+
+def process_state(pid):
+    return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0]
