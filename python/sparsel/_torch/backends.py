@@ -1,0 +1,61 @@
+"""Loads the native kernels, and tells which back end serves a device."""
+
+import os
+import time
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from sparsel import _native
+
+from .library import KERNEL_NAMES, LIBRARY
+
+Recorder = Callable[[str, str, float], None]
+
+
+def _load() -> dict[str, str]:
+    """Returns the native back end of each device type that has one."""
+    forced = os.environ.get("SPARSEL_BACKEND", "")
+    if forced not in ("", "cpu", "portable"):
+        raise ValueError(f"SPARSEL_BACKEND is {forced!r}, but must be 'cpu' or 'portable'")
+    if forced == "portable" or not _native.library_path("sparsel_torch").exists():  # BOOTSTRAP
+        return {}
+    _native.instruction_set()  # A bad SPARSEL_ISA should fail here, not at the first kernel.
+    torch.ops.load_library(str(_native.library_path("sparsel_torch")))
+    return {"cpu": "cpu"}
+
+
+_NATIVE_BACKENDS = _load()
+
+
+def backend_name(device: torch.device | str = "cpu") -> str:
+    """The back end that serves tensors on `device`: "cpu", "gpu" or "portable"."""
+    return _NATIVE_BACKENDS.get(torch.device(device).type, "portable")
+
+
+def time_kernels(record: Recorder) -> None:
+    """Calls `record(operator, backend, seconds)` after every kernel call from now on."""
+    device_types = ["cpu", "cuda"] if torch.cuda.is_available() else ["cpu"]
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # Torch warns that a kernel is being replaced.
+        for device_type in device_types:
+            for name in KERNEL_NAMES:
+                _time_kernel(name, device_type, record)
+
+
+def _time_kernel(name: str, device_type: str, record: Recorder) -> None:
+    key, backend = device_type.upper(), backend_name(device_type)
+    original = torch.library.get_kernel(f"sparsel::{name}", key)
+    wait = torch.get_device_module(device_type).synchronize
+
+    def timed(keys: Any, *args: Any) -> Any:
+        wait()
+        start = time.perf_counter()
+        result = original.call_boxed(keys, *args)
+        wait()
+        record(name, backend, time.perf_counter() - start)
+        return result
+
+    LIBRARY.impl(name, timed, key, with_keyset=True, allow_override=True)

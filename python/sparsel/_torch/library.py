@@ -1,0 +1,68 @@
+"""Defines the private `torch.ops.sparsel` operators. C++ only implements them."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import torch
+from torch import Tensor
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+LIBRARY = torch.library.Library("sparsel", "DEF")
+KERNEL_NAMES: list[str] = []
+
+
+def kernel(schema: str, portable: Callable[..., Any]) -> Callable[[Function], Function]:
+    """Defines an operator without gradients. Decorates the function that gives its shapes.
+
+    `portable` serves every device for which no native kernel is registered.
+    """
+
+    def define(shapes: Function) -> Function:
+        name = LIBRARY.define(schema)
+        LIBRARY.impl(name, _guarded(name, portable), "CompositeExplicitAutograd")
+        torch.library.register_fake(f"sparsel::{name}", _guarded(name, shapes), lib=LIBRARY)
+        KERNEL_NAMES.append(name)
+        return shapes
+
+    return define
+
+
+def differentiable(schema: str) -> Callable[[Function], Function]:
+    """Makes an operator of a function that applies autograd, so that TorchScript can call it."""
+
+    def define(function: Function) -> Function:
+        LIBRARY.impl(LIBRARY.define(schema), function, "CompositeImplicitAutograd")
+        return function
+
+    return define
+
+
+def data_dependent_size() -> Any:
+    return torch.library.get_ctx().new_dynamic_size()
+
+
+def _guarded(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
+    """Refuses mixed devices and names the operator in errors, as the native kernels do."""
+    parameters = function.__code__.co_varnames
+
+    @functools.wraps(function)
+    def call(*args: Any) -> Any:
+        try:
+            tensors = [
+                (p, a) for p, a in zip(parameters, args, strict=False) if isinstance(a, Tensor)
+            ]
+            first_name, first = tensors[0]
+            for parameter, tensor in tensors:
+                if tensor.layout != torch.strided:
+                    raise ValueError(f"{parameter} must be dense, but has layout {tensor.layout}")
+                if tensor.device != first.device:
+                    raise ValueError(
+                        f"{parameter} is on {tensor.device}, but {first_name} is on {first.device}"
+                    )
+            return function(*args)
+        except (IndexError, ValueError) as error:
+            raise type(error)(f"{name}: {error}") from None
+
+    return call

@@ -1,0 +1,29 @@
+"""Reductions, numbered as `sparsel::Reduce` is, and the type that each dtype is summed in."""
+
+import torch
+from torch import Tensor
+
+SUM, MEAN, MIN, MAX = range(4)
+
+
+def reduce_code(reduce: str) -> int:
+    names = ["sum", "mean", "min", "max"]
+    name = "sum" if reduce == "add" else reduce
+    if name not in names:
+        raise ValueError(f"reduce must be 'sum', 'add', 'mean', 'min' or 'max', but is '{reduce}'")
+    return names.index(name)
+
+
+def widened(tensor: Tensor) -> Tensor:
+    """Half types as float32 and integers as int64."""
+    if tensor.is_floating_point():
+        return tensor.float() if tensor.element_size() < 4 else tensor
+    return tensor if tensor.is_complex() else tensor.long()
+
+
+def divide_by_lengths(rows: Tensor, rowptr: Tensor) -> Tensor:
+    """Turns sums of shape [..., m, k] into means. Integers round toward zero."""
+    lengths = rowptr.diff().clamp(min=1).unsqueeze(-1)
+    if rows.is_floating_point():
+        return (widened(rows) / lengths).to(rows.dtype)
+    return torch.div(rows, lengths, rounding_mode="trunc")

@@ -1,0 +1,80 @@
+"""Reduces runs of values: the gather-and-reduce loop without weights."""
+
+import math
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from .autograd import apply, needs_gradient
+from .carry import is_kernel_dtype
+from .convert import ptr2ind
+from .library import differentiable
+from .reduce import MEAN, SUM, divide_by_lengths, reduce_code, widened
+from .spmm import spmm_by_code
+
+
+def segment_reduce(ptr: Tensor, index: Tensor | None, value: Tensor, reduce: str) -> Tensor:
+    """Reduces value[index[ptr[i]:ptr[i + 1]]] for each i. Empty segments give 0.
+
+    Without an index, the segments are runs of `value`. `reduce` may also be "mul".
+    """
+    if value.dim() == 0:
+        raise ValueError("segment_reduce: value must have a dimension, but is a scalar")
+    if reduce == "mul":
+        return _product(ptr, value if index is None else value.index_select(0, index))
+    return torch.ops.sparsel.segment_reduce_autograd(ptr, index, value, reduce_code(reduce))
+
+
+def _product(ptr: Tensor, value: Tensor) -> Tensor:
+    wide = widened(value)
+    segment = ptr2ind(ptr, value.size(0)).view([-1] + [1] * (value.dim() - 1)).expand_as(value)
+    out = wide.new_zeros([ptr.numel() - 1] + list(value.shape[1:]))  # noqa: RUF005 (TorchScript)
+    return out.scatter_reduce(0, segment, wide, "prod", include_self=False).to(value.dtype)
+
+
+@differentiable(
+    "segment_reduce_autograd(Tensor ptr, Tensor? index, Tensor value, int reduce) -> Tensor"
+)
+def _segment_reduce(ptr: Tensor, index: Tensor | None, value: Tensor, reduce: int) -> Tensor:
+    if value.is_complex():
+        if reduce not in (SUM, MEAN):
+            raise ValueError(f"segment_reduce: values of dtype {value.dtype} have no min or max")
+        parts = torch.view_as_real(value.resolve_conj())
+        return torch.view_as_complex(_segment_reduce(ptr, index, parts, reduce))
+    if not is_kernel_dtype(value):
+        return _segment_reduce(ptr, index, widened(value), reduce).to(value.dtype)
+
+    table = value.reshape(value.size(0), math.prod(value.shape[1:]))
+    if reduce in (SUM, MEAN) or not needs_gradient(value):
+        out = apply(_Reduce, ptr, index, table, reduce)
+    else:
+        ids = torch.arange(value.size(0), device=value.device) if index is None else index
+        out = spmm_by_code(ptr, ids, None, table, reduce)
+    return out.view(out.size(0), *value.shape[1:])
+
+
+class _Reduce(torch.autograd.Function):
+    """Sums and means. A value is read once, so the gradient needs no transpose."""
+
+    @staticmethod
+    def compute(ptr: Tensor, index: Tensor | None, table: Tensor, reduce: int) -> Tensor:
+        return torch.ops.sparsel.spmm.default(ptr, index, None, None, table, reduce)
+
+    @staticmethod
+    def forward(ctx: Any, ptr: Tensor, index: Tensor | None, table: Tensor, reduce: int) -> Tensor:
+        ctx.save_for_backward(ptr, index)
+        ctx.reduce, ctx.shape = reduce, table.shape
+        return _Reduce.compute(ptr, index, table, reduce)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        ptr, index = ctx.saved_tensors
+        if ctx.reduce == MEAN:
+            grad = divide_by_lengths(grad, ptr)
+        spread = grad.index_select(
+            0, ptr2ind(ptr, ctx.shape[0] if index is None else index.numel())
+        )
+        if index is not None:
+            spread = grad.new_zeros(ctx.shape).index_copy(0, index, spread)
+        return None, None, spread, None

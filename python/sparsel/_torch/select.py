@@ -1,0 +1,51 @@
+"""Picks rows by id, and entries by mask."""
+
+import torch
+from torch import Tensor
+
+from .carry import carried_shape, carried_value, carry_arguments
+from .library import data_dependent_size, kernel
+from .portable import select as portable
+
+
+def select_rows(
+    rowptr: Tensor, col: Tensor, value: Tensor | None, index: Tensor
+) -> tuple[Tensor, Tensor, Tensor | None]:
+    """The CSR matrix whose row i is row index[i]."""
+    plain, positions = carry_arguments(value, col)
+    rowptr, col, carried = torch.ops.sparsel.select_rows(rowptr, col, plain, positions, index)
+    return rowptr, col, carried_value(value, carried, positions)
+
+
+def filter_entries(
+    row: Tensor, col: Tensor, value: Tensor | None, mask: Tensor
+) -> tuple[Tensor, Tensor, Tensor | None]:
+    """The entries where `mask` holds."""
+    plain, positions = carry_arguments(value, col)
+    row, col, carried = torch.ops.sparsel.filter_entries(row, col, plain, positions, mask)
+    return row, col, carried_value(value, carried, positions)
+
+
+@kernel(
+    "select_rows(Tensor rowptr, Tensor col, Tensor? value, bool positions, Tensor index)"
+    " -> (Tensor, Tensor, Tensor)",
+    portable.select_rows,
+)
+def _select_shapes(
+    rowptr: Tensor, col: Tensor, value: Tensor | None, positions: bool, index: Tensor
+) -> tuple[Tensor, ...]:
+    entries = data_dependent_size()
+    carried = carried_shape(col, value, positions, entries)
+    return rowptr.new_empty(index.numel() + 1), col.new_empty(entries), carried
+
+
+@kernel(
+    "filter_entries(Tensor row, Tensor col, Tensor? value, bool positions, Tensor mask)"
+    " -> (Tensor, Tensor, Tensor)",
+    portable.filter_entries,
+)
+def _filter_shapes(
+    row: Tensor, col: Tensor, value: Tensor | None, positions: bool, mask: Tensor
+) -> tuple[Tensor, ...]:
+    kept = data_dependent_size()
+    return row.new_empty(kept), col.new_empty(kept), carried_shape(col, value, positions, kept)
