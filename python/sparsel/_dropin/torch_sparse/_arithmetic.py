@@ -16,7 +16,7 @@ from . import _checks, _entries
 from ._checks import ArgumentError
 from ._tracing import fails, known
 from .storage import get_layout
-from .tensor import SparseTensor, _assemble, _check_sparse
+from .tensor import SparseTensor, _check_sparse
 
 
 def combine(
@@ -149,7 +149,9 @@ def _apply(value: Tensor, operand: Tensor, operation: str) -> Tensor:
 
 
 def _apply_in_place(value: Tensor, operand: Tensor, operation: str) -> None:
-    _check_keeps_dtype(value.dtype, torch.result_type(value, operand))
+    if not value.is_floating_point() or operand.is_complex():
+        trial = _apply(value.new_ones([1]), operand.new_ones([]), operation)
+        _check_keeps_dtype(value.dtype, trial.dtype)
     if operation == "mul":
         value.mul_(operand)
     elif operation == "add":
@@ -186,11 +188,11 @@ def _combine_sparse(
         raise _checks.ArgumentTypeError("other must be a number or a tensor, got SparseTensor")
 
     if not in_place:
-        return _assemble(row, None, col, value, sizes)
+        return src._derive(row, None, col, value, sizes)
     if value is not None and src.has_value():
         _check_keeps_dtype(src.dtype(), value.dtype)
         value = value.to(src.dtype())
-    src.storage = _assemble(row, None, col, value, sizes).storage
+    src.storage = src._derive(row, None, col, value, sizes).storage
     return src
 
 

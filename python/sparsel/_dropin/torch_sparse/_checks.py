@@ -1,7 +1,7 @@
 """Argument checks. Each error names the argument and the value that was refused."""
 
 import operator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor
@@ -9,6 +9,11 @@ from torch import Tensor
 from sparsel._torch import ops
 
 from ._tracing import fails, known
+
+if TYPE_CHECKING:
+    Layout = torch.layout
+else:
+    Layout = int  # TorchScript's type for a layout.
 
 
 class ArgumentError(ValueError, AssertionError, RuntimeError):
@@ -58,7 +63,7 @@ def check_pair(name: str, pair: Any) -> None:
         raise ArgumentError(f"{name} must hold a row count and a column count, got {pair!r}")
 
 
-def check_layout(name: str, tensor: Tensor, layout: torch.layout) -> None:
+def check_layout(name: str, tensor: Tensor, layout: Layout) -> None:
     if not isinstance(tensor, Tensor):
         raise ArgumentTypeError(f"{name} must be a tensor, got {type(tensor).__name__}")
     if tensor.layout != layout:

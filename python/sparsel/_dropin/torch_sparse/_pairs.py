@@ -6,7 +6,7 @@ from sparsel._torch import ops
 
 from . import _checks
 from ._tracing import known
-from .tensor import SparseTensor, _assemble
+from .tensor import SparseTensor
 
 
 def unpack(
@@ -36,4 +36,4 @@ def to_matrix(
     row, col, sizes, order = unpack(index, value, m, n, suffix)
     if not known(order > 0):
         row, col, value = ops.sort_coo(row, col, value, sizes[0], sizes[1])
-    return _assemble(row, None, col, value, sizes)
+    return SparseTensor(row, None, col, value, sizes, is_sorted=True)

@@ -2,14 +2,15 @@
 
 import torch
 from torch import Tensor
+from torch.jit import annotate
 
 from sparsel._torch import ops
 
 from . import _checks
 from ._checks import ArgumentError
 from ._tracing import fails, known
-from .storage import SparseStorage
-from .tensor import SparseTensor, _assemble, _check_sparse
+from .storage import SparseStorage, _Arrays
+from .tensor import SparseTensor, _check_sparse
 
 
 def cat(tensors: list[SparseTensor], dim: int | tuple[int, int] | list[int]) -> SparseTensor:
@@ -39,7 +40,7 @@ def cat_first(tensors: list[SparseTensor]) -> SparseTensor:
     """Stacks matrices from top to bottom."""
     parts = _check_parts(tensors)
     widths = [part._sparse_sizes[1] for part in parts]
-    return _stacked(parts, torch.cat([part._col for part in parts]), max(widths))
+    return _stacked(tensors, torch.cat([part._col for part in parts]), max(widths))
 
 
 def cat_second(tensors: list[SparseTensor]) -> SparseTensor:
@@ -49,7 +50,7 @@ def cat_second(tensors: list[SparseTensor]) -> SparseTensor:
     col, n = _shifted_columns(parts)
     row = torch.cat([part.row() for part in parts])
     row, col, value = ops.sort_coo(row, col, _joined_values(parts), max(heights), n)
-    out = _assemble(row, None, col, value, (max(heights), n))
+    out = tensors[0]._derive(row, None, col, value, (max(heights), n))
     _carry_column_counts(parts, out.storage)
     return out
 
@@ -58,11 +59,11 @@ def cat_diag(tensors: list[SparseTensor]) -> SparseTensor:
     """Puts matrices on a block diagonal."""
     parts = _check_parts(tensors)
     col, n = _shifted_columns(parts)
-    out = _stacked(parts, col, n)
+    out = _stacked(tensors, col, n)
     _carry_column_counts(parts, out.storage)
     entries = [part._col.size(0) for part in parts]
-    out.storage._csr2csc = _joined([part._csr2csc for part in parts], entries)
-    out.storage._csc2csr = _joined([part._csc2csr for part in parts], entries)
+    out.storage._csr2csc = _joined(annotate(_Arrays, [p._csr2csc for p in parts]), entries)
+    out.storage._csc2csr = _joined(annotate(_Arrays, [p._csc2csr for p in parts]), entries)
     return out
 
 
@@ -100,17 +101,18 @@ def _check_parts(tensors: list[SparseTensor]) -> list[SparseStorage]:
     return [tensor.storage for tensor in tensors]
 
 
-def _stacked(parts: list[SparseStorage], col: Tensor, n: int) -> SparseTensor:
+def _stacked(tensors: list[SparseTensor], col: Tensor, n: int) -> SparseTensor:
     """The parts' rows one below another, with the columns that the caller worked out."""
+    parts = [tensor.storage for tensor in tensors]
     heights = [part._sparse_sizes[0] for part in parts]
     m = _checks.as_size("the total height of tensors", sum(heights))
-    rowptr = _joined_pointers([part._rowptr for part in parts], parts)
+    rowptr = _joined_pointers(annotate(_Arrays, [p._rowptr for p in parts]), parts)
     if rowptr is None:
         for part in parts:
             part.row()
-    row = _joined([part._row for part in parts], heights)
-    out = _assemble(row, rowptr, col, _joined_values(parts), (m, n))
-    out.storage._rowcount = _joined([part._rowcount for part in parts], None)
+    row = _joined(annotate(_Arrays, [p._row for p in parts]), heights)
+    out = tensors[0]._derive(row, rowptr, col, _joined_values(parts), (m, n))
+    out.storage._rowcount = _joined(annotate(_Arrays, [p._rowcount for p in parts]), None)
     return out
 
 
@@ -121,12 +123,12 @@ def _shifted_columns(parts: list[SparseStorage]) -> tuple[Tensor, int]:
 
 
 def _carry_column_counts(parts: list[SparseStorage], out: SparseStorage) -> None:
-    out._colptr = _joined_pointers([part._colptr for part in parts], parts)
-    out._colcount = _joined([part._colcount for part in parts], None)
+    out._colptr = _joined_pointers(annotate(_Arrays, [p._colptr for p in parts]), parts)
+    out._colcount = _joined(annotate(_Arrays, [p._colcount for p in parts]), None)
 
 
 def _joined_values(parts: list[SparseStorage]) -> Tensor | None:
-    values = _all_present([part._value for part in parts])
+    values = _all_present(annotate(_Arrays, [p._value for p in parts]))
     if values is None:
         return None
     for value in values:
@@ -134,7 +136,7 @@ def _joined_values(parts: list[SparseStorage]) -> Tensor | None:
     return torch.cat(values)
 
 
-def _all_present(pieces: list[Tensor | None]) -> list[Tensor] | None:
+def _all_present(pieces: _Arrays) -> list[Tensor] | None:
     present: list[Tensor] = []
     for piece in pieces:
         if piece is None:
@@ -155,14 +157,14 @@ def _shifted(pieces: list[Tensor], steps: list[int]) -> Tensor:
     return joined
 
 
-def _joined(pieces: list[Tensor | None], steps: list[int] | None) -> Tensor | None:
+def _joined(pieces: _Arrays, steps: list[int] | None) -> Tensor | None:
     present = _all_present(pieces)
     if present is None:
         return None
     return torch.cat(present) if steps is None else _shifted(present, steps)
 
 
-def _joined_pointers(pointers: list[Tensor | None], parts: list[SparseStorage]) -> Tensor | None:
+def _joined_pointers(pointers: _Arrays, parts: list[SparseStorage]) -> Tensor | None:
     present = _all_present(pointers)
     if present is None:
         return None

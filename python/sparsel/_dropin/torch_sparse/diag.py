@@ -7,7 +7,7 @@ from sparsel._torch import ops
 
 from . import _checks, _entries
 from ._tracing import known
-from .tensor import SparseTensor, _assemble, _check_sparse
+from .tensor import SparseTensor, _check_sparse
 
 
 def _length(src: SparseTensor, k: int) -> int:
@@ -23,7 +23,7 @@ def remove_diag(src: SparseTensor, k: int = 0) -> SparseTensor:
         return src.copy()
     row, col, value = src.coo()
     row, col, value = ops.filter_entries(row, col, value, row != (col if k == 0 else col - k))
-    out = _assemble(row, None, col, value, src.sparse_sizes())
+    out = src._derive(row, None, col, value, src.sparse_sizes())
     if src.storage.has_rowcount():
         out.storage.rowcount()
     if src.storage.has_colcount():
@@ -56,7 +56,7 @@ def set_diag(src: SparseTensor, values: Tensor | None = None, k: int = 0) -> Spa
     m, n = storage._sparse_sizes
     if not _entries.is_vast(m, src.nnz() + length):
         rowptr, col, value = ops.set_diag(storage.rowptr(), storage._col, value, diagonal, n, k)
-        return _assemble(None, rowptr, col, value, (m, n))
+        return src._derive(None, rowptr, col, value, (m, n))
 
     row, col, value = remove_diag(src, k).coo()
     new_rows = torch.arange(length, device=col.device) + max(-k, 0)
@@ -64,7 +64,7 @@ def set_diag(src: SparseTensor, values: Tensor | None = None, k: int = 0) -> Spa
         value = torch.cat([value, diagonal])
     row, col = torch.cat([row, new_rows]), torch.cat([col, new_rows + k])
     row, col, value = ops.sort_coo(row, col, value, m, n)
-    return _assemble(row, None, col, value, (m, n))
+    return src._derive(row, None, col, value, (m, n))
 
 
 def fill_diag(src: SparseTensor, fill_value: float, k: int = 0) -> SparseTensor:

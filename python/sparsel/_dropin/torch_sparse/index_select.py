@@ -6,7 +6,7 @@ from sparsel._torch import ops
 
 from . import _checks, _entries
 from .storage import get_layout
-from .tensor import SparseTensor, _assemble, _check_sparse
+from .tensor import SparseTensor, _check_sparse
 from .transpose import t
 
 
@@ -35,7 +35,7 @@ def _pick_rows(src: SparseTensor, positions: Tensor) -> SparseTensor:
     else:
         rowptr = storage.rowptr()
     rowptr, col, value = ops.select_rows(rowptr, storage._col, storage._value, positions)
-    return _assemble(None, rowptr, col, value, (positions.size(0), n))
+    return src._derive(None, rowptr, col, value, (positions.size(0), n))
 
 
 def index_select_nnz(src: SparseTensor, idx: Tensor, layout: str | None = None) -> SparseTensor:
@@ -50,4 +50,4 @@ def index_select_nnz(src: SparseTensor, idx: Tensor, layout: str | None = None) 
     idx = _entries.ascending(idx, src.nnz())
     row, col, value = src.coo()
     row, col = row.index_select(0, idx), col.index_select(0, idx)
-    return _assemble(row, None, col, _entries.take(value, idx), src.sparse_sizes())
+    return src._derive(row, None, col, _entries.take(value, idx), src.sparse_sizes())

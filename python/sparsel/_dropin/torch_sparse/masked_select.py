@@ -7,7 +7,7 @@ from sparsel._torch import ops
 from . import _checks
 from .index_select import _pick
 from .storage import get_layout
-from .tensor import SparseTensor, _assemble, _check_sparse
+from .tensor import SparseTensor, _check_sparse
 
 
 def masked_select(src: SparseTensor, dim: int, mask: Tensor) -> SparseTensor:
@@ -23,7 +23,7 @@ def masked_select(src: SparseTensor, dim: int, mask: Tensor) -> SparseTensor:
     row, col, value = src.coo()
     row, col, value = ops.filter_entries(row, col, value, mask.index_select(0, col))
     col = (mask.cumsum(0) - 1).index_select(0, col)
-    return _assemble(row, None, col, value, (src.sparse_sizes()[0], kept.size(0)))
+    return src._derive(row, None, col, value, (src.sparse_sizes()[0], kept.size(0)))
 
 
 def masked_select_nnz(src: SparseTensor, mask: Tensor, layout: str | None = None) -> SparseTensor:
@@ -34,4 +34,4 @@ def masked_select_nnz(src: SparseTensor, mask: Tensor, layout: str | None = None
         mask = mask.index_select(0, src.storage.csc2csr())
     row, col, value = src.coo()
     row, col, value = ops.filter_entries(row, col, value, mask)
-    return _assemble(row, None, col, value, src.sparse_sizes())
+    return src._derive(row, None, col, value, src.sparse_sizes())

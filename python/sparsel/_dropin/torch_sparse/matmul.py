@@ -12,7 +12,7 @@ from sparsel._torch import ops
 from . import _checks, _entries
 from ._checks import ArgumentError
 from ._tracing import fails
-from .tensor import SparseTensor, _assemble, _check_sparse
+from .tensor import SparseTensor, _check_sparse
 
 if TYPE_CHECKING:
     from typing import overload
@@ -100,7 +100,7 @@ def spspmm_sum(src: SparseTensor, other: SparseTensor) -> SparseTensor:
     if not src.storage._is_vast() and not other.storage._is_vast():
         a, b = src.storage, other.storage
         rowptr, col, value = ops.spspmm(a.rowptr(), a._col, left, b.rowptr(), b._col, right, n)
-        return _assemble(None, rowptr, col, value, (m, n))
+        return src._derive(None, rowptr, col, value, (m, n))
 
     # Multiply over the ids that occur, numbered in order, and then restore them.
     row_ids, row = torch.unique(src.storage.row(), return_inverse=True)
@@ -110,7 +110,7 @@ def spspmm_sum(src: SparseTensor, other: SparseTensor) -> SparseTensor:
     rowptr, col, value = ops.spspmm(
         rowptr, src_col, left, other_rowptr, col, right, col_ids.size(0)
     )
-    return _assemble(row_ids[ops.ptr2ind(rowptr, col.size(0))], None, col_ids[col], value, (m, n))
+    return src._derive(row_ids[ops.ptr2ind(rowptr, col.size(0))], None, col_ids[col], value, (m, n))
 
 
 def spspmm_add(src: SparseTensor, other: SparseTensor) -> SparseTensor:

@@ -7,7 +7,7 @@ from sparsel._torch import ops
 from . import _checks, _entries
 from ._checks import OutOfRangeError
 from ._tracing import fails, known
-from .tensor import SparseTensor, _assemble, _check_sparse
+from .tensor import SparseTensor, _check_sparse
 
 
 def narrow(src: SparseTensor, dim: int, start: int, length: int) -> SparseTensor:
@@ -44,7 +44,7 @@ def _narrow_rows(src: SparseTensor, start: int, length: int) -> SparseTensor:
     if fails((begin >= 0) & (begin <= end) & (end <= src.nnz())):
         raise OutOfRangeError(f"rowptr must stay within {src.nnz()} entries, got {begin} to {end}")
     value = storage._value
-    return _assemble(
+    return src._derive(
         None if row is None else row.narrow(0, begin, end - begin) - start,
         None if rowptr is None else rowptr - begin,
         storage._col.narrow(0, begin, end - begin),
@@ -59,10 +59,10 @@ def _narrow_columns(src: SparseTensor, start: int, length: int) -> SparseTensor:
     col = storage._col
     found: list[int] = ops.survey(None, col).tolist()
     if known((found[2] >= start) & (found[3] < start + length)):
-        return _assemble(storage._row, storage._rowptr, col - start, storage._value, sizes)
+        return src._derive(storage._row, storage._rowptr, col - start, storage._value, sizes)
     inside = (col >= start) & (col < start + length)
     row, col, value = ops.filter_entries(storage.row(), col, storage._value, inside)
-    return _assemble(row, None, col - start, value, sizes)
+    return src._derive(row, None, col - start, value, sizes)
 
 
 def __narrow_diag__(

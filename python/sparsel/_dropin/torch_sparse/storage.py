@@ -1,6 +1,11 @@
-"""The arrays behind a SparseTensor."""
+"""The arrays behind a SparseTensor.
+
+TorchScript compiles this class and SparseTensor whole. In their methods it cannot read `|` inside
+brackets, and does not know the default arguments of the class's own methods.
+"""
 
 import warnings
+from typing import Optional
 
 import torch
 from torch import Tensor
@@ -12,6 +17,8 @@ from ._checks import ArgumentError
 from ._tracing import known
 
 layouts = ["coo", "csr", "csc"]
+
+_Arrays = list[Optional[Tensor]]
 
 
 def get_layout(layout: str | None = None) -> str:
@@ -31,8 +38,7 @@ class SparseStorage:
     """Entries sorted by row and then column, with other layouts computed on demand and kept.
 
     At least one of `row` and `rowptr` is present. Index tensors are shared between storages and
-    with the caller, so nobody may write to them. The attribute names are the pickle format, and
-    every method must compile as TorchScript.
+    with the caller, so nobody may write to them. The attribute names are the pickle format.
 
     `is_sorted=True` is believed. Ids are checked whatever `trust_data` says, since a bad one
     would reach libraries that do not check.
@@ -44,7 +50,7 @@ class SparseStorage:
         rowptr: Tensor | None = None,
         col: Tensor | None = None,
         value: Tensor | None = None,
-        sparse_sizes: tuple[int | None, int | None] | None = None,
+        sparse_sizes: tuple[Optional[int], Optional[int]] | None = None,
         rowcount: Tensor | None = None,
         colptr: Tensor | None = None,
         colcount: Tensor | None = None,
@@ -99,24 +105,39 @@ class SparseStorage:
         col: Tensor,
         value: Tensor | None,
         sparse_sizes: tuple[int, int],
-        rowcount: Tensor | None = None,
-        colptr: Tensor | None = None,
-        colcount: Tensor | None = None,
-        csr2csc: Tensor | None = None,
-        csc2csr: Tensor | None = None,
     ) -> "SparseStorage":
-        """Fills an object fresh from `__new__` with arrays that need no checks."""
+        """Sets every field, from arrays that need no checks. Nothing stays cached."""
         self._row, self._rowptr, self._col, self._value = row, rowptr, col, value
         self._sparse_sizes = sparse_sizes
-        self._rowcount, self._colptr, self._colcount = rowcount, colptr, colcount
-        self._csr2csc, self._csc2csr = csr2csc, csc2csr
+        self._rowcount, self._colptr, self._colcount = None, None, None
+        self._csr2csc, self._csc2csr = None, None
         return self
 
     @classmethod
     def empty(cls) -> "SparseStorage":
         """A 0 x 0 storage."""
         none = torch.empty(0, dtype=torch.int64)
-        return SparseStorage.__new__(SparseStorage)._assign(none, None, none, None, (0, 0))
+        return SparseStorage(
+            none,
+            None,
+            none,
+            None,
+            None,
+            None,
+            None,
+            None,
+            None,
+            None,
+            is_sorted=True,
+            trust_data=True,
+        )
+
+    def _blank(self) -> "SparseStorage":
+        """An object for `_assign` to fill. TorchScript cannot skip the constructor."""
+        if torch.jit.is_scripting():
+            return self.empty()
+        else:
+            return object.__new__(SparseStorage)
 
     # Layouts
 
@@ -236,18 +257,10 @@ class SparseStorage:
             col, value = self.row().index_select(0, order), _entries.take(self._value, order)
             if rowptr is None:
                 row = self._col.index_select(0, order)
-        return SparseStorage.__new__(SparseStorage)._assign(
-            row,
-            rowptr,
-            col,
-            value,
-            (n, m),
-            rowcount=self._colcount,
-            colptr=self._rowptr,
-            colcount=self._rowcount,
-            csr2csc=self._csc2csr,
-            csc2csr=self._csr2csc,
-        )
+        out = self._blank()._assign(row, rowptr, col, value, (n, m))
+        out._rowcount, out._colptr, out._colcount = self._colcount, self._rowptr, self._rowcount
+        out._csr2csc, out._csc2csr = self._csc2csr, self._csr2csc
+        return out
 
     def fill_cache_(self) -> "SparseStorage":
         self.row()
@@ -298,18 +311,10 @@ class SparseStorage:
         return self.copy().set_value_(value, layout)
 
     def _with_value(self, value: Tensor | None) -> "SparseStorage":
-        return SparseStorage.__new__(SparseStorage)._assign(
-            self._row,
-            self._rowptr,
-            self._col,
-            value,
-            self._sparse_sizes,
-            self._rowcount,
-            self._colptr,
-            self._colcount,
-            self._csr2csc,
-            self._csc2csr,
-        )
+        out = self._blank()._assign(self._row, self._rowptr, self._col, value, self._sparse_sizes)
+        out._rowcount, out._colptr, out._colcount = self._rowcount, self._colptr, self._colcount
+        out._csr2csc, out._csc2csr = self._csr2csc, self._csc2csr
+        return out
 
     def is_coalesced(self) -> bool:
         """Whether no two entries share a place."""
@@ -322,7 +327,7 @@ class SparseStorage:
             return self
         m, n = self._sparse_sizes
         row, col, value = ops.coalesce(self.row(), self._col, self._value, m, n, reduce)
-        return SparseStorage.__new__(SparseStorage)._assign(row, None, col, value, (m, n))
+        return self._blank()._assign(row, None, col, value, (m, n))
 
     # Shape
 
@@ -341,7 +346,7 @@ class SparseStorage:
         if not known((m >= old_m) & (n >= old_n)):
             row, col = self.row(), self._col
             row, col, value = ops.filter_entries(row, col, self._value, (row < m) & (col < n))
-            return SparseStorage.__new__(SparseStorage)._assign(row, None, col, value, (m, n))
+            return self._blank()._assign(row, None, col, value, (m, n))
 
         out = self.copy()
         out._sparse_sizes = (m, n)
@@ -361,22 +366,21 @@ class SparseStorage:
         m, n = self._sparse_sizes
         sizes = _entries.reshaped_sizes(m, n, num_rows, num_cols)
         row, col = _entries.reflow(self.row(), self._col, m, n, max(sizes[1], 1))
-        return SparseStorage.__new__(SparseStorage)._assign(row, None, col, self._value, sizes)
+        return self._blank()._assign(row, None, col, self._value, sizes)
 
     # Copies and placement
 
-    def _tensors(self) -> list[Tensor | None]:
+    def _tensors(self) -> _Arrays:
         col: Tensor | None = self._col
         caches = [self._rowcount, self._colptr, self._colcount, self._csr2csc, self._csc2csr]
         return [self._row, self._rowptr, col, self._value] + caches
 
-    def _with_tensors(self, tensors: list[Tensor | None]) -> "SparseStorage":
-        row, rowptr, col, value, rowcount, colptr, colcount, csr2csc, csc2csr = tensors
+    def _with_tensors(self, tensors: _Arrays) -> "SparseStorage":
+        row, rowptr, col, value = tensors[:4]
         assert col is not None
-        sizes = self._sparse_sizes
-        return SparseStorage.__new__(SparseStorage)._assign(
-            row, rowptr, col, value, sizes, rowcount, colptr, colcount, csr2csc, csc2csr
-        )
+        out = self._blank()._assign(row, rowptr, col, value, self._sparse_sizes)
+        out._rowcount, out._colptr, out._colcount, out._csr2csc, out._csc2csr = tensors[4:]
+        return out
 
     def copy(self) -> "SparseStorage":
         """A new storage that shares every tensor."""
@@ -384,7 +388,8 @@ class SparseStorage:
 
     def clone(self) -> "SparseStorage":
         """A new storage that shares nothing."""
-        return self._with_tensors([None if x is None else x.clone() for x in self._tensors()])
+        clones: _Arrays = [None if x is None else x.clone() for x in self._tensors()]
+        return self._with_tensors(clones)
 
     def type(self, dtype: torch.dtype, non_blocking: bool = False) -> "SparseStorage":
         value = self._value
@@ -398,21 +403,20 @@ class SparseStorage:
     def to_device(self, device: torch.device, non_blocking: bool = False) -> "SparseStorage":
         if device == self._col.device:
             return self
-        return self._with_tensors(
-            [
-                None if x is None else x.to(device, non_blocking=non_blocking)
-                for x in self._tensors()
-            ]
-        )
+        moved: _Arrays = [
+            None if x is None else x.to(device, non_blocking=non_blocking) for x in self._tensors()
+        ]
+        return self._with_tensors(moved)
 
     def device_as(self, tensor: Tensor, non_blocking: bool = False) -> "SparseStorage":
         return self.to_device(tensor.device, non_blocking)
 
     def cuda(self) -> "SparseStorage":
-        return self if self._col.is_cuda else self.to_device(torch.device("cuda"))
+        return self if self._col.is_cuda else self.to_device(torch.device("cuda"), False)
 
     def pin_memory(self) -> "SparseStorage":
-        return self._with_tensors([None if x is None else x.pin_memory() for x in self._tensors()])
+        pinned: _Arrays = [None if x is None else x.pin_memory() for x in self._tensors()]
+        return self._with_tensors(pinned)
 
     def is_pinned(self) -> bool:
         return all([x is None or x.is_pinned() for x in self._tensors()])  # noqa: C419
@@ -429,7 +433,9 @@ class SparseStorage:
         return all([x is None or x.is_shared() for x in self._tensors()])  # noqa: C419
 
 
-def _stated_sizes(sizes: tuple[int | None, int | None] | None) -> tuple[int | None, int | None]:
+def _stated_sizes(
+    sizes: tuple[Optional[int], Optional[int]] | None,
+) -> tuple[Optional[int], Optional[int]]:
     if sizes is None:
         return None, None
     if not torch.jit.is_scripting():

@@ -1,6 +1,6 @@
 """The SparseTensor class. Methods that TorchScript does not see are added in `_methods`."""
 
-from typing import Any
+from typing import Any, Optional
 
 import torch
 from torch import Tensor
@@ -26,7 +26,7 @@ class SparseTensor:
         rowptr: Tensor | None = None,
         col: Tensor | None = None,
         value: Tensor | None = None,
-        sparse_sizes: tuple[int | None, int | None] | None = None,
+        sparse_sizes: tuple[Optional[int], Optional[int]] | None = None,
         is_sorted: bool = False,
         trust_data: bool = False,
     ) -> None:
@@ -42,24 +42,20 @@ class SparseTensor:
             raise _checks.ArgumentTypeError(
                 f"storage must be a SparseStorage, got {type(storage).__name__}"
             )
-        out = SparseTensor.__new__(SparseTensor)
-        out.storage = storage.copy()
+        if torch.jit.is_scripting():  # A script cannot skip the constructor.
+            none = torch.empty(0, dtype=torch.int64)
+            out = SparseTensor(none, None, none, None, None, True, True)
+        else:
+            out = object.__new__(SparseTensor)
+        out.storage = storage
         return out
-
-    def _holding(self, storage: SparseStorage) -> "SparseTensor":
-        """Fills an object fresh from `__new__` with a storage that nothing else holds."""
-        self.storage = storage
-        return self
-
-    def _sibling(self, storage: SparseStorage) -> "SparseTensor":
-        return SparseTensor.__new__(SparseTensor)._holding(storage)
 
     @classmethod
     def from_edge_index(
         cls,
         edge_index: Tensor,
         edge_attr: Tensor | None = None,
-        sparse_sizes: tuple[int | None, int | None] | None = None,
+        sparse_sizes: tuple[Optional[int], Optional[int]] | None = None,
         is_sorted: bool = False,
         trust_data: bool = False,
     ) -> "SparseTensor":
@@ -76,8 +72,7 @@ class SparseTensor:
         index = occupied.nonzero().t().contiguous()
         row, col = index[0], index[1]
         value = mat[row, col].contiguous() if has_value else None
-        storage = _storage(row, None, col, value, (mat.size(0), mat.size(1)))
-        return SparseTensor.__new__(SparseTensor)._holding(storage)
+        return SparseTensor(row, None, col, value, (mat.size(0), mat.size(1)), True, True)
 
     @classmethod
     def from_torch_sparse_coo_tensor(cls, mat: Tensor, has_value: bool = True) -> "SparseTensor":
@@ -86,14 +81,16 @@ class SparseTensor:
         mat = mat.coalesce()
         index = mat.indices()
         value = mat.values() if has_value else None
-        return SparseTensor(index[0], None, index[1], value, (mat.size(0), mat.size(1)))
+        return SparseTensor(
+            index[0], None, index[1], value, (mat.size(0), mat.size(1)), False, False
+        )
 
     @classmethod
     def from_torch_sparse_csr_tensor(cls, mat: Tensor, has_value: bool = True) -> "SparseTensor":
         _check_torch_matrix(mat, torch.sparse_csr)
         rowptr, col = mat.crow_indices().long(), mat.col_indices().long()
         value = mat.values() if has_value else None
-        return SparseTensor(None, rowptr, col, value, (mat.size(0), mat.size(1)))
+        return SparseTensor(None, rowptr, col, value, (mat.size(0), mat.size(1)), False, False)
 
     @classmethod
     def eye(
@@ -113,32 +110,45 @@ class SparseTensor:
         if not _entries.is_vast(m, length):
             rowptr = torch.arange(m + 1, device=device).clamp_(max=length)
         value = torch.ones(length, dtype=dtype, device=device) if has_value else None
-        storage = _storage(ids, rowptr, ids, value, (m, n))
+        out = SparseTensor(ids, None, ids, value, (m, n), True, True)
+        storage = out.storage
+        storage._rowptr = rowptr
         if fill_cache:
             storage._colptr = torch.arange(n + 1, device=device).clamp_(max=length)
             storage._csr2csc, storage._csc2csr = ids, ids
             storage.fill_cache_()
-        return SparseTensor.__new__(SparseTensor)._holding(storage)
+        return out
+
+    def _derive(
+        self,
+        row: Tensor | None,
+        rowptr: Tensor | None,
+        col: Tensor,
+        value: Tensor | None,
+        sizes: tuple[int, int],
+    ) -> "SparseTensor":
+        """A matrix from an operator's results, which are sorted and need no checks."""
+        return self.from_storage(self.storage._blank()._assign(row, rowptr, col, value, sizes))
 
     def copy(self) -> "SparseTensor":
         """A new matrix that shares every tensor."""
-        return self._sibling(self.storage.copy())
+        return self.from_storage(self.storage.copy())
 
     def clone(self) -> "SparseTensor":
         """A new matrix that shares nothing."""
-        return self._sibling(self.storage.clone())
+        return self.from_storage(self.storage.clone())
 
     # Entries
 
-    def coo(self) -> tuple[Tensor, Tensor, Tensor | None]:
+    def coo(self) -> tuple[Tensor, Tensor, Optional[Tensor]]:
         """(row, col, value)."""
         return self.storage.row(), self.storage._col, self.storage._value
 
-    def csr(self) -> tuple[Tensor, Tensor, Tensor | None]:
+    def csr(self) -> tuple[Tensor, Tensor, Optional[Tensor]]:
         """(rowptr, col, value)."""
         return self.storage.rowptr(), self.storage._col, self.storage._value
 
-    def csc(self) -> tuple[Tensor, Tensor, Tensor | None]:
+    def csc(self) -> tuple[Tensor, Tensor, Optional[Tensor]]:
         """(colptr, row, value), column by column."""
         transposed = self.storage._transposed()
         return transposed.rowptr(), transposed._col, transposed._value
@@ -152,10 +162,10 @@ class SparseTensor:
         return self
 
     def set_value(self, value: Tensor | None, layout: str | None = None) -> "SparseTensor":
-        return self._sibling(self.storage.set_value(value, layout))
+        return self.from_storage(self.storage.set_value(value, layout))
 
     def _with_value(self, value: Tensor | None) -> "SparseTensor":
-        return self._sibling(self.storage._with_value(value))
+        return self.from_storage(self.storage._with_value(value))
 
     def fill_value_(self, fill_value: float, dtype: torch.dtype | None = None) -> "SparseTensor":
         """Gives every entry the one number `fill_value`."""
@@ -179,7 +189,7 @@ class SparseTensor:
 
     def coalesce(self, reduce: str = "sum") -> "SparseTensor":
         """Merges entries that share a place, by sum (or add), mean, min, max or mul."""
-        return self._sibling(self.storage.coalesce(reduce).copy())
+        return self.from_storage(self.storage.coalesce(reduce).copy())
 
     def to_symmetric(self, reduce: str = "sum") -> "SparseTensor":
         """Merges the matrix with its transpose, so a sum doubles the diagonal."""
@@ -192,7 +202,7 @@ class SparseTensor:
         row, col, value = ops.coalesce(
             torch.cat([row, col]), torch.cat([col, row]), value, size, size, reduce
         )
-        return self._sibling(_storage(row, None, col, value, (size, size)))
+        return self._derive(row, None, col, value, (size, size))
 
     def fill_cache_(self) -> "SparseTensor":
         self.storage.fill_cache_()
@@ -230,11 +240,11 @@ class SparseTensor:
 
     def sparse_resize(self, sparse_sizes: tuple[int, int]) -> "SparseTensor":
         """Changes the sizes and leaves entries in place. Those that fall outside are dropped."""
-        return self._sibling(self.storage.sparse_resize(sparse_sizes))
+        return self.from_storage(self.storage.sparse_resize(sparse_sizes))
 
     def sparse_reshape(self, num_rows: int, num_cols: int) -> "SparseTensor":
         """Reshapes as a row-major dense matrix would. One size may be -1."""
-        return self._sibling(self.storage.sparse_reshape(num_rows, num_cols))
+        return self.from_storage(self.storage.sparse_reshape(num_rows, num_cols))
 
     def sizes(self) -> list[int]:
         """The two sparse sizes, then the shape of one entry's value."""
@@ -290,7 +300,7 @@ class SparseTensor:
         return m == n
 
     def is_symmetric(self) -> bool:
-        return self.is_quadratic() and self.__eq__(self._sibling(self.storage._transposed()))
+        return self.is_quadratic() and self.__eq__(self.from_storage(self.storage._transposed()))
 
     # Autograd
 
@@ -352,7 +362,7 @@ class SparseTensor:
     # Placement. A matrix without values has no dtype to change.
 
     def _placed(self, storage: SparseStorage) -> "SparseTensor":
-        return self if storage is self.storage else self._sibling(storage)
+        return self if storage is self.storage else self.from_storage(storage)
 
     def device(self) -> torch.device:
         return self.storage._col.device
@@ -364,13 +374,13 @@ class SparseTensor:
         return self.to_device(tensor.device, non_blocking)
 
     def cpu(self) -> "SparseTensor":
-        return self.to_device(torch.device("cpu"))
+        return self.to_device(torch.device("cpu"), non_blocking=False)
 
     def is_cuda(self) -> bool:
         return self.storage._col.is_cuda
 
     def pin_memory(self) -> "SparseTensor":
-        return self._sibling(self.storage.pin_memory())
+        return self.from_storage(self.storage.pin_memory())
 
     def is_pinned(self) -> bool:
         return self.storage.is_pinned()
@@ -392,55 +402,34 @@ class SparseTensor:
     # These come last because three of them hide built-in types from later annotations.
 
     def bfloat16(self) -> "SparseTensor":
-        return self.type(torch.bfloat16)
+        return self.type(torch.bfloat16, non_blocking=False)
 
     def half(self) -> "SparseTensor":
-        return self.type(torch.float16)
+        return self.type(torch.float16, non_blocking=False)
 
     def float(self) -> "SparseTensor":
-        return self.type(torch.float32)
+        return self.type(torch.float32, non_blocking=False)
 
     def double(self) -> "SparseTensor":
-        return self.type(torch.float64)
+        return self.type(torch.float64, non_blocking=False)
 
     def bool(self) -> "SparseTensor":
-        return self.type(torch.bool)
+        return self.type(torch.bool, non_blocking=False)
 
     def byte(self) -> "SparseTensor":
-        return self.type(torch.uint8)
+        return self.type(torch.uint8, non_blocking=False)
 
     def char(self) -> "SparseTensor":
-        return self.type(torch.int8)
+        return self.type(torch.int8, non_blocking=False)
 
     def short(self) -> "SparseTensor":
-        return self.type(torch.int16)
+        return self.type(torch.int16, non_blocking=False)
 
     def int(self) -> "SparseTensor":
-        return self.type(torch.int32)
+        return self.type(torch.int32, non_blocking=False)
 
     def long(self) -> "SparseTensor":
-        return self.type(torch.int64)
-
-
-def _storage(
-    row: Tensor | None,
-    rowptr: Tensor | None,
-    col: Tensor,
-    value: Tensor | None,
-    sizes: tuple[int, int],
-) -> SparseStorage:
-    return SparseStorage.__new__(SparseStorage)._assign(row, rowptr, col, value, sizes)
-
-
-def _assemble(
-    row: Tensor | None,
-    rowptr: Tensor | None,
-    col: Tensor,
-    value: Tensor | None,
-    sizes: tuple[int, int],
-) -> SparseTensor:
-    """A matrix from an operator's results, which are sorted and need no checks."""
-    return SparseTensor.__new__(SparseTensor)._holding(_storage(row, rowptr, col, value, sizes))
+        return self.type(torch.int64, non_blocking=False)
 
 
 def _check_sparse(name: str, matrix: SparseTensor) -> None:
@@ -459,7 +448,7 @@ def _check_square(src: SparseTensor) -> int:
     return m
 
 
-def _check_torch_matrix(mat: Tensor, layout: torch.layout) -> None:
+def _check_torch_matrix(mat: Tensor, layout: _checks.Layout) -> None:
     _checks.check_layout("mat", mat, layout)
     if mat.dim() - mat.dense_dim() != 2:
         raise ArgumentError(

@@ -7,13 +7,13 @@ from sparsel._torch import ops
 
 from . import _checks, _pairs
 from ._tracing import known
-from .tensor import SparseTensor, _assemble, _check_sparse
+from .tensor import SparseTensor, _check_sparse
 
 
 def t(src: SparseTensor) -> SparseTensor:
     """Swaps rows and columns."""
     _check_sparse("src", src)
-    return src._sibling(src.storage._transposed())
+    return src.from_storage(src.storage._transposed())
 
 
 def transpose(
@@ -25,7 +25,7 @@ def transpose(
         return torch.stack([col, row]), _checks.as_value("value", value, col.size(0), col.device)
     row, col, sizes, order = _pairs.unpack(index, value, m, n)
     if known(order == 2):
-        row, col, value = t(_assemble(row, None, col, value, sizes)).coo()
+        row, col, value = t(SparseTensor(row, None, col, value, sizes, is_sorted=True)).coo()
     else:
         row, col, value = ops.coalesce(col, row, value, sizes[1], sizes[0], "add")
     return torch.stack([row, col]), value
