@@ -36,11 +36,11 @@ def main(arguments: Sequence[str]) -> int:
     known = suites.discover()
     chosen = options.parse(arguments, known)
     try:
-        if chosen.report is not None or chosen.update_docs:
+        if chosen.only_reports:
             report = _report(chosen, known)
         else:
             with tempfile.TemporaryDirectory(prefix="sparsel-bench-") as scratch:
-                report = _run(chosen, known, Path(scratch), shlex.join(arguments))
+                report = _run(chosen, known, Path(scratch))
     except (BenchmarkError, OSError) as error:
         print(f"benchmarks: {printable(str(error))}", file=sys.stderr)
         return 2
@@ -64,16 +64,19 @@ def _report(chosen: Namespace, known: Mapping[str, ModuleType]) -> Report:
     return report
 
 
-def _run(
-    chosen: Namespace, known: Mapping[str, ModuleType], scratch: Path, arguments: str
-) -> Report:
+def _run(chosen: Namespace, known: Mapping[str, ModuleType], scratch: Path) -> Report:
     data_dir = os.environ.get("SPARSEL_DATA_DIR")
     original = os.environ.get("SPARSEL_ORIGINAL_PYTHON") or None
     catalogue = Catalogue(Path(data_dir) if data_dir else None, scratch)
     with closing(Pool(original, chosen.threads)) as pool:
-        command = f"python -m benchmarks {arguments}".strip()
         runner = Runner(
-            pool, _effort(chosen), scratch, command, chosen.peer, chosen.match, chosen.profile
+            pool,
+            _effort(chosen),
+            scratch,
+            chosen.command,
+            chosen.peer,
+            chosen.match,
+            chosen.profile,
         )
         plan = _plan(chosen, known, catalogue, runner)
         if chosen.list:
@@ -125,8 +128,7 @@ def _output(chosen: Namespace) -> Path:
     """A trial must not replace the results of whole suites, nor add to an earlier trial's."""
     if chosen.output:
         return chosen.output
-    narrowing = (chosen.graph, chosen.suitesparse, chosen.width, chosen.peer, chosen.match)
-    if chosen.quick or any(narrowing):
+    if chosen.is_partial:
         _PARTIAL.unlink(missing_ok=True)
         return _PARTIAL
     return _WHOLE_SUITES

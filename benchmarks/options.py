@@ -3,6 +3,7 @@
 import argparse
 import math
 import os
+import shlex
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from types import ModuleType
@@ -84,7 +85,24 @@ def parse(arguments: Sequence[str], suites: Mapping[str, ModuleType]) -> argpars
         action="store_true",
         help="as --report, and rewrite the tables and plot of docs/performance.md",
     )
-    return parser.parse_args(arguments)
+
+    chosen = parser.parse_args(arguments)
+    narrowing = (chosen.graph, chosen.suitesparse, chosen.width, chosen.peer, chosen.match)
+    chosen.is_partial = chosen.quick or any(narrowing)
+    chosen.only_reports = chosen.report is not None or chosen.update_docs
+    if chosen.only_reports and (chosen.is_partial or chosen.suite):
+        parser.error("--report and --update-docs show earlier results; measure in a separate run")
+    if chosen.output and chosen.output.suffix != ".json":
+        parser.error(f"--output must end in .json, got {chosen.output}")
+    chosen.command = _repeating_command(parser.prog, arguments)
+    return chosen
+
+
+def _repeating_command(program: str, arguments: Sequence[str]) -> str:
+    """What a report gives its readers to run, which is of no use with the writer's own output."""
+    parser = argparse.ArgumentParser(add_help=False)
+    parser.add_argument("--output")
+    return f"{program} {shlex.join(parser.parse_known_args(arguments)[1])}".strip()
 
 
 def _count(text: str) -> int:

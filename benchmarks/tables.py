@@ -21,16 +21,9 @@ def targets(report: Report) -> Table:
         [
             summary.group["title"],
             summary.comparison,
-            f"{summary.target:g}" if summary.target else _NONE,
-            text.ratio(summary.mean),
-            f"{text.ratio(min(summary.ratios))} to {text.ratio(max(summary.ratios))}",
-            f"{sum(ratio < 1 for ratio in summary.ratios)} of {len(summary.ratios)}",
-            _verdict(summary),
+            f"{summary.target or _NONE}",
+            *_outcome(summary),
         ]
-        if summary.ratios
-        else [summary.group["title"], summary.comparison, f"{summary.target:g}"]
-        + [_NONE] * 3
-        + ["not measured"]
         for summary in results.summaries(report)
         if summary.target or summary.ratios
     ]
@@ -38,11 +31,25 @@ def targets(report: Report) -> Table:
     return Table("Targets", header, rows)
 
 
+def _outcome(summary: Summary) -> list[str]:
+    ratios = summary.ratios
+    if not ratios:
+        return [_NONE, _NONE, _NONE, _verdict(summary)]
+    return [
+        text.ratio(summary.mean),
+        f"{text.ratio(min(ratios))} to {text.ratio(max(ratios))}",
+        f"{sum(ratio < 1 for ratio in ratios)} of {len(ratios)}",
+        _verdict(summary),
+    ]
+
+
 def _verdict(summary: Summary) -> str:
     if any(case["failure"] for case in summary.group["cases"]):
         return _FAILED
     if summary.target is None:
         return ""
+    if not summary.ratios:
+        return "not measured"
     return "met" if summary.mean >= summary.target else "MISSED"
 
 

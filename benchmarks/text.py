@@ -46,6 +46,8 @@ def _escaped(text: str) -> str:
 
 def ratio(value: float) -> str:
     """Never shows a loss as 1.00."""
+    if value < 0.1:
+        return f"{value:.2g}"
     if value < 1:
         return f"{min(value, 0.99):.2f}"
     return f"{value:.2f}" if value < 10 else f"{value:.0f}"

@@ -9,7 +9,7 @@ from benchmarks.selection import Selection
 ORDER = 30
 
 _GROUP = Group("SpMM forward with both gradients", (against(ORIGINAL, 5),))
-_WIDTHS = {"sum": (1, 16, 64, 512), "mean": (33, 128), "max": (33, 128)}
+_WIDTHS = {"sum": (1, 16, 64, 512), "mean": (33, 128), "max": (16, 128)}
 _MAX_WORK = 70 * 10**6
 
 

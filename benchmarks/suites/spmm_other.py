@@ -14,12 +14,12 @@ _GROUP = Group(
 )
 # Without values, as PyG aggregates, a max is also what embedding_bag's max mode computes.
 _OPERATIONS = {
-    "min": ("min", "float32", True, (1, 16, 128)),
-    "max, no values": ("max", "float32", False, (33, 64, 512)),
-    "sum, fp16": ("sum", "float16", True, (1, 16, 128)),
-    "sum, bf16": ("sum", "bfloat16", True, (33, 64, 512)),
+    "min": ("min", "float32", True, (16, 33, 128)),
+    "max, no values": ("max", "float32", False, (1, 64, 512)),
+    "sum, fp16": ("sum", "float16", True, (1, 64, 128)),
+    "sum, bf16": ("sum", "bfloat16", True, (16, 33, 512)),
 }
-_MAX_WORK = 135 * 10**6
+_MAX_WORK = 70 * 10**6
 
 
 def cases(selection: Selection) -> Iterator[Case]:

@@ -19,11 +19,14 @@ from benchmarks.selection import Selection
 
 ORDER = 40
 
-FASTER_PEER = Comparison("faster of SciPy and torch", (SCIPY, "torch"), 1.3)
+_FASTER_PEER = Comparison("faster of SciPy and torch", (SCIPY, "torch"), 1.3)
 _THEN_SORT = " + sort"
 _GROUP = Group(
     "Construct, coalesce, transpose, ind2ptr, ptr2ind, sparse times sparse",
-    (FASTER_PEER, Comparison("the same, then sorted", (SCIPY + _THEN_SORT, "torch" + _THEN_SORT))),
+    (
+        _FASTER_PEER,
+        Comparison("either, followed by a sort", (SCIPY + _THEN_SORT, "torch" + _THEN_SORT)),
+    ),
 )
 _MAX_PRODUCTS = 5 * 10**6
 

@@ -92,6 +92,11 @@ def test_files_merge_in_the_suites_order_and_the_later_one_wins(tmp_path):
     assert [group["cases"][0]["graph"] for group in results.groups(report)] == ["new", "g"]
 
 
+def test_missing_results_are_named(tmp_path, capsys):
+    assert main(["--report", str(tmp_path / "absent.json")]) == 2
+    assert f"cannot read results from {tmp_path}" in capsys.readouterr().err
+
+
 def test_a_failed_case_sets_the_exit_status(tmp_path):
     results.save({"spmm": suite(case("g", 1, 2, failure="wrong"))}, tmp_path / "r.json")
     assert main(["--report", str(tmp_path / "r.json")]) == 1

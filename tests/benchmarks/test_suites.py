@@ -1,4 +1,5 @@
 import re
+import shlex
 
 import pytest
 import scipy.sparse as sp
@@ -29,6 +30,7 @@ def test_every_suite_runs_and_agrees_with_its_reference(tmp_path, capsys):
 
     report = results.load(output)
     assert list(report) == list(suites.discover())
+    assert report["spmm"]["command"] == shlex.join(["python", "-m", "benchmarks", *arguments])
     del report["api"]  # Only the original can check it.
     cases = [case for group in results.groups(report) for case in group["cases"]]
     assert all(case["timings"][0]["agrees"] for case in cases)
@@ -51,7 +53,6 @@ def test_the_api_suite_names_every_public_method_and_function():
         (["--graph", "kora"], "no graph 'kora'"),
         (["--peer", "scipi"], "--peer 'scipi' is none of"),
         (["--match", "nothing"], "--match nothing fits none"),
-        (["--report", "absent.json"], "cannot read results from absent.json"),
     ],
 )
 def test_bad_input_is_named_before_anything_runs(arguments, message, capsys):

@@ -6,7 +6,7 @@ from http.server import HTTPServer, SimpleHTTPRequestHandler
 
 import pytest
 
-from benchmarks import BenchmarkError
+from benchmarks import BenchmarkError, command
 from benchmarks.suitesparse import fetch
 
 MATRIX = b"%%MatrixMarket matrix coordinate pattern general\n2 2 1\n2 1\n"
@@ -47,6 +47,13 @@ def test_downloads_the_matrix_once(download, site, name):
     assert download(name).read_bytes() == MATRIX
     (site / "MM/Web/web-1.tar.gz").unlink()
     assert download(name).read_bytes() == MATRIX
+
+
+def test_the_command_makes_cases_of_a_downloaded_matrix(download, tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(command, "_BUILD", tmp_path)
+    source = ["--suitesparse", "web-1", "--suitesparse-url", download.keywords["url"]]
+    assert command.main(["--list", "--suite", "spmm", *source]) == 0
+    assert "sum, web-1, width 512" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize(
