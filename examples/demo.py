@@ -16,7 +16,8 @@ DISABLE_FOR = {"sparsel": "0", "torch CSR": "1"}
 def train(kernels: str, epochs: int) -> tuple[float, float]:
     """Return the training time and the test accuracy. Needs a process that has not loaded PyG."""
     os.environ["SPARSEL_DISABLE"] = DISABLE_FOR[kernels]
-    warnings.filterwarnings("ignore", "Sparse (CSR tensor support|invariant checks)")
+    # What torch has to say about PyG's code would break up the progress bars.
+    warnings.filterwarnings("ignore", "Sparse CSR tensor|Sparse invariant|`torch.jit.script`")
     import gcn
     import torch
 

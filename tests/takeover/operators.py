@@ -14,12 +14,8 @@ def operators_called():
 
 def served_by(names):
     """Who multiplied: a subset of {"sparsel", "torch"}."""
-    servers = {
-        "sparsel::spmm_autograd": "sparsel",
-        "sparsel::spmm": "sparsel",
-        "sparsel::spmm_with_arg_autograd": "sparsel",
-        "aten::_sparse_addmm": "torch",
-        "aten::_sparse_mm_reduce_impl": "torch",
-        "aten::_sparse_sparse_matmul": "torch",
+    prefixes = {
+        "sparsel": "sparsel::spmm",
+        "torch": ("aten::_sparse_addmm", "aten::_sparse_mm_reduce_impl"),
     }
-    return {servers[name] for name in names if name in servers}
+    return {who for who, start in prefixes.items() if any(n.startswith(start) for n in names)}

@@ -153,9 +153,8 @@ def test_compile_without_a_graph_break(name, backend, x, edge_index):
     compiled = torch.compile(layer, fullgraph=True, backend=backend)
     expected = output_and_gradients(layer, x, edge_index)
     assert_agree(output_and_gradients(compiled, x, adjacency(edge_index)), expected)
-    with operators_called() as names:
-        compiled(x, adjacency(edge_index))
-    assert "sparsel::spmm" in names or "sparsel::spmm_extreme" in names
+    # Again, now that the operators called while tracing cannot be mistaken for real ones.
+    assert_agree(on_our_kernels(compiled, x, adjacency(edge_index)), expected)
 
 
 def test_second_step_sorts_nothing(x, edge_index):
