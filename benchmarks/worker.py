@@ -95,30 +95,26 @@ def first_call(
 
 def take_turn(name: str, seconds: float) -> float:
     """Warms a prepared contender up, then returns the median time of its calls in one turn."""
-    gc.disable()
-    try:
-        if _last_seconds[name] < _WARM_UP_BELOW_SECONDS:
-            _repeat(_prepared[name], seconds)
-        _last_seconds[name] = statistics.median(_repeat(_prepared[name], seconds))
-    finally:
-        gc.enable()
+    if _last_seconds[name] < _WARM_UP_BELOW_SECONDS:
+        _repeat(_prepared[name], seconds)
+    _last_seconds[name] = statistics.median(_repeat(_prepared[name], seconds))
     return _last_seconds[name]
 
 
 def profile(contender: Contender, seconds: float) -> tuple[float, dict[str, float]]:
-    """The mean time of a warm call, and the part of it in each of sparsel's kernels."""
+    """The time of the median warm call, and the part of it in each of sparsel's kernels."""
     work, kernels = contender.prepare(), _kernel_seconds()
     _repeat(work, seconds)
-    totals: dict[str, float] = defaultdict(float)
+    by_call = []
 
     def recorded_call(*arguments: Any) -> None:
         kernels.clear()
         work.call(*arguments)
-        for operator, spent in kernels:
-            totals[operator] += spent
+        by_call.append(dict(kernels))
 
     times = _repeat(Work(recorded_call, work.fresh), seconds)
-    return statistics.fmean(times), {name: total / len(times) for name, total in totals.items()}
+    median = statistics.median_low(times)
+    return median, by_call[times.index(median)]
 
 
 def release() -> None:
@@ -134,21 +130,30 @@ def _repeat(work: Work, seconds: float) -> list[float]:
     """Calls at least once. Each time includes freeing the result."""
     times: list[float] = []
     deadline = time.perf_counter() + seconds
-    while not times or time.perf_counter() < deadline:
-        arguments = _arguments(work)
-        start = time.perf_counter()
-        work.call(*arguments)
-        times.append(time.perf_counter() - start)
+    gc.disable()
+    try:
+        while not times or time.perf_counter() < deadline:
+            arguments = _arguments(work)
+            start = time.perf_counter()
+            work.call(*arguments)
+            times.append(time.perf_counter() - start)
+    finally:
+        gc.enable()
     return times
 
 
 @cache
-def _kernel_seconds() -> list[tuple[str, float]]:
+def _kernel_seconds() -> dict[str, float]:
+    """Starts the timing of kernels, and returns the running total for each."""
     from sparsel._torch import time_kernels
 
-    calls: list[tuple[str, float]] = []
-    time_kernels(lambda operator, _backend, seconds: calls.append((operator, seconds)))
-    return calls
+    totals: dict[str, float] = defaultdict(float)
+
+    def record(operator: str, _backend: str, seconds: float) -> None:
+        totals[operator] += seconds
+
+    time_kernels(record)
+    return totals
 
 
 def _reset_peak_memory() -> int:
