@@ -20,7 +20,7 @@ def _load() -> dict[str, str]:
     forced = os.environ.get("SPARSEL_BACKEND", "")
     if forced not in ("", "cpu", "portable"):
         raise ValueError(f"SPARSEL_BACKEND is {forced!r}, but must be 'cpu' or 'portable'")
-    if forced == "portable" or not _native.library_path("sparsel_torch").exists():  # BOOTSTRAP
+    if forced == "portable":
         return {}
     _native.instruction_set()  # A bad SPARSEL_ISA should fail here, not at the first kernel.
     torch.ops.load_library(str(_native.library_path("sparsel_torch")))

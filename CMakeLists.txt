@@ -1,0 +1,35 @@
+cmake_minimum_required(VERSION 3.25)
+
+file(STRINGS python/sparsel/__init__.py version_line REGEX "^__version__ = ")
+string(REGEX MATCH "[0-9]+\\.[0-9]+\\.[0-9]+" version "${version_line}")
+project(sparsel VERSION ${version} LANGUAGES CXX)
+
+option(SPARSEL_TORCH "Build the PyTorch front end, which needs no torch to build" ON)
+option(SPARSEL_TESTS "Build the core's tests and the emulated AVX-512 kernels" OFF)
+option(SPARSEL_WERROR "Treat warnings as errors" OFF)
+
+if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_INSTALL_RPATH $ORIGIN)
+
+add_library(sparsel_internal INTERFACE)
+target_include_directories(sparsel_internal INTERFACE include src)
+target_compile_options(sparsel_internal INTERFACE
+  $<$<COMPILE_LANGUAGE:CXX>:-Wall -Wextra -Wshadow -Wno-psabi $<$<BOOL:${SPARSEL_WERROR}>:-Werror>>)
+
+add_subdirectory(src)
+if(SPARSEL_TORCH)
+  add_subdirectory(frontends/torch)
+endif()
+if(SPARSEL_TESTS)
+  enable_testing()
+  add_subdirectory(tests/core)
+endif()
+include(cmake/Install.cmake)

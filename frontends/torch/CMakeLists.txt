@@ -1,0 +1,17 @@
+# An empty library with torch's name. Linking it makes the loader look for our symbols in the real
+# one, which `import torch` has loaded by then, so the build needs no torch.
+file(CONFIGURE OUTPUT empty.cpp CONTENT "")
+add_library(torch_cpu SHARED ${CMAKE_CURRENT_BINARY_DIR}/empty.cpp)
+set_target_properties(torch_cpu PROPERTIES LIBRARY_OUTPUT_DIRECTORY placeholder EXPORT_COMPILE_COMMANDS OFF)
+
+add_library(sparsel_torch_glue OBJECT call.cpp context.cpp operators.cpp)
+target_link_libraries(sparsel_torch_glue PRIVATE sparsel sparsel_internal)
+
+function(sparsel_torch_library name source)
+  add_library(${name} MODULE ${source})
+  target_link_libraries(${name} PRIVATE sparsel_torch_glue sparsel sparsel_internal torch_cpu ${ARGN})
+  target_link_options(${name} PRIVATE LINKER:--no-as-needed)
+  install(TARGETS ${name} LIBRARY DESTINATION lib COMPONENT libraries)
+endfunction()
+
+sparsel_torch_library(sparsel_torch cpu.cpp)

@@ -1,0 +1,51 @@
+// Lends torch's allocator and thread pool to the core, and views torch's tensors.
+#pragma once
+
+#include <string_view>
+#include <vector>
+
+#include "sparsel/context.h"
+#include "stable_abi.h"
+
+namespace sparsel::pytorch {
+
+void check_status(int32_t status, const char* what);
+
+struct Device {
+  bool operator==(const Device&) const = default;
+
+  int32_t type;
+  int32_t index;
+};
+
+/// Owns one reference to a tensor.
+class Tensor {
+ public:
+  explicit Tensor(AtenTensorOpaque* handle);
+
+  AtenTensorOpaque* handle() const { return static_cast<AtenTensorOpaque*>(owner_.get()); }
+  Device device() const;
+  Array::Owner release() && { return std::move(owner_); }
+
+ private:
+  Array::Owner owner_;
+};
+
+class TorchContext : public Context {
+ public:
+  explicit TorchContext(Device device, const Backend& backend = cpu_backend())
+      : Context(backend), device_(device) {}
+
+  Array allocate(DType dtype, const Shape& shape) override;
+  int threads() const override;
+  void parallel_for(int workers, FunctionRef<void(int)> work) override;
+
+  /// The tensor's elements, or a copy that this context keeps if they are strided or misaligned.
+  View view(std::string_view name, const Tensor& tensor);
+
+ private:
+  Device device_;
+  std::vector<Array::Owner> copies_;
+};
+
+}  // namespace sparsel::pytorch

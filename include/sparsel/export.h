@@ -1,0 +1,3 @@
+#pragma once
+
+#define SPARSEL_EXPORT __attribute__((visibility("default")))

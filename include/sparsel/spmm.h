@@ -1,0 +1,63 @@
+// Sparse times dense: the gather-and-reduce loop, and its gradients.
+#pragma once
+
+#include <optional>
+
+#include "sparsel/context.h"
+#include "sparsel/reduce.h"
+#include "sparsel/sparse.h"
+
+namespace sparsel {
+
+/// Lists of weighted row ids. Each index array may be int32 or int64.
+struct Segments {
+  /// Segment i holds the entries rowptr[i] to rowptr[i + 1] - 1.
+  View rowptr;
+
+  /// The row that each entry reads. If absent, entry e reads row e.
+  std::optional<View> col = std::nullopt;
+
+  /// The weight of each entry, in the dtype of the dense matrix. If absent, all are 1.
+  std::optional<View> value = std::nullopt;
+
+  /// If present, entry e has weight value[order[e]]. A transposed pattern reads its values so.
+  std::optional<View> order = std::nullopt;
+
+  int64_t rows() const { return rowptr.size() - 1; }
+};
+
+/// out[..., i, :] = reduction over the entries e of segment i of value[e] * mat[..., col[e], :].
+///
+/// `mat` is [..., n, k] of any dtype but bool, and the result [..., rows, k]. Half types are summed
+/// in float and integers in int64, whose mean rounds toward zero. Empty segments give 0. NaN wins
+/// a min or a max.
+///
+///   rowptr [0, 2, 2], col [0, 1], value [1, 10], mat [[2], [3]]  ->  sum [[32], [0]]
+SPARSEL_EXPORT Array spmm(Context& context, const Segments& segments, const View& mat,
+                          Reduce reduce);
+
+struct Extremes {
+  Array out;
+  /// The first entry that gave each element of `out`, or the entry count in an empty segment.
+  Array arg;
+};
+
+/// spmm with min or max, which also tells where each result came from.
+SPARSEL_EXPORT Extremes spmm_with_arg(Context& context, const Segments& segments, const View& mat,
+                                      Reduce reduce);
+
+/// out[e] = dot(left[..., row of e, :], right[..., col[e], :]), summed over the batch: the gradient
+/// of a sum with respect to its values. For floating dtypes. Indices may be int32.
+SPARSEL_EXPORT Array sddmm(Context& context, const Csr& pattern, const View& left,
+                           const View& right);
+
+/// The gradient of spmm_with_arg with respect to its values. For float32 and float64.
+SPARSEL_EXPORT Array extreme_value_grad(Context& context, const View& col, const View& arg,
+                                        const View& grad, const View& mat);
+
+/// The gradient of spmm_with_arg with respect to a `mat` of n rows. For float32 and float64.
+SPARSEL_EXPORT Array extreme_mat_grad(Context& context, const View& col,
+                                      const std::optional<View>& value, const View& arg,
+                                      const View& grad, int64_t n);
+
+}  // namespace sparsel

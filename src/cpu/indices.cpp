@@ -1,0 +1,49 @@
+#include "cpu/indices.h"
+
+#include <atomic>
+
+#include "cpu/parallel.h"
+#include "ops/errors.h"
+
+namespace sparsel::cpu {
+namespace {
+
+constexpr int64_t kScanGrain = 8 * kGrain;  // A vectorised scan is that much quicker per element.
+
+}  // namespace
+
+void check_id_range(std::string_view name, const View& ids, int64_t begin, int64_t end,
+                    int64_t bound) {
+  const Indices indices(ids);
+  if (kernels().ids_are_valid(indices.raw(), begin, end, bound)) return;
+  while (is_valid_id(indices[begin], bound)) ++begin;
+  fail_id(name, begin, indices[begin], bound);
+}
+
+void check_ids(Context& context, std::string_view name, const View& ids, int64_t bound) {
+  parallel_ranges(context, ids.size(), kScanGrain, [&](int64_t begin, int64_t end) {
+    check_id_range(name, ids, begin, end, bound);
+  });
+}
+
+int64_t check_pointers(Context& context, std::string_view name, const View& ptr, int64_t entries) {
+  const Indices pointers(ptr);
+  const int64_t rows = ptr.size() - 1;
+  require(pointers[0] == 0 && pointers[rows] == entries, name, " must run from 0 to ", entries,
+          ", but runs from ", pointers[0], " to ", pointers[rows]);
+  std::atomic<int64_t> length_bits = 0;
+  parallel_ranges(context, rows, kScanGrain, [&](int64_t begin, int64_t end) {
+    length_bits |= kernels().or_of_steps(pointers.raw(), begin, end);
+  });
+  for (int64_t row = 1; length_bits < 0 && row <= rows; ++row) {
+    if (pointers[row] < pointers[row - 1])
+      fail_decrease(name, row, pointers[row], pointers[row - 1]);
+  }
+  return length_bits;
+}
+
+void expand_rows(const Indices& ptr, int64_t begin, int64_t end, int64_t* rows) {
+  kernels().expand_rows(ptr.raw(), row_of_entry(ptr, begin), begin, end, rows);
+}
+
+}  // namespace sparsel::cpu

@@ -1,0 +1,111 @@
+// A thin layer over the compiler's vector extensions. One lane is a plain scalar, so the same
+// kernel source serves every width. Everything lives in a namespace named for the instruction set.
+#pragma once
+
+#include <cstdint>
+#include <type_traits>
+
+#ifndef SPARSEL_ISA
+#define SPARSEL_ISA common
+#endif
+
+#ifndef SPARSEL_VECTOR_BYTES
+#define SPARSEL_VECTOR_BYTES 16
+#endif
+
+// Kernels keep whole tiles in registers, which works only if nothing that touches them is a call.
+#define SPARSEL_INLINE __attribute__((always_inline)) inline
+#define SPARSEL_UNROLL _Pragma("GCC unroll 16")
+
+namespace sparsel::cpu::SPARSEL_ISA {
+
+inline constexpr int kVectorBytes = SPARSEL_VECTOR_BYTES;
+inline constexpr int kCacheLine = 64;
+
+template <class T, int Lanes>
+struct VectorType {
+  using Type __attribute__((vector_size(Lanes * sizeof(T)))) = T;
+};
+
+template <class T>
+struct VectorType<T, 1> {
+  using Type = T;
+};
+
+template <class T, int Lanes>
+using Vector = typename VectorType<T, Lanes>::Type;
+
+template <class To, class From>
+SPARSEL_INLINE To bits_as(From from) {
+  return __builtin_bit_cast(To, from);
+}
+
+template <class V>
+SPARSEL_INLINE V load_raw(const void* address) {
+  V vector;
+  __builtin_memcpy(&vector, address, sizeof(V));
+  return vector;
+}
+
+template <class V>
+SPARSEL_INLINE void store_raw(void* address, V vector) {
+  __builtin_memcpy(address, &vector, sizeof(V));
+}
+
+template <int Lanes, class T>
+SPARSEL_INLINE Vector<T, Lanes> broadcast(T scalar) {
+  return scalar - Vector<T, Lanes>{};  // Unlike adding zero, this keeps -0, and so costs nothing.
+}
+
+/// static_cast, lane by lane.
+template <class To, int Lanes, class V>
+SPARSEL_INLINE Vector<To, Lanes> convert(V vector) {
+  if constexpr (Lanes == 1) {
+    return static_cast<To>(vector);
+  } else {
+    return __builtin_convertvector(vector, Vector<To, Lanes>);
+  }
+}
+
+/// Integers wrap around, as PyTorch's do, where signed C++ arithmetic would be undefined.
+template <class T, int Lanes>
+SPARSEL_INLINE Vector<T, Lanes> multiply_add(Vector<T, Lanes> a, Vector<T, Lanes> b,
+                                             Vector<T, Lanes> c) {
+  if constexpr (std::is_integral_v<T>) {
+    using Unsigned = Vector<std::make_unsigned_t<T>, Lanes>;
+    return bits_as<Vector<T, Lanes>>(bits_as<Unsigned>(a) * bits_as<Unsigned>(b) +
+                                     bits_as<Unsigned>(c));
+  } else {
+    return a * b + c;
+  }
+}
+
+template <class T, int Lanes>
+SPARSEL_INLINE Vector<T, Lanes> add(Vector<T, Lanes> a, Vector<T, Lanes> b) {
+  return multiply_add<T, Lanes>(a, broadcast<Lanes>(T{1}), b);
+}
+
+template <class T, int Lanes>
+SPARSEL_INLINE T sum_lanes(Vector<T, Lanes> vector) {
+  if constexpr (Lanes == 1) {
+    return vector;
+  } else {
+    using Half = Vector<T, Lanes / 2>;
+    struct Halves {
+      Half low, high;
+    };
+    const auto halves = bits_as<Halves>(vector);
+    return sum_lanes<T, Lanes / 2>(halves.low + halves.high);
+  }
+}
+
+/// The address is an integer because it may lie outside any object.
+template <int Bytes>
+SPARSEL_INLINE void prefetch(uintptr_t address) {
+  SPARSEL_UNROLL
+  for (int offset = 0; offset < Bytes; offset += kCacheLine) {
+    __builtin_prefetch(reinterpret_cast<const void*>(address + offset));
+  }
+}
+
+}  // namespace sparsel::cpu::SPARSEL_ISA

@@ -1,0 +1,28 @@
+// Checks of dtypes and shapes. Back ends check the ids themselves, as they read them.
+#pragma once
+
+#include <array>
+#include <span>
+#include <string_view>
+
+#include "sparsel/sparse.h"
+
+namespace sparsel {
+
+using DTypes = std::span<const DType>;
+
+inline constexpr std::array kInt64{DType::kInt64};
+inline constexpr std::array kIndexDTypes{DType::kInt32, DType::kInt64};
+
+void check_size(std::string_view name, int64_t size);
+/// For a size that will be given size + 1 pointers.
+void check_pointer_count(std::string_view name, int64_t size);
+void check_dtype(std::string_view name, const View& view, DTypes allowed);
+void check_shape(std::string_view name, const View& view, const Shape& shape);
+void check_vector(std::string_view name, const View& view, DTypes allowed = kInt64);
+void check_pointer_vector(std::string_view name, const View& ptr, DTypes allowed = kInt64);
+void check_csr(const Csr& matrix, DTypes allowed = kInt64);
+void check_coo(const Coo& entries);
+void check_carry(const Carry& carry, int64_t entries);
+
+}  // namespace sparsel
