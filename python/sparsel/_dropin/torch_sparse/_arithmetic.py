@@ -50,20 +50,14 @@ def combine_entries(
 
     _checks.check_device("other", other, src.device())
     value = src.storage._value
-    if value is None:
+    if value is not None and other.dim() > value.dim():
+        raise ArgumentError(
+            f"other must broadcast to shape {list(value.shape)}, got {list(other.shape)}"
+        )
+    if value is None or (other.dim() == value.dim() and not known(other.size(0) == 1)):
         _checks.check_length("other", other, src.nnz())
-    else:
-        if other.dim() > value.dim():
-            raise ArgumentError(
-                f"other must broadcast to shape {list(value.shape)}, got {list(other.shape)}"
-            )
-        shape = list(value.shape)
-        if other.dim() == value.dim() and not known(other.size(0) == 1):
-            _checks.check_length("other", other, src.nnz())
-        _checks.check_broadcast("other", other, shape, may_grow=not in_place)
-    per_entry = value is None or (other.dim() == value.dim() and not known(other.size(0) == 1))
-    if by_column and per_entry:
-        other = other.index_select(0, src.storage.csc2csr())
+        if by_column:
+            other = other.index_select(0, src.storage.csc2csr())
     return _update(src, other, operation, in_place)
 
 
@@ -106,8 +100,12 @@ def _spread(src: SparseTensor, other: Tensor) -> Tensor:
     line = other.squeeze(1 if by_row else 0)
     value = src.storage._value
     if value is not None:
-        if line.dim() > value.dim():
-            raise ArgumentError(f"other must not outrank src of shape {src.sizes()}, got {shape}")
+        fits = line.dim() <= value.dim()
+        for back in range(1, min(line.dim(), value.dim())):
+            size, wanted = line.size(-back), value.size(-back)
+            fits = fits and (size == wanted or size == 1 or wanted == 1)
+        if not fits:
+            raise ArgumentError(f"other must broadcast with shape {src.sizes()}, got {shape}")
         for _ in range(value.dim() - line.dim()):
             line = line.unsqueeze(1)
     return _entries.gather(line, src.storage.row() if by_row else src.storage._col)

@@ -76,6 +76,21 @@ def _operator(operation: str, in_place: bool = False) -> Callable[..., SparseTen
     return apply
 
 
+def _traced_operator(function: Any, types: Any, args: Any, kwargs: Any = None) -> Any:
+    """torch.compile turns `matrix @ dense` into `dense.matmul(matrix)` and asks us what it means.
+
+    It rewrites `*` and `*=` alike, so other operators cannot be told apart and break the graph.
+    """
+    return matmul(args[1], args[0]) if function is torch.Tensor.matmul else NotImplemented
+
+
+def _torch_function(src: SparseTensor) -> Callable[..., Any]:
+    """Exists only while tracing. Otherwise gradcheck and scripts would take us for a tensor."""
+    if torch.compiler.is_compiling() or torch._guards.CompileContext.try_get() is not None:
+        return _traced_operator
+    raise AttributeError("__torch_function__")
+
+
 def _hidden_from_scripts(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
     """TorchScript compiles all of a class or nothing; the mark must not land on `function`."""
 
@@ -113,3 +128,6 @@ def attach() -> None:
         setattr(SparseTensor, name, _hidden_from_scripts(name, function))
     converter = staticmethod(_hidden_from_scripts("from_scipy", from_scipy))
     SparseTensor.from_scipy = converter  # type: ignore[attr-defined]
+    SparseTensor.__torch_function__ = property(  # type: ignore[attr-defined]
+        _hidden_from_scripts("__torch_function__", _torch_function)
+    )

@@ -20,9 +20,9 @@ def check_matrix(name: str, matrix: Any) -> None:
 
 
 def to_tensor(array: Any) -> Tensor:
-    """Shares a NumPy array's memory, unless it is read-only or laid out as no tensor can be."""
-    flags = array.flags
-    return torch.from_numpy(array if flags.writeable and flags.c_contiguous else array.copy())
+    """Shares a NumPy array's memory, unless it is read-only or runs backwards."""
+    can_share = array.flags.writeable and all(stride >= 0 for stride in array.strides)
+    return torch.from_numpy(array if can_share else array.copy())
 
 
 def build(layout: str, first: Tensor, second: Tensor, value: Tensor, shape: tuple[int, int]) -> Any:
