@@ -90,6 +90,11 @@ def block(a, draw):
     return ts.cat([other, a], (0, 1)).__narrow_diag__(other.sparse_sizes(), a.sparse_sizes())
 
 
+def uncounted(a):
+    """The original's cached counts go wrong when it removes duplicates from a diagonal."""
+    return a if a.is_coalesced() else a.clear_cache_()
+
+
 def span_slice(draw, size):
     start, length = draw.span(size)
     return slice(start, start + length)
@@ -126,9 +131,9 @@ STEPS = {
     ),
     "permute": ("square", lambda a, d: a.permute(d.ids(a.size(0)))),
     "__narrow_diag__": ("", block),
-    "remove_diag": ("", lambda a, d: a.remove_diag(d.diagonal(a))),
-    "set_diag": ("scalar", lambda a, d: a.set_diag(k=d.diagonal(a))),
-    "fill_diag": ("", lambda a, d: a.fill_diag(2.0, d.diagonal(a))),
+    "remove_diag": ("", lambda a, d: uncounted(a).remove_diag(d.diagonal(a))),
+    "set_diag": ("scalar", lambda a, d: uncounted(a).set_diag(k=d.diagonal(a))),
+    "fill_diag": ("", lambda a, d: uncounted(a).fill_diag(2.0, d.diagonal(a))),
     "set_value": ("coalesced", lambda a, d: a.set_value(d.values(a), d.layout())),
     "drop values": ("", lambda a, d: a.set_value(None)),
     "fill_value": ("", lambda a, d: a.fill_value(2.0)),

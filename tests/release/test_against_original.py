@@ -65,7 +65,8 @@ def test_random_method_chains_agree():
     names = []
     for seed, logs in enumerate(zip(theirs["chains"], ours["chains"], strict=True)):
         for position, (expected, step) in enumerate(zip(*logs, strict=True)):
-            assert agree(expected, step), f"chain {seed}: {logs[1][: position + 1]} != {expected}"
+            history = [name for name, _ in logs[0][:position]]
+            assert agree(expected, step), f"chain {seed}, after {history}: {step} != {expected}"
             names.append(step[0])
     print(f"{len(names)} steps in {CHAINS} chains agree")
     assert set(names) == {"construct", *STEPS}

@@ -149,6 +149,11 @@ def test_column_order_is_respected():
     assert a.mul_nnz(ids(1, 3, 4, 2, 5), "csc").storage.value().tolist() == [1, 4, 9, 16, 25]
 
 
+def test_counts_follow_the_removal_of_duplicates():
+    a = from_entries([(0, 0, 1), (0, 0, 2), (0, 1, 3)], (1, 2)).fill_cache_().remove_diag()
+    assert (a.storage.rowcount().tolist(), a.storage.colcount().tolist()) == ([1], [0, 1])
+
+
 def test_shrinking_drops_entries():
     assert entries(example().fill_cache_().sparse_resize((3, 1))) == [(0, 0, 1), (2, 0, 3)]
 

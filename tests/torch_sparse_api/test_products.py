@@ -92,6 +92,7 @@ def test_sparse_product_promotes():
 def test_products_of_unsorted_pairs(left, right):
     a, b = dense(from_entries(left, (4, 5))), dense(from_entries(right, (5, 3)))
     torch.testing.assert_close(ts.spmm(*as_pair(left), 4, 5, b.long()), a @ b)
+    torch.testing.assert_close(ts.spmm(*as_pair(left), 4, 5, b[:, :1]), a @ b[:, :1])
     index, value = ts.spspmm(*as_pair(left), *as_pair(right), 4, 5, 3)
     assert_matches(ts.SparseTensor.from_edge_index(index, value, (4, 3), is_sorted=True), a @ b)
 

@@ -115,6 +115,12 @@ def test_cat(parts, dim):
     assert_sound(out)
 
 
+def test_cat_of_large_parts():
+    parts = [ts.SparseTensor.eye(size).fill_cache_() for size in (3000, 0, 2000)]
+    out, expected = ts.cat(parts, (0, 1)), ts.SparseTensor.eye(5000).fill_cache_()
+    torch.testing.assert_close(vars(out.storage), vars(expected.storage))
+
+
 def test_cat_of_values_and_patterns():
     a = with_features(example())
     assert_matches(ts.cat([a, a.clone() * 2], -1), torch.cat([dense(a), dense(a) * 2], -1))

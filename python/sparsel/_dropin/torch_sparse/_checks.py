@@ -205,7 +205,7 @@ def check_merge(name: str, reduce: str) -> None:
 
 def check_same_features(name: str, value: Tensor, expected: Tensor) -> None:
     """Checks that two value tensors agree in every dimension but the entries."""
-    if value.shape[1:] != expected.shape[1:]:
+    if (value.dim() > 1 or expected.dim() > 1) and value.shape[1:] != expected.shape[1:]:
         raise ArgumentError(
             f"{name} must have values of shape {list(expected.shape[1:])} per entry, "
             f"got {list(value.shape[1:])}"

@@ -35,6 +35,9 @@ def widened(value: Tensor) -> Tensor:
 
 
 def count_ids(ids: Tensor, size: int) -> Tensor:
+    if ids.is_cpu and not torch.compiler.is_compiling():
+        return ids.bincount(minlength=size)
+    # Slower, but with a shape that is known without reading the ids.
     return ids.new_zeros([size]).scatter_add_(0, ids, ids.new_ones([1]).expand_as(ids))
 
 

@@ -97,8 +97,11 @@ def _check_parts(tensors: list[SparseTensor]) -> list[SparseStorage]:
         raise ArgumentError("tensors must hold at least one SparseTensor, got none")
     for tensor in tensors:
         _check_sparse("each of tensors", tensor)
-        _checks.check_device("each of tensors", tensor.storage._col, tensors[0].device())
-    return [tensor.storage for tensor in tensors]
+    parts = [tensor.storage for tensor in tensors]
+    device = tensors[0].device()
+    for part in parts:
+        _checks.check_device("each of tensors", part._col, device)
+    return parts
 
 
 def _stacked(tensors: list[SparseTensor], col: Tensor, n: int) -> SparseTensor:
@@ -131,7 +134,7 @@ def _joined_values(parts: list[SparseStorage]) -> Tensor | None:
     values = _all_present(annotate(_Arrays, [p._value for p in parts]))
     if values is None:
         return None
-    for value in values:
+    for value in values[1:]:
         _checks.check_same_features("each of tensors", value, values[0])
     return torch.cat(values)
 
@@ -147,13 +150,16 @@ def _all_present(pieces: _Arrays) -> list[Tensor] | None:
 
 def _shifted(pieces: list[Tensor], steps: list[int]) -> Tensor:
     """The pieces end to end, each raised by the sum of the steps before its own."""
+    lengths = [piece.size(0) for piece in pieces]
+    shifts = [0]
+    for step in steps[:-1]:
+        shifts.append(shifts[-1] + step)
     joined = torch.cat(pieces)
-    begin, shift = 0, 0
-    for position, piece in enumerate(pieces):
-        if not known(shift == 0):
-            joined.narrow(0, begin, piece.size(0)).add_(shift)
-        begin += piece.size(0)
-        shift += steps[position]
+    if known(joined.size(0) < 1024 * len(pieces)):  # A batch of small graphs.
+        table = torch.tensor([shifts, lengths], device=joined.device)
+        return joined.add_(table[0].repeat_interleave(table[1], output_size=joined.size(0)))
+    for position, part in enumerate(joined.split(lengths)[1:]):
+        part.add_(shifts[position + 1])
     return joined
 
 

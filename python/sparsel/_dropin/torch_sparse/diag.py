@@ -79,7 +79,8 @@ def get_diag(src: SparseTensor) -> Tensor:
     _check_sparse("src", src)
     length = _length(src, 0)
     row, col, value = src.coo()
-    row, _, value = ops.filter_entries(row, col, value, row == col)
+    found = (row == col).nonzero().flatten()
+    row, value = row.index_select(0, found), _entries.take(value, found)
     if value is None:
         return torch.zeros(length, device=row.device).index_fill_(0, row, 1)
     row, _, value = _entries.last_duplicates(row, row, value, length, length)

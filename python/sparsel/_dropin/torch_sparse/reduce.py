@@ -25,7 +25,7 @@ def reduction(src: SparseTensor, dim: int | None = None, reduce: str = "sum") ->
     if value is None:
         return _reduce_pattern(src, dim, reduce)
     if dim is None:
-        return _reduce_dense(value.flatten(), 0, reduce)
+        return _reduce_dense(value if value.dim() == 1 else value.flatten(), 0, reduce)
     if dim == 0:
         return _reduce_columns(src, value, reduce)
     if dim == 1:
@@ -44,18 +44,21 @@ def _reduce_pattern(src: SparseTensor, dim: int | None, reduce: str) -> Tensor:
 
 def _reduce_columns(src: SparseTensor, value: Tensor, reduce: str) -> Tensor:
     storage = src.storage
-    if reduce == "sum" and value.dim() == 1 and value.is_cpu:
+    adds = reduce == "sum" or (reduce == "mean" and value.is_floating_point())
+    if adds and value.dim() == 1 and value.is_cpu:
         # On the host this adds in entry order too, and it needs no transpose.
         wide = _entries.widened(value)
-        total = wide.new_zeros([storage._sparse_sizes[1]])
-        return total.scatter_add_(0, storage._col, wide).to(value.dtype)
+        out = wide.new_zeros([storage._sparse_sizes[1]]).scatter_add_(0, storage._col, wide)
+        if reduce == "mean":
+            out = out / storage.colcount().clamp(min=1)
+        return out.to(value.dtype)
     order = storage.csr2csc()
     return ops.segment_reduce(storage.colptr(), order, value, reduce)
 
 
 def _reduce_dense(value: Tensor, dim: int, reduce: str) -> Tensor:
     if reduce == "sum":
-        return value.sum(dim)
+        return value.sum() if value.dim() == 1 else value.sum(dim)
     if reduce == "mean":
         if not value.is_floating_point() and not value.is_complex():
             raise _checks.ArgumentError(

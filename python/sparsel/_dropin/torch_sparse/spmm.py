@@ -7,7 +7,7 @@ from sparsel._torch import ops
 
 from . import _checks, _entries, _pairs
 from ._checks import ArgumentError
-from ._tracing import fails
+from ._tracing import fails, known
 
 
 def spmm(index: Tensor, value: Tensor, m: int, n: int, matrix: Tensor) -> Tensor:
@@ -26,10 +26,19 @@ def spmm(index: Tensor, value: Tensor, m: int, n: int, matrix: Tensor) -> Tensor
     dtype = torch.promote_types(value.dtype, matrix.dtype)
     value, matrix = value.to(dtype), matrix.to(dtype)
 
+    if value.dim() == 1 and value.is_cpu and matrix.dim() == 2 and known(matrix.size(1) == 1):
+        return _spmv(index, value, m, n, matrix.flatten()).unsqueeze(1)
     if value.dim() <= 1 and not value.is_complex() and dtype != torch.bool:
         rowptr, col, sorted_value = _pairs.to_matrix(index, value, m, n).csr()
         return ops.spmm(rowptr, col, sorted_value, matrix, "sum")
     return _spmm_by_messages(index, value, m, n, matrix)
+
+
+def _spmv(index: Tensor, value: Tensor, m: int, n: int, vector: Tensor) -> Tensor:
+    """For a single column, sorting the entries would cost more than the product."""
+    row, col, sizes, _ = _pairs.unpack(index, value, m, n)
+    terms = _entries.widened(vector).index_select(0, col) * value
+    return terms.new_zeros([sizes[0]]).scatter_add_(0, row, terms).to(vector.dtype)
 
 
 def _spmm_by_messages(index: Tensor, value: Tensor, m: int, n: int, matrix: Tensor) -> Tensor:

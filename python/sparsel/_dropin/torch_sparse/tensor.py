@@ -110,9 +110,8 @@ class SparseTensor:
         if not _entries.is_vast(m, length):
             rowptr = torch.arange(m + 1, device=device).clamp_(max=length)
         value = torch.ones(length, dtype=dtype, device=device) if has_value else None
-        out = SparseTensor(ids, None, ids, value, (m, n), True, True)
-        storage = out.storage
-        storage._rowptr = rowptr
+        out = SparseTensor(ids[:0], None, ids[:0], None, None, True, True)
+        storage = out.storage._assign(ids, rowptr, ids, value, (m, n))
         if fill_cache:
             storage._colptr = torch.arange(n + 1, device=device).clamp_(max=length)
             storage._csr2csc, storage._csc2csr = ids, ids
@@ -286,7 +285,7 @@ class SparseTensor:
 
     def bandwidth(self) -> int:
         """The greatest distance of an entry from the diagonal."""
-        return max(int(ops.survey(None, self._distances())[3]), 0)
+        return int(self._distances().max()) if self.nnz() > 0 else 0
 
     def avg_bandwidth(self) -> float:
         return float(self._distances().float().mean())
