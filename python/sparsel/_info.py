@@ -11,18 +11,21 @@ from sparsel._takeover import torch_sparse_import
 
 Section = dict[str, Any]
 
+_INSTALL_TORCH = "pip install 'torch>=2.10'"
 _INSTALL_DROP_IN = (
     "use `sparsel run`, or `pip install ./packaging/torch-sparse` in sparsel's source"
 )
 
 
 def collect() -> dict[str, Section]:
+    # Before our library, which would load the system's libstdc++: conda's torch needs its own.
+    torch = _torch()
     return {
         "sparsel": {"version": __version__, "path": os.path.dirname(__file__)},
         "python": {"version": platform.python_version(), "path": sys.executable},
         "instruction_set": _instruction_set(),
-        "torch": _torch(),
-        "backends": _backends(),
+        "torch": torch,
+        "backends": _backends(torch),
         "torch_sparse": _torch_sparse(),
         "torch_geometric": _torch_geometric(),
         "takeovers": _takeovers(),
@@ -55,7 +58,7 @@ def _torch() -> Section:
     try:
         import torch
     except Exception as error:
-        return {"version": None, "reason": str(error), "remedy": "pip install 'torch>=2.10'"}
+        return {"version": None, "reason": str(error), "remedy": _INSTALL_TORCH}
     accelerator = torch.accelerator.current_accelerator() if hasattr(torch, "accelerator") else None
     devices = ["cpu"]
     if accelerator is not None and torch.accelerator.is_available():
@@ -63,12 +66,14 @@ def _torch() -> Section:
     return {"version": torch.__version__, "threads": torch.get_num_threads(), "devices": devices}
 
 
-def _backends() -> Section:
+def _backends(torch: Section) -> Section:
     """The back end that serves each of torch's devices."""
+    if "remedy" in torch:
+        return {"cpu": None, "reason": "torch did not load", "remedy": torch["remedy"]}
     try:
         from sparsel._torch import backend_name
 
-        return {device: backend_name(device) for device in _torch()["devices"]}
+        return {device: backend_name(device) for device in torch["devices"]}
     except Exception as error:
         return {"cpu": None, **_failure(error, "SPARSEL_BACKEND", "SPARSEL_ISA")}
 
@@ -79,7 +84,7 @@ def _failure(error: Exception, *settings: str) -> Section:
     if blamed := [name for name in settings if name in reason]:
         remedy = f"correct or unset {blamed[0]}"
     elif isinstance(error, ImportError) and "torch 2.10" in reason.lower():
-        remedy = "pip install 'torch>=2.10'"
+        remedy = _INSTALL_TORCH
     else:
         remedy = "reinstall sparsel, or run `make build` in a checkout"
     return {"reason": reason, "remedy": remedy}

@@ -12,8 +12,13 @@ import pytest
 
 from tests.processes import ROOT, run
 
-# name: (Python version, requirement)
-STACKS = {"oldest": ("3.10", "torch==2.10.*"), "newest": ("3.13", "torch")}
+# name: (Python version, requirements)
+STACKS = {
+    "oldest": ("3.10", ["torch==2.10.*", "torch-geometric"]),
+    # PyG 2.8 calls torch.jit.script when it is imported, and torch 2.16 has none.
+    "newest-with-pyg": ("3.13", ["torch<2.16", "torch-geometric"]),
+    "newest": ("3.13", ["torch"]),
+}
 
 
 class Environment:
@@ -43,9 +48,9 @@ def with_torch(stack, path):
 
 @functools.cache
 def _stack(name):
-    version, torch = STACKS[name]
+    version, requirements = STACKS[name]
     environment = Environment(_find_python(version), ROOT / "build" / "envs" / name)
-    environment.pip("install", "--upgrade", torch, "torch-geometric", "scipy")
+    environment.pip("install", "--upgrade", *requirements, "scipy", "pytest", "hypothesis")
     return environment
 
 

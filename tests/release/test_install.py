@@ -11,7 +11,15 @@ from pathlib import Path
 import pytest
 
 from tests.processes import ROOT, printed_accuracy, run, spmm_calls
-from tests.release.environments import STACKS, Environment, with_torch
+from tests.release.environments import Environment, with_torch
+
+WITHOUT_PYG = """
+import torch, torch_sparse
+a, x = torch.tensor([[0.0, 2.0], [3.0, 0.0]]), torch.ones(2, 1, requires_grad=True)
+out = torch_sparse.SparseTensor.from_dense(a) @ x + torch.sparse.mm(a.to_sparse_csr(), x)
+out.sum().backward()
+print(out.tolist(), x.grad.tolist())
+"""
 
 
 @pytest.fixture(scope="module")
@@ -59,20 +67,32 @@ def test_wheel_is_tied_to_no_python_and_no_framework(wheels):
     assert any(name.startswith("sparsel/include/sparsel/") for name in names)
 
 
-@pytest.mark.parametrize("stack", STACKS)
-def test_same_wheel_on_each_stack(wheels, stack, tmp_path):
+@pytest.mark.parametrize("stack", ["oldest", "newest-with-pyg"])
+def test_same_wheel_under_pyg(wheels, stack, tmp_path):
     environment = with_torch(stack, tmp_path)
     environment.pip("install", "--no-index", *wheels.values())
     check_plain_import(environment)
     check_example(environment)
 
     # The takeovers depend on details of torch, so their own tests run here too.
-    environment.pip("install", "pytest", "hypothesis")
     environment.run("python", "-m", "pytest", ROOT / "tests" / "takeover")
 
 
-def test_install_from_git(tmp_path):
+def test_same_wheel_on_the_newest_torch(wheels, tmp_path):
     environment = with_torch("newest", tmp_path)
+    environment.pip("install", "--no-index", *wheels.values())
+    check_plain_import(environment)
+
+    result = environment.run("sparsel", "run", "--profile", "-c", WITHOUT_PYG)
+    assert result.stdout == "[[4.0], [6.0]] [[6.0], [4.0]]\n"
+    assert spmm_calls(result.stderr) == 4
+
+    tests = ROOT / "tests" / "takeover" / "test_sparse_mm.py"
+    environment.run("python", "-m", "pytest", tests, "-k", "not torchscript")
+
+
+def test_install_from_git(tmp_path):
+    environment = with_torch("newest-with-pyg", tmp_path)
     url = f"git+{ROOT.as_uri()}"
     environment.pip("install", url, f"{url}#subdirectory=packaging/torch-sparse")
     check_plain_import(environment)

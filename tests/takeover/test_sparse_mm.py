@@ -129,17 +129,17 @@ def mean_product(sparse: torch.Tensor, dense: torch.Tensor) -> torch.Tensor:
         torch.inference_mode(),
         torch.no_grad(),
         torch.autocast("cpu"),
-        torch.jit.script,
+        lambda function: torch.jit.script(function),
         lambda function: torch.compile(function, backend="aot_eager"),
         lambda function: lambda a, x: torch.vmap(function, (None, 0))(a, torch.stack([x, -x])),
     ],
-    ids=["inference_mode", "no_grad", "autocast", "script", "compile", "vmap"],
+    ids=["inference_mode", "no_grad", "autocast", "torchscript", "compile", "vmap"],
 )
 def test_execution_modes(wrap):
     check(lambda *arguments: wrap(mean_product)(*arguments), *operands(dtype=torch.float32))
 
 
-def test_traced_models_stay_free_of_sparsel():
+def test_torchscript_traces_stay_free_of_sparsel():
     with taken_over():
         graph = str(torch.jit.trace(mean_product, operands(), check_trace=False).graph)
     assert "aten::_sparse_mm" in graph
