@@ -88,6 +88,11 @@ def test_compiled_methods_and_operators_on_changing_sizes():
         torch.testing.assert_close(out, expected)
 
 
+def test_compiled_slices_of_an_inferred_size():
+    function = compiled(lambda row: SparseTensor(row, None, row).set_value(row)[1:].sum(1))
+    assert function(ids(2, 0, 1)).tolist() == [0, 1]
+
+
 @pytest.mark.parametrize("sizes", [None, (2, 2)])
 def test_compiled_code_still_checks_ids(sizes):
     function = compiled(lambda col: SparseTensor(ids(0), None, col, None, sizes, True).to_dense())

@@ -70,14 +70,19 @@ def test_sorted_input_and_index_tensors_are_shared():
         assert b.storage.col() is col
 
 
-@pytest.mark.parametrize("derive", [SparseTensor.copy, SparseTensor.coalesce, lambda a: a[:]])
+@pytest.mark.parametrize(
+    "derive",
+    [SparseTensor.copy, SparseTensor.coalesce, lambda a: a[:], lambda a: a.from_storage(a.storage)],
+)
 def test_results_do_not_alias_the_source(derive):
     a = example()
     derive(a).set_value_(None)
     assert a == example()
 
 
-@pytest.mark.parametrize("duplicate", [SparseTensor.clone, copy.deepcopy])
+@pytest.mark.parametrize(
+    "duplicate", [SparseTensor.clone, copy.deepcopy, lambda a: a.to("cpu", copy=True)]
+)
 def test_clones_share_nothing(duplicate):
     a = example().fill_cache_()
     b = duplicate(a)

@@ -53,8 +53,17 @@ def _slice_along(src: SparseTensor, dim: int, item: slice) -> SparseTensor:
         raise ArgumentError(f"index must have slices of step 1, got {item.step}")
     if item.start is None and item.stop is None:
         return src.copy()
-    start, stop, _ = item.indices(src.size(dim))
+    size = src.size(dim)
+    start, stop = _clipped(item.start, 0, size), _clipped(item.stop, size, size)
     return narrow(src, dim, start, max(stop - start, 0))
+
+
+def _clipped(bound: int | None, default: int, size: int) -> int:
+    """What `slice.indices` does, but also for a size that is symbolic under torch.compile."""
+    if bound is None:
+        return default
+    bound = _checks.as_int("each bound of a slice", bound)
+    return max(bound + size, 0) if bound < 0 else min(bound, size)
 
 
 def _as_selector(item: Any) -> Tensor:

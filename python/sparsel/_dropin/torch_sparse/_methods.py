@@ -32,10 +32,11 @@ from .transpose import t
 
 def to(src: SparseTensor, *args: Any, **kwargs: Any) -> SparseTensor:
     """Changes the dtype of the values, the device or both, with the arguments of `Tensor.to`."""
-    device, dtype, non_blocking, _ = torch._C._nn._parse_to(*args, **kwargs)
-    if dtype is not None:
-        src = src.type(dtype, non_blocking)
-    return src if device is None else src.to_device(device, non_blocking)
+    target = torch.empty(0, dtype=src.dtype(), device=src.device()).to(*args, **kwargs)
+    flags = dict(zip(["non_blocking", "copy"], [x for x in args if isinstance(x, bool)]), **kwargs)
+    non_blocking = flags.get("non_blocking", False)
+    out = src.type(target.dtype, non_blocking).to_device(target.device, non_blocking)
+    return out.clone() if flags.get("copy", False) else out
 
 
 def cuda(

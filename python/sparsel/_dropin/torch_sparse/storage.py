@@ -24,11 +24,12 @@ _Arrays = list[Optional[Tensor]]
 def get_layout(layout: str | None = None) -> str:
     """Checks the name of an entry order. None warns and means "coo"."""
     if layout is None:
-        warnings.warn(
-            "`layout` argument unset, so entries are taken to be in 'coo' order: by row, "
-            "then by column",
-            stacklevel=2,
-        )
+        if not torch.compiler.is_compiling():  # A warning would break the graph.
+            warnings.warn(
+                "`layout` argument unset, so entries are taken to be in 'coo' order: by row, "
+                "then by column",
+                stacklevel=2,
+            )
         return "coo"
     _checks.check_choice("layout", layout, ["coo", "csr", "csc"])
     return layout

@@ -47,7 +47,16 @@ class SparseTensor:
             out = SparseTensor(none, None, none, None, None, True, True)
         else:
             out = object.__new__(SparseTensor)
-        out.storage = storage
+        out.storage = storage.copy()
+        return out
+
+    def _wrap(self, storage: SparseStorage) -> "SparseTensor":
+        """`from_storage` for a storage that nothing else holds."""
+        if torch.jit.is_scripting():
+            out = self.from_storage(storage)
+        else:
+            out = object.__new__(SparseTensor)
+            out.storage = storage
         return out
 
     @classmethod
@@ -127,15 +136,15 @@ class SparseTensor:
         sizes: tuple[int, int],
     ) -> "SparseTensor":
         """A matrix from an operator's results, which are sorted and need no checks."""
-        return self.from_storage(self.storage._blank()._assign(row, rowptr, col, value, sizes))
+        return self._wrap(self.storage._blank()._assign(row, rowptr, col, value, sizes))
 
     def copy(self) -> "SparseTensor":
         """A new matrix that shares every tensor."""
-        return self.from_storage(self.storage.copy())
+        return self._wrap(self.storage.copy())
 
     def clone(self) -> "SparseTensor":
         """A new matrix that shares nothing."""
-        return self.from_storage(self.storage.clone())
+        return self._wrap(self.storage.clone())
 
     # Entries
 
@@ -161,10 +170,10 @@ class SparseTensor:
         return self
 
     def set_value(self, value: Tensor | None, layout: str | None = None) -> "SparseTensor":
-        return self.from_storage(self.storage.set_value(value, layout))
+        return self._wrap(self.storage.set_value(value, layout))
 
     def _with_value(self, value: Tensor | None) -> "SparseTensor":
-        return self.from_storage(self.storage._with_value(value))
+        return self._wrap(self.storage._with_value(value))
 
     def fill_value_(self, fill_value: float, dtype: torch.dtype | None = None) -> "SparseTensor":
         """Gives every entry the one number `fill_value`."""
@@ -188,7 +197,7 @@ class SparseTensor:
 
     def coalesce(self, reduce: str = "sum") -> "SparseTensor":
         """Merges entries that share a place, by sum (or add), mean, min, max or mul."""
-        return self.from_storage(self.storage.coalesce(reduce).copy())
+        return self.from_storage(self.storage.coalesce(reduce))
 
     def to_symmetric(self, reduce: str = "sum") -> "SparseTensor":
         """Merges the matrix with its transpose, so a sum doubles the diagonal."""
@@ -239,11 +248,11 @@ class SparseTensor:
 
     def sparse_resize(self, sparse_sizes: tuple[int, int]) -> "SparseTensor":
         """Changes the sizes and leaves entries in place. Those that fall outside are dropped."""
-        return self.from_storage(self.storage.sparse_resize(sparse_sizes))
+        return self._wrap(self.storage.sparse_resize(sparse_sizes))
 
     def sparse_reshape(self, num_rows: int, num_cols: int) -> "SparseTensor":
         """Reshapes as a row-major dense matrix would. One size may be -1."""
-        return self.from_storage(self.storage.sparse_reshape(num_rows, num_cols))
+        return self._wrap(self.storage.sparse_reshape(num_rows, num_cols))
 
     def sizes(self) -> list[int]:
         """The two sparse sizes, then the shape of one entry's value."""
@@ -299,7 +308,7 @@ class SparseTensor:
         return m == n
 
     def is_symmetric(self) -> bool:
-        return self.is_quadratic() and self.__eq__(self.from_storage(self.storage._transposed()))
+        return self.is_quadratic() and self.__eq__(self._wrap(self.storage._transposed()))
 
     # Autograd
 
@@ -361,7 +370,7 @@ class SparseTensor:
     # Placement. A matrix without values has no dtype to change.
 
     def _placed(self, storage: SparseStorage) -> "SparseTensor":
-        return self if storage is self.storage else self.from_storage(storage)
+        return self if storage is self.storage else self._wrap(storage)
 
     def device(self) -> torch.device:
         return self.storage._col.device
@@ -379,7 +388,7 @@ class SparseTensor:
         return self.storage._col.is_cuda
 
     def pin_memory(self) -> "SparseTensor":
-        return self.from_storage(self.storage.pin_memory())
+        return self._wrap(self.storage.pin_memory())
 
     def is_pinned(self) -> bool:
         return self.storage.is_pinned()

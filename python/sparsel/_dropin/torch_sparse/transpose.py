@@ -13,7 +13,7 @@ from .tensor import SparseTensor, _check_sparse
 def t(src: SparseTensor) -> SparseTensor:
     """Swaps rows and columns."""
     _check_sparse("src", src)
-    return src.from_storage(src.storage._transposed())
+    return src._wrap(src.storage._transposed())
 
 
 def transpose(
