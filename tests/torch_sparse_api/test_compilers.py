@@ -66,7 +66,9 @@ def test_compile(program):
     torch.testing.assert_close(compiled(program, "eager")(example(), x), program(example(), x))
 
 
-@pytest.mark.parametrize("compiler", [torch.jit.script, compiled])
+@pytest.mark.parametrize(
+    "compiler", [lambda f: torch.jit.script(f), compiled], ids=["script", "compile"]
+)
 def test_gradients(compiler):
     def gradients(program):
         a, x = example().requires_grad_(), whole_numbers(4, 2).requires_grad_()

@@ -44,7 +44,7 @@ class SparseTensor:
             )
         if torch.jit.is_scripting():  # A script cannot skip the constructor.
             none = torch.empty(0, dtype=torch.int64)
-            out = SparseTensor(none, None, none, None, None, True, True)
+            out = SparseTensor(none, None, none, None, None, is_sorted=True, trust_data=True)
         else:
             out = object.__new__(SparseTensor)
         out.storage = storage.copy()
@@ -81,7 +81,9 @@ class SparseTensor:
         index = occupied.nonzero().t().contiguous()
         row, col = index[0], index[1]
         value = mat[row, col].contiguous() if has_value else None
-        return SparseTensor(row, None, col, value, (mat.size(0), mat.size(1)), True, True)
+        return SparseTensor(
+            row, None, col, value, (mat.size(0), mat.size(1)), is_sorted=True, trust_data=True
+        )
 
     @classmethod
     def from_torch_sparse_coo_tensor(cls, mat: Tensor, has_value: bool = True) -> "SparseTensor":
@@ -91,7 +93,13 @@ class SparseTensor:
         index = mat.indices()
         value = mat.values() if has_value else None
         return SparseTensor(
-            index[0], None, index[1], value, (mat.size(0), mat.size(1)), False, False
+            index[0],
+            None,
+            index[1],
+            value,
+            (mat.size(0), mat.size(1)),
+            is_sorted=False,
+            trust_data=False,
         )
 
     @classmethod
@@ -99,7 +107,9 @@ class SparseTensor:
         _check_torch_matrix(mat, torch.sparse_csr)
         rowptr, col = mat.crow_indices().long(), mat.col_indices().long()
         value = mat.values() if has_value else None
-        return SparseTensor(None, rowptr, col, value, (mat.size(0), mat.size(1)), False, False)
+        return SparseTensor(
+            None, rowptr, col, value, (mat.size(0), mat.size(1)), is_sorted=False, trust_data=False
+        )
 
     @classmethod
     def eye(
@@ -119,7 +129,8 @@ class SparseTensor:
         if not _entries.is_vast(m, length):
             rowptr = torch.arange(m + 1, device=device).clamp_(max=length)
         value = torch.ones(length, dtype=dtype, device=device) if has_value else None
-        out = SparseTensor(ids[:0], None, ids[:0], None, None, True, True)
+        # Built empty and then filled, which spares the pass that checks ids.
+        out = SparseTensor(ids[:0], None, ids[:0], None, None, is_sorted=True, trust_data=True)
         storage = out.storage._assign(ids, rowptr, ids, value, (m, n))
         if fill_cache:
             storage._colptr = torch.arange(n + 1, device=device).clamp_(max=length)
