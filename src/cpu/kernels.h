@@ -47,7 +47,7 @@ struct RowBatch {
   int64_t* arg;
 };
 
-/// Returns false, having read no row, if an id or a weight's position is out of range.
+/// Returns false, with the output unspecified, if an id or a weight's position is out of range.
 using ReduceKernel = bool (*)(const Gather&, const RowBatch&);
 
 /// Up to kBlock pairs of rows, with valid ids, whose dot products are wanted.
@@ -59,6 +59,7 @@ struct DotBatch {
   RawIndices right_ids;
   int64_t first_entry;
   int entries;
+  int64_t all_entries;
   void* out;
 };
 

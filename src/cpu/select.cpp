@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cstring>
 
 #include "cpu/carrier.h"
 #include "cpu/indices.h"
@@ -59,14 +60,21 @@ CooArrays filter_entries(Context& context, const Coo& entries, const Carry& carr
   const auto* col = entries.col.data<int64_t>();
   auto* row_out = out.row.mutable_data<int64_t>();
   auto* col_out = out.col.mutable_data<int64_t>();
+  const int64_t size = mask.size();
   kept.write([&](int64_t first_entry, int64_t first_slot, int64_t end_slot) {
     visit_carrier(carry, out.carried, [=](auto carrier) {
       // Every entry is written, and a dropped one overwritten: a branch would be a coin toss.
-      for (int64_t entry = first_entry, slot = first_slot; slot < end_slot;
-           slot += keep[entry++] != 0) {
-        row_out[slot] = row[entry];
-        col_out[slot] = col[entry];
-        carrier.write(slot, carrier.read(entry));
+      // Only eight dropped entries in a row are skipped.
+      for (int64_t entry = first_entry, slot = first_slot; slot < end_slot;) {
+        uint64_t eight = 1;
+        if (entry + 8 <= size) std::memcpy(&eight, keep + entry, sizeof eight);
+        const int64_t stop = entry + 8;
+        for (entry = eight == 0 ? stop : entry; entry < stop && slot < end_slot; ++entry) {
+          row_out[slot] = row[entry];
+          col_out[slot] = col[entry];
+          carrier.write(slot, carrier.read(entry));
+          slot += keep[entry] != 0 ? 1 : 0;
+        }
       }
     });
   });

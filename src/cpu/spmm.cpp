@@ -94,7 +94,7 @@ class Product {
 
   Extremes run(Context& context) && {
     const int64_t path = step_of_row(segments_.rows());
-    const int64_t grain = 16 * kGrain / (sizes_.width + 12);
+    const int64_t grain = 8 * kGrain / (sizes_.width + 12);
     parallel_ranges(context, sizes_.batches * path, grain, [&](int64_t begin, int64_t end) {
       for (int64_t matrix = begin / path; matrix * path < end; ++matrix) {
         walk(matrix, std::max<int64_t>(begin - matrix * path, 0),

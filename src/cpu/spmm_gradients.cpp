@@ -42,7 +42,7 @@ Array sddmm(Context& context, const Csr& pattern, const View& left, const View& 
   check_pointers(context, "rowptr", pattern.rowptr, entries);
   Array out = context.allocate(right.dtype(), {entries});
   const DotKernel kernel = kernels().dot_kernel(right.dtype(), sizes.width);
-  const int64_t grain = 16 * kGrain / (sizes.batches * sizes.width + 24);
+  const int64_t grain = 8 * kGrain / (sizes.batches * sizes.width + 24);
 
   parallel_ranges(context, entries, grain, [&](int64_t begin, int64_t end) {
     std::array<int64_t, kBlock> rows;  // NOLINT(*-member-init): filled as far as it is read
@@ -57,6 +57,7 @@ Array sddmm(Context& context, const Csr& pattern, const View& left, const View& 
               .right_ids = Indices(pattern.col).raw(),
               .first_entry = first,
               .entries = static_cast<int>(last - first),
+              .all_entries = entries,
               .out = out.mutable_data<char>() + first * size_of(right.dtype())});
     }
   });

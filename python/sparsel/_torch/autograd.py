@@ -15,6 +15,10 @@ def needs_gradient(*tensors: Tensor | None) -> bool:
     return in_forward_mode()
 
 
+def is_eager() -> bool:
+    return not torch.compiler.is_compiling() and not torch._C._is_tracing()
+
+
 def in_forward_mode() -> bool:
     # Tangents show in no flag of a tensor. Skipping autograd here would drop them in silence.
     return forward_ad._current_level >= 0

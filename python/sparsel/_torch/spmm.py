@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .autograd import apply, needs_gradient
+from .autograd import apply, is_eager, needs_gradient
 from .library import LIBRARY, differentiable, kernel
 from .portable import spmm as portable
 from .reduce import MEAN, SUM, divide_by_lengths, reduce_code
@@ -24,6 +24,9 @@ def spmm(rowptr: Tensor, col: Tensor, value: Tensor | None, mat: Tensor, reduce:
 
     `value` is 1-D and is cast to the dtype of `mat`. Indices may also be int32.
     """
+    if not torch.jit.is_scripting():
+        if is_eager():  # The detour through the dispatcher is a tenth of a small graph's time.
+            return spmm_by_code(rowptr, col, value, mat, reduce_code(reduce))
     return torch.ops.sparsel.spmm_autograd(rowptr, col, value, mat, reduce_code(reduce))
 
 

@@ -7,23 +7,23 @@
 namespace sparsel::cpu::SPARSEL_ISA {
 
 /// Needs width >= Lanes: the last vector steps back, and the lanes that it repeats are dropped.
-template <class T, int Lanes>
-void gather_dot(const DotBatch& batch) {
+/// Common widths are compiled in as `Width`, which unrolls the loops.
+template <class T, int Lanes, int Width = 0>
+void gather_dot(const DotBatch& given) {
+  const DotBatch batch = given;
   using Scalar = Accumulator<T>;
   using V = Vector<Scalar, Lanes>;
   constexpr int64_t kStep = int64_t{2} * Lanes;
-  const int64_t width = batch.right.width;
+  const int64_t width = Width > 0 ? Width : batch.right.width;
   const int64_t row_bytes = width * int64_t{sizeof(T)};
   // Past the first lines, the processor's own prefetcher has found the row.
-  const int64_t prefetched_bytes =
-      exceeds_cache<T>(batch.right) ? (row_bytes < 512 ? row_bytes : 512) : 0;
+  const int64_t prefetched_bytes = row_bytes < 512 ? row_bytes : 512;
 
-  Scalar lane_numbers[Lanes];
-  for (int lane = 0; lane < Lanes; ++lane) lane_numbers[lane] = static_cast<Scalar>(lane);
-  const auto is_new = load_raw<V>(lane_numbers) >= static_cast<Scalar>(Lanes - width % Lanes);
+  const auto is_new = lane_numbers<Scalar, Lanes>() >= static_cast<Scalar>(Lanes - width % Lanes);
 
-  StagedIds right_rows;
-  right_rows.fill(batch.right_ids, batch.first_entry, batch.entries, batch.right.rows);
+  IdStage stage;
+  const int64_t* right_ids =
+      stage.view(batch.right_ids, batch.first_entry, batch.entries, batch.all_entries);
   Scalar dots[kBlock];
   for (int entry = 0; entry < batch.entries; ++entry) dots[entry] = 0;
 
@@ -31,19 +31,19 @@ void gather_dot(const DotBatch& batch) {
     const T* lefts = static_cast<const T*>(batch.left.data) + matrix * batch.left.rows * width;
     const T* rights = static_cast<const T*>(batch.right.data) + matrix * batch.right.rows * width;
     for (int entry = 0; entry < batch.entries; ++entry) {
-      const auto ahead =
-          reinterpret_cast<uintptr_t>(rights + right_rows.ids[entry + kLookahead] * width);
-      for (int64_t byte = 0; byte < prefetched_bytes; byte += kCacheLine) prefetch<1>(ahead + byte);
+      const uintptr_t ahead = address_of_row(rights, right_ids[entry + kLookahead], width);
+      _Pragma("GCC unroll 8") for (int64_t byte = 0; byte < prefetched_bytes; byte += kCacheLine)
+          prefetch<1>(ahead + byte);
 
       const T* left = lefts + batch.left_ids[entry] * width;
-      const T* right = rights + right_rows.ids[entry] * width;
+      const T* right = rights + right_ids[entry] * width;
       const auto product = [&](int64_t at) __attribute__((always_inline)) {
         return load<Lanes>(left + at) * load<Lanes>(right + at);
       };
       V even{};
       V odd{};
       int64_t at = 0;
-      for (; at + kStep <= width; at += kStep) {
+      _Pragma("GCC unroll 8") for (; at + kStep <= width; at += kStep) {
         even += product(at);
         odd += product(at + Lanes);
       }

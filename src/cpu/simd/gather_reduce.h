@@ -14,18 +14,21 @@ struct TileReader {
   using Tile = typename Reducer::Tile;
   using T = typename Tile::T;
 
-  SPARSEL_INLINE void read(Reducer& reducer, int entry) const {
+  SPARSEL_INLINE void read(Reducer& reducer, int64_t entry) {
     if (prefetches) {
-      constexpr int kBytes = Tile::kElements * sizeof(T);
-      const auto ahead = reinterpret_cast<uintptr_t>(columns + ids[entry + kLookahead] * width);
-      prefetch<kBytes>(ahead);
-      if (straddles) prefetch<1>(ahead + tile.span * sizeof(T) - 1);
+      const uintptr_t ahead = address_of_row(columns, ids[entry + kLookahead], width);
+      prefetch<Tile::kElements * sizeof(T)>(ahead);
+      if (Tile::kElements > 1 && straddles) prefetch<1>(ahead + tile.span * sizeof(T) - 1);
     }
-    reducer.include(tile, columns + ids[entry] * width, weights[entry], entry);
+    if (is_row(ids[entry], rows)) [[likely]] {
+      reducer.include(tile, columns + ids[entry] * width, weights[entry], static_cast<int>(entry));
+    } else {
+      met_bad_id = true;
+    }
   }
 
-  SPARSEL_INLINE Reducer reduce(const Gather& gather, int entry, int end) const {
-    Reducer reducer(gather, entry);
+  SPARSEL_INLINE Reducer reduce(const Gather& gather, int64_t entry, int64_t end) {
+    Reducer reducer(gather, static_cast<int>(entry));
     // A narrow tile would wait for its own last result, so long rows take turns with four.
     if constexpr (Tile::kCount <= 2 && !Reducer::kTracksArg && !std::is_integral_v<T>) {
       if (end - entry >= 16) {
@@ -49,22 +52,25 @@ struct TileReader {
 
   Tile tile;
   const T* columns;
+  int64_t rows;
   int64_t width;
   const int64_t* ids;
   const typename Tile::Scalar* weights;
   bool prefetches;
   bool straddles;  // Whether a tile may end in one more cache line than its size suggests.
+  bool met_bad_id = false;
 };
 
 /// Makes the first NaN of each column the result of a row's min or max.
 template <class T>
 __attribute__((noinline, cold)) void restore_nans(const Gather& gather, const RowBatch& batch,
-                                                  const Stage<T>& stage, int row) {
+                                                  const int64_t* ids, const Accumulator<T>* weights,
+                                                  int row) {
   const int64_t width = gather.table.width;
   for (int entry = batch.bounds[row + 1] - 1; entry >= batch.bounds[row]; --entry) {
-    const T* source = static_cast<const T*>(gather.table.data) + stage.rows.ids[entry] * width;
+    const T* source = static_cast<const T*>(gather.table.data) + ids[entry] * width;
     for (int64_t column = 0, at = row * width; column < width; ++column, ++at) {
-      const auto product = stage.weights[entry] * load<1>(source + column);
+      const auto product = weights[entry] * load<1>(source + column);
       if (!__builtin_isnan(product)) continue;
       if (batch.partial) {
         static_cast<Accumulator<T>*>(batch.out)[at] = product;
@@ -76,9 +82,12 @@ __attribute__((noinline, cold)) void restore_nans(const Gather& gather, const Ro
   }
 }
 
-template <class Reducer, class T>
-SPARSEL_INLINE void reduce_rows(const Gather gather, const RowBatch batch, const Stage<T>& stage) {
+/// Takes its arguments by value, so that stores to the output cannot be thought to change them.
+template <class Reducer, bool ManyTiles>
+SPARSEL_INLINE bool reduce_rows(const Gather gather, const RowBatch batch, const int64_t* ids,
+                                const typename Reducer::Scalar* weights) {
   using Tile = typename Reducer::Tile;
+  using T = typename Tile::T;
   using Scalar = typename Tile::Scalar;
   constexpr int64_t kTileBytes = Tile::kElements * sizeof(T);
   constexpr int64_t kAlignment = kTileBytes < kCacheLine ? kTileBytes : kCacheLine;
@@ -90,9 +99,10 @@ SPARSEL_INLINE void reduce_rows(const Gather gather, const RowBatch batch, const
   TileReader<Reducer> reader{
       .tile = tile,
       .columns = table,
+      .rows = gather.table.rows,
       .width = width,
-      .ids = stage.rows.ids,
-      .weights = stage.weights,
+      .ids = ids,
+      .weights = weights,
       .prefetches = gather.ids.data != nullptr && exceeds_cache<T>(gather.table),
       .straddles = straddles};
 
@@ -101,8 +111,8 @@ SPARSEL_INLINE void reduce_rows(const Gather gather, const RowBatch batch, const
     const int length = batch.bounds[row + 1] - begin;
     [[maybe_unused]] bool recheck = false;
     // Like the last vector of a tile, the last tile of a row steps back to end with the row.
-    for (int64_t next = 0; next < width; next += Tile::kElements) {
-      const int64_t column = next < width - tile.span ? next : width - tile.span;
+    for (int64_t next = 0; next < (ManyTiles ? width : 1); next += Tile::kElements) {
+      const int64_t column = !ManyTiles || next < width - tile.span ? next : width - tile.span;
       const int64_t at = row * width + column;
       reader.columns = table + column;
       Reducer reducer = reader.reduce(gather, begin, begin + length);
@@ -124,18 +134,63 @@ SPARSEL_INLINE void reduce_rows(const Gather gather, const RowBatch batch, const
       if constexpr (Reducer::kSkipsNan) recheck |= reducer.may_have_skipped_nan();
     }
     if constexpr (Reducer::kSkipsNan) {
-      if (recheck) restore_nans(gather, batch, stage, row);
+      if (recheck && !reader.met_bad_id) restore_nans<T>(gather, batch, ids, weights, row);
     }
   }
+  return !reader.met_bad_id;
 }
 
-template <class Reducer>
-bool gather_reduce(const Gather& gather, const RowBatch& batch) {
-  using T = typename Reducer::Tile::T;
-  Stage<T> stage;
-  if (!stage.fill(gather, batch.first_entry, batch.bounds[batch.rows])) return false;
-  reduce_rows<Reducer>(gather, batch, stage);
+/// Sums of a single column, where a row is too short for a vector and its loop would mostly be
+/// mispredicted. All products are formed first, and each row then adds up whole vectors of them.
+template <class T>
+bool sum_column(const Gather gather, const RowBatch batch, const int64_t* ids,
+                const Accumulator<T>* weights) {
+  using Scalar = Accumulator<T>;
+  constexpr int kLanes = kVectorBytes / sizeof(Scalar);
+  using V = Vector<Scalar, kLanes>;
+  const auto* table = static_cast<const T*>(gather.table.data);
+  const int64_t entries = batch.bounds[batch.rows];
+  Scalar products[kBlock + 2 * kLanes];
+  _Pragma("GCC unroll 4") for (int64_t entry = 0; entry < entries; ++entry) {
+    if (!is_row(ids[entry], gather.table.rows)) return false;
+    products[entry] = weights[entry] * load<1>(table + ids[entry]);
+  }
+  for (int extra = 0; extra < 2 * kLanes; ++extra) products[entries + extra] = 0;
+
+  const V lanes = lane_numbers<Scalar, kLanes>();
+  for (int row = 0; row < batch.rows; ++row) {
+    const int length = batch.bounds[row + 1] - batch.bounds[row];
+    const Scalar* next = products + batch.bounds[row];
+    V even{};
+    V odd{};
+    int left = length;
+    for (; left > 2 * kLanes; left -= 2 * kLanes, next += 2 * kLanes) {
+      even += load_raw<V>(next);
+      odd += load_raw<V>(next + kLanes);
+    }
+    even += lanes < static_cast<Scalar>(left) ? load_raw<V>(next) : V{};
+    odd += lanes + Scalar{kLanes} < static_cast<Scalar>(left) ? load_raw<V>(next + kLanes) : V{};
+    const Scalar sum = sum_lanes<Scalar, kLanes>(even + odd);
+    if (batch.partial) {
+      static_cast<Scalar*>(batch.out)[row] = sum;
+    } else {
+      const bool divides = gather.reduce == Reduce::kMean;
+      store<1>(static_cast<T*>(batch.out) + row,
+               divides ? sum / static_cast<Scalar>(length > 0 ? length : 1) : sum);
+    }
+  }
   return true;
+}
+
+/// The kernel that stages a batch of T and runs `Loop` over it.
+template <class T, auto Loop>
+bool gather_reduce(const Gather& gather, const RowBatch& batch) {
+  const int entries = batch.bounds[batch.rows];
+  IdStage id_stage;
+  WeightStage<T> weight_stage;
+  const auto* weights = weight_stage.view(gather, batch.first_entry, entries);
+  const int64_t* ids = id_stage.view(gather.ids, batch.first_entry, entries, gather.entries);
+  return weights != nullptr && Loop(gather, batch, ids, weights);
 }
 
 }  // namespace sparsel::cpu::SPARSEL_ISA

@@ -30,12 +30,15 @@ struct ExtremeFamily {
   static constexpr int kMaxCount = TracksArg ? 4 : 8;
 };
 
-template <class Family, class T, int Lanes, int Count>
+template <class Family, class T, int Lanes, int MaxCount, int Count = MaxCount>
 ReduceKernel with_count(int64_t count) {
   if constexpr (Count > 1) {
-    if (count < Count) return with_count<Family, T, Lanes, Count - 1>(count);
+    if (count < Count) return with_count<Family, T, Lanes, MaxCount, Count - 1>(count);
   }
-  return gather_reduce<typename Family::template Reducer<Tile<T, Lanes, Count>>>;
+  using Reducer = typename Family::template Reducer<Tile<T, Lanes, Count>>;
+  // A row is cut into equal tiles, so small ones come only alone.
+  constexpr bool kManyTiles = Lanes == kFullLanes<T> && 2 * Count > MaxCount;
+  return gather_reduce<T, reduce_rows<Reducer, kManyTiles>>;
 }
 
 template <class Family, class T, int Lanes = kFullLanes<T>>
@@ -55,7 +58,12 @@ ReduceKernel for_width(int64_t width) {
 
 template <class T>
 ReduceKernel for_reduction(Reduce reduce, bool with_arg, int64_t width) {
-  if (reduce == Reduce::kSum || reduce == Reduce::kMean) return for_width<SumFamily, T>(width);
+  if (reduce == Reduce::kSum || reduce == Reduce::kMean) {
+    if constexpr (!std::is_integral_v<T>) {
+      if (width == 1) return gather_reduce<T, sum_column<T>>;
+    }
+    return for_width<SumFamily, T>(width);
+  }
   return with_arg ? for_width<ExtremeFamily<true>, T>(width)
                   : for_width<ExtremeFamily<false>, T>(width);
 }
@@ -87,6 +95,13 @@ template <class T, int Lanes = kFullLanes<T>>
 DotKernel dot_for_width(int64_t width) {
   if constexpr (Lanes > 1) {
     if (width < Lanes) return dot_for_width<T, kFewerLanes<T, Lanes>>(width);
+  }
+  if (width == 1) return gather_dot<T, 1, 1>;
+  if constexpr (Lanes == kFullLanes<T>) {
+    if (width == 16) return gather_dot<T, Lanes, 16>;
+    if (width == 32) return gather_dot<T, Lanes, 32>;
+    if (width == 64) return gather_dot<T, Lanes, 64>;
+    if (width == 128) return gather_dot<T, Lanes, 128>;
   }
   return gather_dot<T, Lanes>;
 }

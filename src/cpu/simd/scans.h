@@ -28,36 +28,54 @@ inline bool ids_are_valid(RawIndices indices, int64_t begin, int64_t end, int64_
   });
 }
 
+inline constexpr int kIdLanes = kVectorBytes / sizeof(int64_t);
+
 inline IdRange id_range(const int64_t* ids, int64_t begin, int64_t end) {
-  constexpr int kChains = 16;  // A 64-bit minimum is a compare and a blend, too slow for one chain.
-  int64_t low[kChains];
-  int64_t high[kChains];
-  for (int chain = 0; chain < kChains; ++chain) low[chain] = high[chain] = ids[begin];
-  const auto include = [&](int chain, int64_t id) {
-    low[chain] = id < low[chain] ? id : low[chain];
-    high[chain] = id > high[chain] ? id : high[chain];
+  using V = Vector<int64_t, kIdLanes>;
+  constexpr int kChains = 4;  // A 64-bit minimum is a compare and a blend, too slow for one chain.
+  const auto widen = [](auto& low, auto& high, auto other_low, auto other_high) {
+    low = other_low < low ? other_low : low;
+    high = other_high > high ? other_high : high;
   };
-  for (; begin + kChains <= end; begin += kChains) {
-    _Pragma("GCC unroll 1") for (int chain = 0; chain < kChains; ++chain)
-        include(chain, ids[begin + chain]);
+  V low[kChains];
+  V high[kChains];
+  SPARSEL_UNROLL
+  for (int i = 0; i < kChains; ++i) low[i] = high[i] = broadcast<kIdLanes>(ids[begin]);
+  for (; begin + int64_t{kChains} * kIdLanes <= end; begin += int64_t{kChains} * kIdLanes) {
+    SPARSEL_UNROLL
+    for (int i = 0; i < kChains; ++i) {
+      const V next = load_raw<V>(ids + begin + int64_t{i} * kIdLanes);
+      widen(low[i], high[i], next, next);
+    }
   }
-  for (; begin < end; ++begin) include(0, ids[begin]);
-  for (int chain = 1; chain < kChains; ++chain) {
-    include(0, low[chain]);
-    include(0, high[chain]);
-  }
-  return {low[0], high[0]};
+  SPARSEL_UNROLL
+  for (int i = 1; i < kChains; ++i) widen(low[0], high[0], low[i], high[i]);
+  const V lows = low[0];
+  const V highs = high[0];
+  IdRange range{lows[0], highs[0]};
+  for (int lane = 1; lane < kIdLanes; ++lane) widen(range.min, range.max, lows[lane], highs[lane]);
+  for (; begin < end; ++begin) widen(range.min, range.max, ids[begin], ids[begin]);
+  return range;
 }
 
 inline OrderFaults order_faults(const int64_t* row, const int64_t* col, int64_t begin,
                                 int64_t end) {
-  int64_t descends = 0;
-  int64_t repeats = 0;
-  for (int64_t at = begin; at < end; ++at) {
-    const int64_t same_row = row[at] == row[at + 1] ? -1 : 0;
-    descends |= (row[at] > row[at + 1] ? -1 : 0) | (col[at] > col[at + 1] ? same_row : 0);
-    repeats |= col[at] == col[at + 1] ? same_row : 0;
-  }
+  using V = Vector<int64_t, kIdLanes>;
+  const auto compare = [&]<class Ids>(Ids& descends, Ids& repeats, int64_t at) {
+    const auto row_here = load_raw<Ids>(row + at);
+    const auto row_next = load_raw<Ids>(row + at + 1);
+    const auto col_here = load_raw<Ids>(col + at);
+    const auto col_next = load_raw<Ids>(col + at + 1);
+    descends |= (row_here > row_next) | ((row_here == row_next) & (col_here > col_next));
+    repeats |= (row_here == row_next) & (col_here == col_next);
+  };
+  V descending_lanes{};
+  V repeating_lanes{};
+  for (; begin + kIdLanes <= end; begin += kIdLanes)
+    compare(descending_lanes, repeating_lanes, begin);
+  auto descends = sum_lanes<int64_t, kIdLanes>(descending_lanes);
+  auto repeats = sum_lanes<int64_t, kIdLanes>(repeating_lanes);
+  for (; begin < end; ++begin) compare(descends, repeats, begin);
   return {descends != 0, repeats != 0};
 }
 
@@ -75,7 +93,6 @@ inline int64_t or_of_steps(RawIndices pointers, int64_t begin, int64_t end) {
 
 inline void expand_rows(RawIndices pointers, int64_t row, int64_t begin, int64_t end,
                         int64_t* rows) {
-  constexpr int kLanes = kVectorBytes / sizeof(int64_t);
   constexpr int kStride = 16;
   visit_indices(pointers, [=](const auto* ptr) mutable {
     int64_t at = begin;
@@ -85,8 +102,8 @@ inline void expand_rows(RawIndices pointers, int64_t row, int64_t begin, int64_t
       const int64_t last = ptr[row + 1];
       do {
         SPARSEL_UNROLL
-        for (int lane = 0; lane < kStride; lane += kLanes) {
-          store_raw(rows + (at - begin) + lane, broadcast<kLanes>(row));
+        for (int lane = 0; lane < kStride; lane += kIdLanes) {
+          store_raw(rows + (at - begin) + lane, broadcast<kIdLanes>(row));
         }
         at += kStride;
       } while (at < last);

@@ -1,5 +1,6 @@
-// Copies a batch's ids and weights to the stack, checked and in one form. The loops that follow are
-// then the same for every index type, with and without weights, in either order of the weights.
+// Presents a batch's ids as int64 and its weights as accumulators, converting them on the stack
+// where they come in another form. The loops that follow are then the same for every index type,
+// with and without weights, and for any order of the weights.
 #pragma once
 
 #include "cpu/kernels.h"
@@ -8,8 +9,8 @@
 
 namespace sparsel::cpu::SPARSEL_ISA {
 
-/// How many entries ahead rows are prefetched. It reaches across the ends of rows.
-inline constexpr int kLookahead = 16;
+/// How many entries ahead rows are prefetched. It reaches across the ends of rows and batches.
+inline constexpr int kLookahead = 12;
 
 /// A table that stays in a core's own cache gains nothing from prefetching.
 template <class T>
@@ -17,56 +18,70 @@ SPARSEL_INLINE bool exceeds_cache(const Table& table) {
   return table.rows * table.width > (int64_t{256} << 10) / int64_t{sizeof(T)};
 }
 
-struct StagedIds {
-  /// Returns whether all `count` ids are in [0, bound).
-  bool fill(RawIndices source, int64_t first, int count, int64_t bound) {
-    for (int extra = 0; extra < kLookahead; ++extra) ids[count + extra] = 0;
+SPARSEL_INLINE bool is_row(int64_t id, int64_t rows) {
+  return static_cast<uint64_t>(id) < static_cast<uint64_t>(rows);
+}
+
+/// Where a row would start. An integer, because the id has not been checked yet.
+template <class T>
+SPARSEL_INLINE uintptr_t address_of_row(const T* table, int64_t id, int64_t width) {
+  return reinterpret_cast<uintptr_t>(table) + static_cast<uint64_t>(id) * width * sizeof(T);
+}
+
+class IdStage {
+ public:
+  /// `count` ids from `first`, unchecked, followed by kLookahead more that can be read.
+  __attribute__((noinline)) const int64_t* view(RawIndices source, int64_t first, int count,
+                                                int64_t total) {
+    const int wanted = count + kLookahead;
+    const int present = total - first < wanted ? static_cast<int>(total - first) : wanted;
     if (source.data == nullptr) {
-      for (int at = 0; at < count; ++at) ids[at] = first + at;
-      return true;
+      for (int at = 0; at < present; ++at) ids_[at] = first + at;
+    } else if (source.wide && present == wanted) {
+      return static_cast<const int64_t*>(source.data) + first;
+    } else {
+      visit_indices(source, [&](const auto* __restrict given) {
+        for (int at = 0; at < present; ++at) ids_[at] = given[first + at];
+      });
     }
-    return visit_indices(source, [&](const auto* __restrict given) {
-      uint64_t faults = 0;
-      for (int at = 0; at < count; ++at) {
-        ids[at] = given[first + at];
-        faults |= disorder(ids[at], bound - 1);
-      }
-      return !has_sign(faults);
-    });
+    for (int at = present; at < wanted; ++at) ids_[at] = 0;
+    return ids_;
   }
 
-  alignas(kCacheLine) int64_t ids[kBlock + kLookahead];
+ private:
+  alignas(kCacheLine) int64_t ids_[kBlock + kLookahead];
 };
 
 template <class T>
-struct Stage {
+class WeightStage {
+ public:
   using Weight = Accumulator<T>;
 
-  /// Returns false if an id or a weight's position is out of range.
-  __attribute__((noinline)) bool fill(const Gather& gather, int64_t first, int count) {
+  /// Null if a weight's position is out of range.
+  __attribute__((noinline)) const Weight* view(const Gather& gather, int64_t first, int count) {
     const auto* given = static_cast<const T*>(gather.weights);
-    weights = buffer;
     if (given == nullptr) {
-      for (int at = 0; at < count; ++at) buffer[at] = 1;
+      for (int at = 0; at < count; ++at) weights_[at] = 1;
     } else if (gather.weight_order.data != nullptr) {
-      if (!rows.fill(gather.weight_order, first, count, gather.entries)) return false;
-      for (int at = 0; at < count; ++at) buffer[at] = load<1>(given + rows.ids[at]);
+      if (!ids_are_valid(gather.weight_order, first, first + count, gather.entries)) return nullptr;
+      visit_indices(gather.weight_order, [&](const auto* order) {
+        for (int at = 0; at < count; ++at) weights_[at] = load<1>(given + order[first + at]);
+      });
     } else if constexpr (std::is_same_v<T, Weight>) {
-      weights = given + first;
+      return given + first;
     } else {
       constexpr int kLanes = kVectorBytes / sizeof(Weight);
       int at = 0;
       for (; at + kLanes <= count; at += kLanes) {
-        store_raw(buffer + at, load<kLanes>(given + first + at));
+        store_raw(weights_ + at, load<kLanes>(given + first + at));
       }
-      for (; at < count; ++at) buffer[at] = load<1>(given + first + at);
+      for (; at < count; ++at) weights_[at] = load<1>(given + first + at);
     }
-    return rows.fill(gather.ids, first, count, gather.table.rows);
+    return weights_;
   }
 
-  StagedIds rows;
-  const Weight* weights;
-  alignas(kCacheLine) Weight buffer[kBlock];
+ private:
+  alignas(kCacheLine) Weight weights_[kBlock];
 };
 
 }  // namespace sparsel::cpu::SPARSEL_ISA

@@ -57,6 +57,14 @@ SPARSEL_INLINE Vector<T, Lanes> broadcast(T scalar) {
   return scalar - Vector<T, Lanes>{};  // Unlike adding zero, this keeps -0, and so costs nothing.
 }
 
+/// 0, 1, 2 and so on.
+template <class T, int Lanes>
+SPARSEL_INLINE Vector<T, Lanes> lane_numbers() {
+  T numbers[Lanes];
+  for (int lane = 0; lane < Lanes; ++lane) numbers[lane] = static_cast<T>(lane);
+  return load_raw<Vector<T, Lanes>>(numbers);
+}
+
 /// static_cast, lane by lane.
 template <class To, int Lanes, class V>
 SPARSEL_INLINE Vector<To, Lanes> convert(V vector) {
