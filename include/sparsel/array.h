@@ -49,7 +49,7 @@ class SPARSEL_EXPORT View {
   View(const T* data, const Shape& shape) : View(data, dtype_of<T>(), shape) {}
 
   template <class T>
-  View(const std::vector<T>& elements)  // NOLINT(google-explicit-constructor)
+  View(const std::vector<T>& elements)
       : View(elements.data(), {static_cast<int64_t>(elements.size())}) {}
 
   DType dtype() const { return dtype_; }

@@ -14,7 +14,7 @@ class FunctionRef<Result(Args...)> {
  public:
   template <class Function>
     requires std::is_invocable_r_v<Result, const Function&, Args...>
-  FunctionRef(const Function& function)  // NOLINT(google-explicit-constructor)
+  FunctionRef(const Function& function)
       : function_(&function), call_([](const void* erased, Args... args) -> Result {
           return (*static_cast<const Function*>(erased))(std::forward<Args>(args)...);
         }) {}

@@ -12,26 +12,101 @@
 namespace sparsel::cpu {
 namespace {
 
-template <class T>
-void fill_zeros(Context& context, Array& array) {
-  parallel_ranges(context, array.size(), 16 * kGrain, [&](int64_t begin, int64_t end) {
-    std::fill(array.mutable_data<T>() + begin, array.mutable_data<T>() + end, T{});
-  });
-}
+/// The elements of `arg` in some rows and columns of one matrix of the batch.
+struct Winners {
+  static constexpr int64_t kRowsAhead = 8;
 
-/// Calls visit(entry, column, at) for the elements of `arg` that are not in an empty row.
-template <class Visitor>
-void for_each_winner(const View& arg, int64_t entries, int64_t row_start, int64_t first_column,
-                     int64_t end_column, const Visitor& visit) {
-  const auto* winners = arg.data<int64_t>();
-  for (int64_t column = first_column; column < end_column; ++column) {
-    const int64_t at = row_start + column;
-    if (is_valid_id(winners[at], entries)) {
-      visit(winners[at], column, at);
-    } else if (winners[at] != entries) {
-      fail_id("arg", at, winners[at], entries + 1);
+  /// Calls visit(entry, column, place in `arg`) for each element that is not in an empty row.
+  template <class Visitor>
+  void for_each(Visitor visit) const {
+    const Winners local = *this;  // Stores by the visitor cannot be thought to change a copy.
+    for (int64_t row = local.first_row; row < local.end_row; ++row) {
+      if (row + kRowsAhead < local.end_row) {
+        const int64_t* ahead = local.arg + (row + kRowsAhead) * local.width + local.first_column;
+        __builtin_prefetch(ahead);
+        __builtin_prefetch(ahead + local.columns - 1);
+      }
+      for (int64_t column = 0, at = row * local.width + local.first_column; column < local.columns;
+           ++column, ++at) {
+        const int64_t entry = local.arg[at];
+        if (is_valid_id(entry, local.entries)) {
+          visit(entry, column, at);
+        } else if (entry != local.entries) {
+          fail_id("arg", at, entry, entries + 1);
+        }
+      }
     }
   }
+
+  const int64_t* arg;
+  int64_t entries;
+  int64_t width;
+  int64_t first_row;
+  int64_t end_row;
+  int64_t first_column;
+  int64_t columns;
+};
+
+template <class T>
+Array value_grad(Context& context, const View& col, const View& arg, const View& grad,
+                 const View& mat) {
+  const DenseSizes sizes(grad);
+  const int64_t width = sizes.width;
+  const auto* ids = col.data<int64_t>();
+  const T* grads = grad.data<T>();
+  Array out = allocate<T>(context, col.size());
+  T* sums = out.mutable_data<T>();
+  parallel_ranges(context, col.size(), 16 * kGrain,
+                  [=](int64_t begin, int64_t end) { std::fill(sums + begin, sums + end, T{}); });
+  if (grad.size() == 0) return out;
+
+  // An entry wins only in its own row, so threads that take different rows never meet.
+  parallel_ranges(
+      context, sizes.rows, kGrain / (sizes.batches * width), [&](int64_t begin, int64_t end) {
+        for (int64_t matrix = 0; matrix < sizes.batches; ++matrix) {
+          const T* table = mat.data<T>() + matrix * mat.shape()[-2] * width;
+          const int64_t offset = matrix * sizes.rows;
+          Winners{arg.data<int64_t>(), col.size(), width, offset + begin, offset + end, 0, width}
+              .for_each([=](int64_t entry, int64_t column, int64_t at) {
+                sums[entry] += table[ids[entry] * width + column] * grads[at];
+              });
+        }
+      });
+  return out;
+}
+
+/// Any row may add to any other, so threads take different columns. Each adds into a narrow table
+/// of its own, which stays in its cache and shares no line with another thread's.
+template <class T>
+Array mat_grad(Context& context, const View& col, const T* weights, const View& arg,
+               const View& grad, int64_t n) {
+  const DenseSizes sizes(grad);
+  Array out = context.allocate(grad.dtype(), with_rows(grad, n));
+  if (out.size() == 0) return out;
+  const auto* ids = col.data<int64_t>();
+  const T* grads = grad.data<T>();
+  const int64_t strip =
+      std::clamp<int64_t>(ceil_div(sizes.width, context.threads()), 1, 64 / sizeof(T));
+  const int64_t strips = ceil_div(sizes.width, strip);
+  Scratch<T> tables(context, worker_count(context, sizes.batches * strips) * n * strip);
+
+  parallel_tasks(context, sizes.batches * strips, [&](int64_t task, int worker) {
+    const int64_t matrix = task / strips;
+    const int64_t first = task % strips * strip;
+    const int64_t columns = std::min(strip, sizes.width - first);
+    T* table = tables.data() + worker * n * strip;
+    std::fill_n(table, n * strip, T{});
+    Winners{arg.data<int64_t>(),       col.size(), sizes.width, matrix * sizes.rows,
+            (matrix + 1) * sizes.rows, first,      columns}
+        .for_each([=](int64_t entry, int64_t column, int64_t at) {
+          table[ids[entry] * strip + column] +=
+              (weights != nullptr ? weights[entry] : 1) * grads[at];
+        });
+    T* result = out.mutable_data<T>() + matrix * n * sizes.width + first;
+    for (int64_t row = 0; row < n; ++row)
+      std::copy_n(table + row * strip, columns, result + row * sizes.width);
+  });
+  return out;
 }
 
 }  // namespace
@@ -66,66 +141,17 @@ Array sddmm(Context& context, const Csr& pattern, const View& left, const View& 
 
 Array extreme_value_grad(Context& context, const View& col, const View& arg, const View& grad,
                          const View& mat) {
-  const DenseSizes sizes(grad);
-  const int64_t n = mat.shape()[-2];
-  check_ids(context, "col", col, n);
-  Array out = context.allocate(grad.dtype(), col.shape());
-  visit_dtype<float, double>(grad.dtype(), [&]<class T>(T) {
-    fill_zeros<T>(context, out);
-    if (grad.size() == 0) return;
-    // An entry wins only in its own row, so threads that take different rows never meet.
-    const int64_t grain = kGrain / (sizes.batches * sizes.width);
-    parallel_ranges(context, sizes.rows, grain, [&](int64_t begin, int64_t end) {
-      for (int64_t matrix = 0; matrix < sizes.batches; ++matrix) {
-        const T* table = mat.data<T>() + matrix * n * sizes.width;
-        for (int64_t row = begin; row < end; ++row) {
-          for_each_winner(
-              arg, col.size(), (matrix * sizes.rows + row) * sizes.width, 0, sizes.width,
-              [&, width = sizes.width](int64_t entry, int64_t column, int64_t at) {
-                out.mutable_data<T>()[entry] +=
-                    table[col.data<int64_t>()[entry] * width + column] * grad.data<T>()[at];
-              });
-        }
-      }
-    });
-  });
-  return out;
+  check_ids(context, "col", col, mat.shape()[-2]);
+  return visit_dtype<float, double>(
+      grad.dtype(), [&]<class T>(T) { return value_grad<T>(context, col, arg, grad, mat); });
 }
 
 Array extreme_mat_grad(Context& context, const View& col, const std::optional<View>& value,
                        const View& arg, const View& grad, int64_t n) {
-  const DenseSizes sizes(grad);
   check_ids(context, "col", col, n);
-  Array out = context.allocate(grad.dtype(), with_rows(grad, n));
-  visit_dtype<float, double>(grad.dtype(), [&]<class T>(T) {
-    fill_zeros<T>(context, out);
-    if (grad.size() == 0) return;
-    // Any row may add to any other, so threads take different columns, in whole cache lines.
-    constexpr int64_t kLine = 64 / sizeof(T);
-    const int64_t lines = ceil_div(sizes.width, kLine);
-    const T* weights = value ? value->data<T>() : nullptr;
-    const Chunks chunks(context, sizes.batches * lines, kGrain / (sizes.rows * kLine), 1);
-    parallel_tasks(context, chunks.count(), [&](int64_t chunk, int) {
-      for (int64_t matrix = chunks.begin(chunk) / lines; matrix * lines < chunks.end(chunk);
-           ++matrix) {
-        const auto column_of = [&](int64_t line) {
-          return std::clamp<int64_t>((line - matrix * lines) * kLine, 0, sizes.width);
-        };
-        const int64_t first = column_of(chunks.begin(chunk));
-        const int64_t last = column_of(chunks.end(chunk));
-        T* table = out.mutable_data<T>() + matrix * n * sizes.width;
-        for (int64_t row = 0; row < sizes.rows; ++row) {
-          for_each_winner(arg, col.size(), (matrix * sizes.rows + row) * sizes.width, first, last,
-                          [&, width = sizes.width](int64_t entry, int64_t column, int64_t at) {
-                            const T weight = weights != nullptr ? weights[entry] : T{1};
-                            table[col.data<int64_t>()[entry] * width + column] +=
-                                weight * grad.data<T>()[at];
-                          });
-        }
-      }
-    });
+  return visit_dtype<float, double>(grad.dtype(), [&]<class T>(T) {
+    return mat_grad(context, col, value ? value->data<T>() : nullptr, arg, grad, n);
   });
-  return out;
 }
 
 }  // namespace sparsel::cpu

@@ -208,8 +208,11 @@ CsrArrays multiply(Context& context, const Factor& left, const Factor& right, in
       for_each_product(a, b, row, a_entries, [&, b](T weight, int64_t in_b) {
         const int64_t column = b.col[in_b];
         auto& element = elements[column];
-        columns[count] = column;
-        count += std::exchange(element.stamp, stamp) != stamp ? 1 : 0;
+        // A branch, or every later load would wait to learn where the next column goes.
+        if (element.stamp != stamp) {
+          element.stamp = stamp;
+          columns[count++] = column;
+        }
         if constexpr (HasValues)
           element.sum = multiply_add<T, 1>(weight, b.value[in_b], element.sum);
       });

@@ -13,9 +13,11 @@ import torch
 from torch import Tensor, UntypedStorage
 from torch.multiprocessing.reductions import StorageWeakRef
 
+from .backends import backend_name
 from .library import LIBRARY
 
 LIBRARY.define("fingerprint(Tensor indices) -> int")
+_CAN_FINGERPRINT = backend_name("cpu") != "portable"
 
 
 class Transposed(NamedTuple):
@@ -27,7 +29,7 @@ class Transposed(NamedTuple):
 
 _Kept = dict[Hashable, tuple[Hashable, Transposed]]
 _KEPT: WeakKeyDictionary[UntypedStorage, _Kept] = WeakKeyDictionary()
-_HAS_FINGERPRINT = "sparsel::fingerprint", "CPU"
+
 
 
 def transposed_pattern(rowptr: Tensor, col: Tensor, n: int) -> Transposed:
@@ -65,8 +67,8 @@ def _view_of(tensor: Tensor) -> Hashable:
 
 def _stamp(indices: Tensor) -> Hashable:
     """Changes when the indices do."""
-    if indices.is_cpu and torch._C._dispatch_has_kernel_for_dispatch_key(*_HAS_FINGERPRINT):
-        return torch.ops.sparsel.fingerprint(indices)
+    if indices.is_cpu and _CAN_FINGERPRINT:
+        return torch.ops.sparsel.fingerprint.default(indices)
     if indices.is_cpu or indices.is_inference():
         return object()
     # Reading a device's memory would stall its queue, so there we trust the version counter.

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <type_traits>
+#include <utility>
 
 #ifndef SPARSEL_ISA
 #define SPARSEL_ISA common
@@ -93,17 +94,24 @@ SPARSEL_INLINE Vector<T, Lanes> add(Vector<T, Lanes> a, Vector<T, Lanes> b) {
   return multiply_add<T, Lanes>(a, broadcast<Lanes>(T{1}), b);
 }
 
+template <class V, int... Low>
+SPARSEL_INLINE auto add_halves(V vector, std::integer_sequence<int, Low...> /*lanes*/) {
+  return __builtin_shufflevector(vector, vector, Low...) +
+         __builtin_shufflevector(vector, vector, (Low + sizeof...(Low))...);
+}
+
 template <class T, int Lanes>
 SPARSEL_INLINE T sum_lanes(Vector<T, Lanes> vector) {
   if constexpr (Lanes == 1) {
     return vector;
+  } else if constexpr (Lanes == 2) {
+    return vector[0] + vector[1];
+  } else if constexpr (Lanes == 4 && sizeof(T) == 4) {  // Half of this would be no register.
+    const auto pairs = vector + __builtin_shufflevector(vector, vector, 2, 3, 2, 3);
+    return pairs[0] + pairs[1];
   } else {
-    using Half = Vector<T, Lanes / 2>;
-    struct Halves {
-      Half low, high;
-    };
-    const auto halves = bits_as<Halves>(vector);
-    return sum_lanes<T, Lanes / 2>(halves.low + halves.high);
+    return sum_lanes<T, Lanes / 2>(
+        add_halves(vector, std::make_integer_sequence<int, Lanes / 2>()));
   }
 }
 
