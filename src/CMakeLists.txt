@@ -31,29 +31,29 @@ target_include_directories(sparsel PUBLIC
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>)
 target_link_libraries(sparsel PRIVATE $<BUILD_INTERFACE:sparsel_internal> Threads::Threads)
 
-# Compiles the SIMD kernels once more, with the given flags, into a namespace of their own.
-function(sparsel_instruction_set name vector_bytes)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  set(native_sets avx512 avx2)
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+  set(native_sets neon)
+endif()
+set(SPARSEL_INSTRUCTION_SETS ${native_sets} baseline CACHE STRING "The SIMD kernels to build")
+
+set(baseline_flags -DSPARSEL_VECTOR_BYTES=16)
+set(neon_flags -DSPARSEL_VECTOR_BYTES=16 -DSPARSEL_NEON)
+set(avx2_flags -DSPARSEL_VECTOR_BYTES=32 -mavx2 -mfma -mf16c)
+set(avx512_flags -DSPARSEL_VECTOR_BYTES=64 -mfma -mf16c -mavx512f -mavx512bw -mavx512dq -mavx512vl)
+# For tests: the same 64-byte kernels, which the compiler splits into whatever the machine has.
+set(avx512_emulated_flags -DSPARSEL_VECTOR_BYTES=64)
+
+foreach(name IN LISTS SPARSEL_INSTRUCTION_SETS)
   add_library(sparsel_${name} OBJECT cpu/simd/kernels.cpp)
   target_link_libraries(sparsel_${name} PRIVATE sparsel_internal)
   target_compile_definitions(sparsel_${name} PRIVATE
-    SPARSEL_ISA=${name} SPARSEL_KERNEL_TABLE=${name}_kernels SPARSEL_VECTOR_BYTES=${vector_bytes})
-  # The kernels are unrolled by hand. -O3 would double their size and build time, for no speed.
+    SPARSEL_ISA=${name} SPARSEL_KERNEL_TABLE=${name}_kernels)
+  # The kernels are unrolled in the source. -O3 would double their size and build time.
   target_compile_options(sparsel_${name} PRIVATE
-    $<$<CONFIG:Release>:-O2 -ftree-vectorize> -ffp-contract=fast ${ARGN})
+    $<$<CONFIG:Release>:-O2 -ftree-vectorize> -ffp-contract=fast ${${name}_flags})
   target_sources(sparsel PRIVATE $<TARGET_OBJECTS:sparsel_${name}>)
-  set_property(GLOBAL APPEND PROPERTY SPARSEL_INSTRUCTION_SETS ${name})
-endfunction()
-
-sparsel_instruction_set(baseline 16)
-if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  set(avx2 -mavx2 -mfma -mf16c)
-  sparsel_instruction_set(avx2 32 ${avx2})
-  sparsel_instruction_set(avx512 64 ${avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl)
-  if(SPARSEL_TESTS)
-    # The same 64-byte kernels, which the compiler splits into whatever the machine has.
-    sparsel_instruction_set(avx512_emulated 64)
-    target_compile_definitions(sparsel PRIVATE SPARSEL_EMULATE_AVX512)
-  endif()
-elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
-  sparsel_instruction_set(neon 16 -DSPARSEL_NEON)
-endif()
+  string(TOUPPER SPARSEL_HAS_${name} definition)
+  set_property(SOURCE cpu/isa.cpp APPEND PROPERTY COMPILE_DEFINITIONS ${definition})
+endforeach()

@@ -24,24 +24,36 @@ struct InstructionSet {
   const Kernels* kernels;
 };
 
-std::vector<InstructionSet> find_supported() {
-  std::vector<InstructionSet> found;
 #ifdef __x86_64__
+[[maybe_unused]] bool runs_avx2() {
   unsigned unused = 0;
   unsigned features = 0;
   __get_cpuid(1, &unused, &unused, &features, &unused);
-  const bool avx2 =
-      __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && (features & bit_F16C) != 0;
-  if (avx2 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
-      __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl")) {
-    found.push_back({"avx512", &avx512_kernels});
-  }
-  if (avx2) found.push_back({"avx2", &avx2_kernels});
-#elif defined(__aarch64__)
+  return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
+         (features & bit_F16C) != 0;
+}
+
+[[maybe_unused]] bool runs_avx512() {
+  return runs_avx2() && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
+         __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
+}
+#endif
+
+std::vector<InstructionSet> find_supported() {
+  std::vector<InstructionSet> found;
+#ifdef SPARSEL_HAS_AVX512
+  if (runs_avx512()) found.push_back({"avx512", &avx512_kernels});
+#endif
+#ifdef SPARSEL_HAS_AVX2
+  if (runs_avx2()) found.push_back({"avx2", &avx2_kernels});
+#endif
+#ifdef SPARSEL_HAS_NEON
   found.push_back({"neon", &neon_kernels});
 #endif
+#ifdef SPARSEL_HAS_BASELINE
   found.push_back({"baseline", &baseline_kernels});
-#ifdef SPARSEL_EMULATE_AVX512
+#endif
+#ifdef SPARSEL_HAS_AVX512_EMULATED
   found.push_back({"avx512_emulated", &avx512_emulated_kernels});
 #endif
   return found;

@@ -1,5 +1,6 @@
 # Built from source, so that the cross-compiled and the sanitized tests get a matching GoogleTest.
 set(SPARSEL_GOOGLETEST /usr/src/googletest CACHE PATH "GoogleTest's sources")
+set(CMAKE_POLICY_VERSION_MINIMUM 3.10)  # Quiets newer CMake about older GoogleTest.
 set(BUILD_GMOCK OFF)
 set(INSTALL_GTEST OFF)
 add_subdirectory(${SPARSEL_GOOGLETEST} googletest EXCLUDE_FROM_ALL SYSTEM)
@@ -9,14 +10,13 @@ add_executable(core_tests errors_test.cpp main.cpp spmm_test.cpp spspmm_test.cpp
 target_link_libraries(core_tests PRIVATE sparsel sparsel_internal gtest)
 target_compile_options(core_tests PRIVATE -O0)
 
-get_property(instruction_sets GLOBAL PROPERTY SPARSEL_INSTRUCTION_SETS)
-foreach(name IN LISTS instruction_sets)
+foreach(name IN LISTS SPARSEL_INSTRUCTION_SETS)
   add_test(NAME core.${name} COMMAND core_tests --gtest_brief=1)
   set_tests_properties(core.${name} PROPERTIES ENVIRONMENT SPARSEL_ISA=${name} SKIP_RETURN_CODE 77)
 endforeach()
 
 if(CMAKE_BUILD_TYPE STREQUAL Release AND NOT CMAKE_CROSSCOMPILING)
-  foreach(name IN LISTS instruction_sets)
+  foreach(name IN LISTS SPARSEL_INSTRUCTION_SETS)
     add_test(NAME isolation.${name} COMMAND ${CMAKE_COMMAND} -DNM=${CMAKE_NM} -DNAME=${name}
       -DOBJECT=$<TARGET_OBJECTS:sparsel_${name}> -P ${CMAKE_CURRENT_SOURCE_DIR}/isolation.cmake)
   endforeach()

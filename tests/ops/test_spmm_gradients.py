@@ -85,9 +85,10 @@ def test_the_mean_of_more_entries_than_float16_can_count():
 
 
 def test_forward_mode_is_refused_rather_than_dropped():
-    with forward_ad.dual_level(), pytest.raises(NotImplementedError, match="jvp"):
+    with forward_ad.dual_level():
         dual = forward_ad.make_dual(tensor([[1.0]]), tensor([[1.0]]))
-        ops.spmm(ids([0, 1]), ids([0]), None, dual, "sum")
+        with pytest.raises(NotImplementedError, match="jvp"):
+            ops.spmm(ids([0, 1]), ids([0]), None, dual, "sum")
 
 
 def mat_gradient(rowptr, col, value=None):

@@ -29,7 +29,7 @@ def segment_reduce(ptr: Tensor, index: Tensor | None, value: Tensor, reduce: str
 def _product(ptr: Tensor, value: Tensor) -> Tensor:
     wide = widened(value)
     segment = ptr2ind(ptr, value.size(0)).view([-1] + [1] * (value.dim() - 1)).expand_as(value)
-    out = wide.new_zeros([ptr.numel() - 1] + list(value.shape[1:]))  # noqa: RUF005 (TorchScript)
+    out = wide.new_zeros([ptr.numel() - 1] + list(value.shape[1:]))
     return out.scatter_reduce(0, segment, wide, "prod", include_self=False).to(value.dtype)
 
 

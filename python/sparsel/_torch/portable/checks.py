@@ -46,8 +46,9 @@ def check_ids(name: str, ids: Tensor, bound: int, dtypes: tuple[torch.dtype, ...
 def check_ascending(name: str, ids: Tensor) -> None:
     at = first_true(ids[1:] < ids[:-1])
     if at is not None:
+        before, after = ids[at : at + 2].tolist()
         raise ValueError(
-            f"{name} must not decrease, but {name}[{at + 1}] is {int(ids[at + 1])} after {int(ids[at])}"
+            f"{name} must not decrease, but {name}[{at + 1}] is {after} after {before}"
         )
 
 
