@@ -5,7 +5,7 @@ string(REGEX MATCH "[0-9]+\\.[0-9]+\\.[0-9]+" version "${version_line}")
 project(sparsel VERSION ${version} LANGUAGES CXX)
 
 option(SPARSEL_TORCH "Build the PyTorch front end, which needs no torch to build" ON)
-option(SPARSEL_TESTS "Build the core's tests and the emulated AVX-512 kernels" OFF)
+option(SPARSEL_TESTS "Build the core's tests" OFF)
 option(SPARSEL_WERROR "Treat warnings as errors" OFF)
 
 if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
@@ -24,7 +24,12 @@ target_include_directories(sparsel_internal INTERFACE include src)
 target_compile_options(sparsel_internal INTERFACE
   $<$<COMPILE_LANGUAGE:CXX>:-Wall -Wextra -Wshadow -Wno-psabi $<$<BOOL:${SPARSEL_WERROR}>:-Werror>>)
 
+include(cmake/Gpu.cmake)
+
 add_subdirectory(src)
+if(NOT gpu_vendor STREQUAL "none")
+  add_subdirectory(src/gpu)
+endif()
 if(SPARSEL_TORCH)
   add_subdirectory(frontends/torch)
 endif()

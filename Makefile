@@ -10,6 +10,7 @@ CXX_FILES = $(shell find include src frontends tests -name '*.[ch]' -o -name '*.
 ORIGINAL_ENV := build/envs/original
 
 .PHONY: help build demo test test-core test-python test-release bench lint format pre-commit
+.PHONY: build-gpu test-gpu bench-gpu
 .NOTPARALLEL:
 
 help:
@@ -49,13 +50,29 @@ test-release: build .venv/.group-test ## run the slow checks of installs and of 
 bench: build .venv/.group-bench ## time sparsel against its peers
 	$(BIN)/python -m benchmarks $(ARGS)
 
+# These three set up nothing, since machines with a card often have their own torch and no network.
+GPU_PYTHON = PYTHONPATH=$(CURDIR)/python:$(CURDIR)/python/sparsel/_dropin:$$PYTHONPATH \
+	SPARSEL_BACKEND=gpu $(PYTHON)
+
+build-gpu:
+	SPARSEL_GPU=cuda cmake --preset release -B build/gpu --log-level=WARNING
+	cmake --build build/gpu
+	cmake --install build/gpu --prefix python/sparsel --component libraries
+
+test-gpu: build-gpu ## test on a CUDA card, with the Python and torch at hand
+	SPARSEL_TEST_DEVICE=cuda $(GPU_PYTHON) -m pytest tests/ops tests/gpu $(ARGS)
+	SPARSEL_TEST_DEVICE=cpu $(GPU_PYTHON) -m pytest tests/ops $(ARGS)
+
+bench-gpu: build-gpu ## time SpMM against cuSPARSE, with the Python and torch at hand
+	$(GPU_PYTHON) -m benchmarks.gpu $(ARGS)
+
 lint: .venv/.group-lint .venv/.group-test .venv/.group-build ## check format, lint rules and types
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	@echo clang-format; $(BIN)/clang-format --dry-run --Werror $(CXX_FILES)
 	$(BIN)/cmake --preset test --log-level=WARNING
-	$(BIN)/run-clang-tidy.py -quiet -p build/test -source-filter '$(CURDIR)/(src|frontends|tests)/.*'
+	$(BIN)/run-clang-tidy.py -quiet -p build/release -source-filter '$(CURDIR)/(src|frontends|tests)/.*'
 
 format: .venv/.group-lint ## format all code
 	$(BIN)/ruff check --fix-only

@@ -1,8 +1,11 @@
 # An empty library with torch's name. Linking it makes the loader look for our symbols in the real
 # one, which `import torch` has loaded by then, so the build needs no torch.
 file(CONFIGURE OUTPUT empty.cpp CONTENT "")
-add_library(torch_cpu SHARED ${CMAKE_CURRENT_BINARY_DIR}/empty.cpp)
-set_target_properties(torch_cpu PROPERTIES LIBRARY_OUTPUT_DIRECTORY placeholder EXPORT_COMPILE_COMMANDS OFF)
+function(sparsel_placeholder name)
+  add_library(${name} SHARED ${CMAKE_CURRENT_BINARY_DIR}/empty.cpp)
+  set_target_properties(${name} PROPERTIES LIBRARY_OUTPUT_DIRECTORY placeholder EXPORT_COMPILE_COMMANDS OFF)
+endfunction()
+sparsel_placeholder(torch_cpu)
 
 add_library(sparsel_torch_glue OBJECT call.cpp context.cpp operators.cpp)
 target_link_libraries(sparsel_torch_glue PRIVATE sparsel sparsel_internal)
@@ -15,3 +18,7 @@ function(sparsel_torch_library name source)
 endfunction()
 
 sparsel_torch_library(sparsel_torch cpu.cpp)
+if(gpu_vendor STREQUAL "cuda")
+  sparsel_placeholder(torch_cuda)
+  sparsel_torch_library(sparsel_torch_cuda cuda.cpp sparsel_gpu torch_cuda)
+endif()

@@ -9,6 +9,7 @@
 extern "C" {
 
 struct AtenTensorOpaque;
+struct CUDAGuardOpaque;
 struct TorchLibraryOpaque;
 
 int32_t aoti_torch_device_type_cpu();
@@ -42,6 +43,11 @@ int32_t aoti_torch_delete_tensor_object(AtenTensorOpaque* tensor);
 int32_t torch_get_num_threads(uint32_t* threads);
 int32_t torch_parallel_for(int64_t begin, int64_t end, int64_t grain,
                            void (*run)(int64_t, int64_t, void*), void* argument);
+
+// Only a CUDA build of torch has these.
+int32_t aoti_torch_create_cuda_guard(int32_t device_index, CUDAGuardOpaque** guard);
+int32_t aoti_torch_delete_cuda_guard(CUDAGuardOpaque* guard);
+int32_t aoti_torch_get_current_cuda_stream(int32_t device_index, void** stream);
 
 int32_t aoti_torch_library_init_impl(const char* space, const char* dispatch_key, const char* file,
                                      uint32_t line, TorchLibraryOpaque** library);

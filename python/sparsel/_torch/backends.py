@@ -18,12 +18,21 @@ Recorder = Callable[[str, str, float], None]
 def _load() -> dict[str, str]:
     """Returns the native back end of each device type that has one."""
     forced = os.environ.get("SPARSEL_BACKEND", "")
-    if forced not in ("", "cpu", "portable"):
-        raise ValueError(f"SPARSEL_BACKEND is {forced!r}, but must be 'cpu' or 'portable'")
+    if forced not in ("", "cpu", "gpu", "portable"):
+        raise ValueError(f"SPARSEL_BACKEND is {forced!r}, but must be 'cpu', 'gpu' or 'portable'")
     if forced == "portable":
         return {}
     _native.instruction_set()  # A bad SPARSEL_ISA should fail here, not at the first kernel.
     torch.ops.load_library(str(_native.library_path("sparsel_torch")))
+
+    # Loading touches no driver, so it works without a card, and a process can still fork.
+    cuda_library = _native.library_path("sparsel_torch_cuda")
+    if forced != "cpu" and torch.version.cuda is not None and cuda_library.exists():
+        torch.ops.load_library(str(cuda_library))
+        return {"cpu": "cpu", "cuda": "gpu"}
+    if forced == "gpu":
+        lacking = "torch" if torch.version.cuda is None else "sparsel"
+        raise ValueError(f"SPARSEL_BACKEND is 'gpu', but {lacking} was built without CUDA")
     return {"cpu": "cpu"}
 
 

@@ -1,0 +1,1 @@
+"""SpMM on a CUDA card against cuSPARSE: `python -m benchmarks.gpu`."""

@@ -1,0 +1,74 @@
+"""Calls cuSPARSE directly: torch neither offers its algorithms nor keeps its preprocessing."""
+
+import ctypes
+import functools
+from collections.abc import Callable
+from ctypes import byref, c_float, c_int, c_int64, c_size_t, c_void_p
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from benchmarks import BenchmarkError
+
+ALGORITHMS = {"default": 0, "alg1": 4, "alg2": 6, "alg3": 12}
+_FLOAT32, _INT32, _ZERO_BASED, _ROW_MAJOR, _UNTRANSPOSED = 0, 2, 0, 2, 0
+
+
+@functools.cache
+def _library() -> ctypes.CDLL:
+    return ctypes.CDLL("libcusparse.so.12")  # The copy that torch has loaded.
+
+
+def _call(name: str, *arguments: Any) -> None:
+    if status := getattr(_library(), f"cusparse{name}")(*arguments):
+        raise BenchmarkError(f"cusparse{name} returned status {status}")
+
+
+def _create(name: str, *arguments: Any) -> c_void_p:
+    handle = c_void_p()
+    _call(f"Create{name}", byref(handle), *arguments)
+    return handle
+
+
+@functools.cache
+def _session() -> c_void_p:
+    return _create("")
+
+
+def version() -> int:
+    number = c_int()
+    _call("GetVersion", _session(), byref(number))
+    return number.value
+
+
+def _address(tensor: Tensor) -> c_void_p:
+    return c_void_p(tensor.data_ptr())
+
+
+def _dense(mat: Tensor) -> c_void_p:
+    sizes = map(c_int64, (*mat.shape, mat.stride(0)))
+    return _create("DnMat", *sizes, _address(mat), _FLOAT32, _ROW_MAJOR)
+
+
+def prepare(
+    algorithm: str, rowptr: Tensor, col: Tensor, value: Tensor, mat: Tensor, out: Tensor
+) -> Callable[[], Tensor]:
+    """Does all that can be done ahead, and returns the call that fills `out`."""
+    sizes = map(c_int64, (len(out), len(mat), len(col)))
+    arrays = map(_address, (rowptr, col, value))
+    matrix = _create("Csr", *sizes, *arrays, _INT32, _INT32, _ZERO_BASED, _FLOAT32)
+    one, zero = byref(c_float(1)), byref(c_float(0))
+    operands = (_UNTRANSPOSED, _UNTRANSPOSED, one, matrix, _dense(mat), zero, _dense(out))
+    arguments = (_session(), *operands, _FLOAT32, ALGORITHMS[algorithm])
+    size = c_size_t()
+    _call("SpMM_bufferSize", *arguments, byref(size))
+    buffer = torch.empty(size.value, dtype=torch.uint8, device=mat.device)
+
+    def run(step: str = "SpMM") -> Tensor:
+        _call("SetStream", _session(), c_void_p(torch.cuda.current_stream().cuda_stream))
+        _call(step, *arguments, _address(buffer))
+        return out
+
+    run("SpMM_preprocess")
+    return run

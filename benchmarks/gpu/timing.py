@@ -1,0 +1,42 @@
+"""Device time, from replays of CUDA graphs, which leave out the host's share on every side."""
+
+from collections.abc import Callable, Mapping
+
+import torch
+
+_CALLS = 10
+"""In one graph."""
+
+
+def time_in_turn(
+    contenders: Mapping[str, Callable[[], object]], rounds: int
+) -> dict[str, list[float]]:
+    """The microseconds per call of each contender, in each round."""
+    graphs = {name: torch.cuda.CUDAGraph() for name in contenders}
+    stream, pool = torch.cuda.Stream(), torch.cuda.graph_pool_handle()
+    torch.cuda.synchronize()
+    with torch.cuda.stream(stream):
+        for name, graph in graphs.items():
+            graph.capture_begin(pool)
+            for _ in range(_CALLS):
+                contenders[name]()
+            graph.capture_end()
+
+    times: dict[str, list[float]] = {name: [] for name in contenders}
+    start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+    for _ in range(rounds):
+        for name, graph in graphs.items():
+            graph.replay()  # Warms the cache, and keeps the card busy while the rest is queued.
+            start.record()
+            graph.replay()
+            end.record()
+            end.synchronize()
+            times[name].append(1000 * start.elapsed_time(end) / _CALLS)
+    return times
+
+
+def copy_bandwidth() -> float:
+    """The bytes that a large copy reads and writes per microsecond."""
+    source, target = torch.rand(2, 2**27, device="cuda")
+    fastest = min(time_in_turn({"copy": lambda: torch.neg(source, out=target)}, 3)["copy"])
+    return 2 * source.nbytes / fastest

@@ -1,0 +1,62 @@
+// Loops that give each element a thread, and sums across lanes.
+#pragma once
+
+#include <algorithm>
+
+#include "gpu/call.h"
+#include "gpu/dialect.h"
+#include "gpu/runtime.h"
+#include "ops/shapes.h"
+
+namespace sparsel::gpu {
+
+inline constexpr int kBlockThreads = 256;
+
+SPARSEL_DEVICE int64_t thread_index() { return int64_t{blockIdx.x} * blockDim.x + threadIdx.x; }
+SPARSEL_DEVICE int64_t thread_count() { return int64_t{gridDim.x} * blockDim.x; }
+
+/// A grid with at least this many threads.
+inline Grid grid_for(int64_t threads) {
+  return {static_cast<uint32_t>(std::max<int64_t>(ceil_div(threads, kBlockThreads), 1)),
+          kBlockThreads};
+}
+
+template <class Body>
+SPARSEL_KERNEL(kBlockThreads)
+void run_each(int64_t size, Body body) {
+  if (thread_index() < size) body(thread_index());
+}
+
+/// Queues body(0) to body(size - 1).
+template <class Body>
+void for_each(Call& call, int64_t size, const Body& body) {
+  if (size > 0) launch<run_each<Body>>(call.stream(), grid_for(size), size, body);
+}
+
+template <class Count>
+SPARSEL_KERNEL(kBlockThreads)
+void write_counts(int64_t size, Count count, int64_t* counts) {
+  const int64_t at = thread_index();
+  if (at <= size) counts[at] = at == 0 ? 0 : count(at - 1);
+}
+
+/// The size + 1 numbers 0, count(0), count(0) + count(1) and so on.
+template <class Count>
+Array running_totals(Call& call, int64_t size, const Count& count) {
+  Array totals = allocate<int64_t>(call.context(), size + 1);
+  launch<write_counts<Count>>(call.stream(), grid_for(size + 1), size, count,
+                              totals.mutable_data<int64_t>());
+  runtime::inclusive_sum(call.context(), totals);
+  return totals;
+}
+
+/// Gives every lane of a group the combination of the group's values, always in the same order.
+template <class T, class Combine>
+SPARSEL_DEVICE T across_lanes(T value, int lanes, const Combine& combine) {
+  for (int distance = lanes / 2; distance > 0; distance /= 2) {
+    value = combine(value, device::shuffle_xor(value, distance, lanes));
+  }
+  return value;
+}
+
+}  // namespace sparsel::gpu
