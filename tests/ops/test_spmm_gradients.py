@@ -84,11 +84,11 @@ def test_the_mean_of_more_entries_than_float16_can_count():
     assert mat.grad.item() == 1
 
 
-def test_forward_mode_is_refused_rather_than_dropped():
+def test_forward_mode():
     with forward_ad.dual_level():
-        dual = forward_ad.make_dual(tensor([[1.0]]), tensor([[1.0]]))
-        with pytest.raises(NotImplementedError, match="jvp"):
-            ops.spmm(ids([0, 1]), ids([0]), None, dual, "sum")
+        dual = forward_ad.make_dual(tensor([[1.0]]), tensor([[2.0]]))
+        out = ops.spmm(ids([0, 1]), ids([0]), tensor([3.0]), dual, "sum")
+        assert forward_ad.unpack_dual(out).tangent.item() == 6
 
 
 def mat_gradient(rowptr, col, value=None):

@@ -174,3 +174,25 @@ def test_reductions_of_patterns_features_and_integers():
     torch.testing.assert_close(a.min(2), value.amin(1))
     negative = from_entries([(0, 0, -1), (1, 0, -2)], (2, 1), torch.int64)
     assert negative.mean(0).tolist() == negative.t().mean(1).tolist() == [-1]
+
+
+@pytest.mark.parametrize(
+    "derive",
+    [lambda a: a[:, :2], lambda a: a.remove_diag(5), lambda a: a.set_diag(k=5)],
+    ids=["columns", "remove_diag", "set_diag"],
+)
+def test_a_result_that_happens_to_keep_every_entry_has_its_own_values(derive):
+    a = ts.SparseTensor.from_dense(torch.tensor([[1.0, 2.0, 0.0]]))
+    derive(a).mul_(10)
+    assert a.storage.value().tolist() == [1, 2]
+
+
+def test_adding_a_pattern_in_place_keeps_the_values():
+    a = ts.SparseTensor.from_dense(torch.tensor([[5.0, 2.0], [0.0, 0.0]]))
+    a += ts.SparseTensor.eye(2, has_value=False)
+    assert a.to_dense().tolist() == [[6, 2], [0, 1]]
+
+
+def test_a_complex_column_is_not_cast_away():
+    with pytest.raises(ValueError, match="complex64"):
+        ts.SparseTensor.eye(2) * torch.full((2, 1), 1j)

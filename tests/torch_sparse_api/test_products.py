@@ -104,3 +104,15 @@ def test_pair_product_of_complex_and_batched_values():
     torch.testing.assert_close(ts.spmm(index, value * 1j, 3, 4, x), expected * 1j)
     batched = ts.spmm(index, torch.stack([value, -value]), 3, 4, x)
     torch.testing.assert_close(batched, torch.stack([expected, -expected]))
+
+
+def test_complex_sparse_times_sparse():
+    a, b = torch.tensor([[1 + 2j, 3j], [0, 2]]), torch.tensor([[1j, 0], [4 - 1j, 1]])
+    product = ts.SparseTensor.from_dense(a) @ ts.SparseTensor.from_dense(b)
+    torch.testing.assert_close(product.to_dense(), a @ b)
+
+
+@pytest.mark.parametrize("value", [torch.tensor(2.0), torch.tensor([2.0])])
+def test_one_value_serves_every_entry_of_a_pair(value):
+    index = torch.tensor([[0, 0], [0, 1]])
+    assert ts.spmm(index, value, 1, 2, torch.ones(2, 2)).tolist() == [[4, 4]]

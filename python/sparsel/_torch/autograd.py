@@ -1,4 +1,4 @@
-"""Decides when a call has to pay for autograd."""
+"""Decides when a call has to pay for autograd, and keeps tensors for the backward pass."""
 
 from typing import Any
 
@@ -12,16 +12,21 @@ def needs_gradient(*tensors: Tensor | None) -> bool:
         for tensor in tensors:
             if tensor is not None and tensor.requires_grad:
                 return True
-    return in_forward_mode()
+    return is_transformed()
+
+
+def is_transformed() -> bool:
+    """Under `torch.func` or in forward mode, where `requires_grad` does not tell of gradients."""
+    return forward_ad._current_level >= 0 or torch._C._are_functorch_transforms_active()
 
 
 def is_eager() -> bool:
-    return not torch.compiler.is_compiling() and not torch._C._is_tracing()
+    return not torch.compiler.is_compiling() and not torch.jit.is_tracing()
 
 
-def in_forward_mode() -> bool:
-    # Tangents show in no flag of a tensor. Skipping autograd here would drop them in silence.
-    return forward_ad._current_level >= 0
+def may_need_gradient_later() -> bool:
+    """Whether a choice made now on `requires_grad` could be wrong, or be replayed when it is."""
+    return is_transformed() or torch.jit.is_tracing() or torch.compiler.is_exporting()
 
 
 def apply(function: Any, *args: Any) -> Any:
@@ -29,3 +34,13 @@ def apply(function: Any, *args: Any) -> Any:
     if needs_gradient(*[arg for arg in args if isinstance(arg, Tensor)]):
         return function.apply(*args)
     return function.compute(*args)
+
+
+def save(ctx: Any, *tensors: Tensor | None) -> None:
+    """`save_for_backward` that also takes a matrix which was built under `inference_mode`."""
+    ctx.constants = [t if t is not None and t.is_inference() else None for t in tensors]
+    ctx.save_for_backward(*[t if c is None else None for t, c in zip(tensors, ctx.constants)])
+
+
+def saved(ctx: Any) -> list[Any]:
+    return [t if c is None else c for t, c in zip(ctx.saved_tensors, ctx.constants)]

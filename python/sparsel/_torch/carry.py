@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .autograd import in_forward_mode
+from .autograd import may_need_gradient_later
 
 
 def carry_arguments(value: Tensor | None, entries: Tensor) -> tuple[Tensor | None, bool]:
@@ -19,7 +19,7 @@ def carry_arguments(value: Tensor | None, entries: Tensor) -> tuple[Tensor | Non
     if value.dim() == 1 and not value.requires_grad and is_kernel_dtype(value):
         if torch.jit.is_scripting():
             return value, False
-        if not in_forward_mode():
+        if not may_need_gradient_later():
             return value, False
     if value.dim() == 0 or (entries.dim() == 1 and value.size(0) != entries.size(0)):
         raise ValueError(

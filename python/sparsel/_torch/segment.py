@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .autograd import apply, needs_gradient
+from .autograd import apply, is_transformed, needs_gradient, save, saved
 from .carry import is_kernel_dtype
 from .convert import ptr2ind
 from .library import differentiable
@@ -46,7 +46,7 @@ def _segment_reduce(ptr: Tensor, index: Tensor | None, value: Tensor, reduce: in
         return _segment_reduce(ptr, index, widened(value), reduce).to(value.dtype)
 
     table = value.reshape(value.size(0), math.prod(value.shape[1:]))
-    if reduce in (SUM, MEAN) or not needs_gradient(value):
+    if (reduce in (SUM, MEAN) and not is_transformed()) or not needs_gradient(value):
         out = apply(_Reduce, ptr, index, table, reduce)
     else:
         ids = torch.arange(value.size(0), device=value.device) if index is None else index
@@ -63,13 +63,13 @@ class _Reduce(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, ptr: Tensor, index: Tensor | None, table: Tensor, reduce: int) -> Tensor:
-        ctx.save_for_backward(ptr, index)
+        save(ctx, ptr, index)
         ctx.reduce, ctx.shape = reduce, table.shape
         return _Reduce.compute(ptr, index, table, reduce)
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        ptr, index = ctx.saved_tensors
+        ptr, index = saved(ctx)
         if ctx.reduce == MEAN:
             grad = divide_by_lengths(grad, ptr)
         spread = grad.index_select(

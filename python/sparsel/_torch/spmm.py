@@ -9,10 +9,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .autograd import apply, is_eager, needs_gradient
+from .autograd import apply, is_eager, is_transformed, needs_gradient, save, saved
 from .library import LIBRARY, differentiable, kernel
 from .portable import spmm as portable
 from .reduce import MEAN, SUM, divide_by_lengths, reduce_code
+from .spmm_composed import composed_spmm
 from .spmm_extreme import Extreme
 from .transpose_cache import transposed_pattern
 
@@ -47,6 +48,8 @@ def spmm_by_code(
     value = _cast_like(value, mat)
     if not needs_gradient(value, mat):
         return _Product.compute(rowptr, col, value, mat, reduce)
+    if is_transformed():
+        return composed_spmm(rowptr, col, value, mat, reduce)
     if reduce in (SUM, MEAN):
         return _Product.apply(rowptr, col, value, mat, reduce)
     return Extreme.apply(rowptr, col, value, mat, reduce)[0]
@@ -81,13 +84,13 @@ class _Product(torch.autograd.Function):
         ctx: Any, rowptr: Tensor, col: Tensor, value: Tensor | None, mat: Tensor, reduce: int
     ) -> Tensor:
         out = _Product.compute(rowptr, col, value, mat, reduce)
-        ctx.save_for_backward(rowptr, col, value, mat if ctx.needs_input_grad[2] else None)
+        save(ctx, rowptr, col, value, mat if ctx.needs_input_grad[2] else None)
         ctx.reduce, ctx.n = reduce, mat.size(-2)
         return out
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> Gradients:
-        rowptr, col, value, mat = ctx.saved_tensors
+        rowptr, col, value, mat = saved(ctx)
         grad = divide_by_lengths(grad, rowptr) if ctx.reduce == MEAN else grad.contiguous()
         grad_value = grad_mat = None
         if ctx.needs_input_grad[2]:
@@ -108,12 +111,12 @@ class _TransposedProduct(torch.autograd.Function):
     def forward(
         ctx: Any, rowptr: Tensor, col: Tensor, value: Tensor | None, mat: Tensor, n: int
     ) -> Tensor:
-        ctx.save_for_backward(rowptr, col, value, mat)
+        save(ctx, rowptr, col, value, mat)
         return _TransposedProduct.compute(rowptr, col, value, mat, n)
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> Gradients:
-        rowptr, col, value, mat = ctx.saved_tensors
+        rowptr, col, value, mat = saved(ctx)
         _, _, for_value, for_mat, _ = ctx.needs_input_grad
         grad_value = apply(_SampledProduct, rowptr, col, mat, grad) if for_value else None
         grad_mat = apply(_Product, rowptr, col, value, grad, SUM) if for_mat else None
@@ -129,12 +132,12 @@ class _SampledProduct(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, rowptr: Tensor, col: Tensor, left: Tensor, right: Tensor) -> Tensor:
-        ctx.save_for_backward(rowptr, col, left, right)
+        save(ctx, rowptr, col, left, right)
         return _SampledProduct.compute(rowptr, col, left, right)
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> Gradients:
-        rowptr, col, left, right = ctx.saved_tensors
+        rowptr, col, left, right = saved(ctx)
         grad_left = grad_right = None
         if ctx.needs_input_grad[2]:
             grad_left = apply(_Product, rowptr, col, grad, right, SUM)

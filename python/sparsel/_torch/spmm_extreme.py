@@ -5,6 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from .autograd import save, saved
 from .library import kernel
 from .portable import spmm as portable_spmm
 from .portable import spmm_extreme as portable
@@ -25,7 +26,7 @@ class Extreme(torch.autograd.Function):
         out, arg = Extreme.compute(rowptr, col, value, mat, reduce)
         ctx.mark_non_differentiable(arg)
         ctx.set_materialize_grads(False)  # Or autograd fills a gradient of zeros for `arg`.
-        ctx.save_for_backward(col, value, mat if ctx.needs_input_grad[2] else None, arg)
+        save(ctx, col, value, mat if ctx.needs_input_grad[2] else None, arg)
         ctx.n = mat.size(-2)
         return out, arg
 
@@ -33,7 +34,7 @@ class Extreme(torch.autograd.Function):
     def backward(ctx: Any, grad: Tensor | None, _: Tensor | None) -> tuple[Tensor | None, ...]:
         if grad is None:
             return (None,) * 5
-        col, value, mat, arg = ctx.saved_tensors
+        col, value, mat, arg = saved(ctx)
         # The portable versions are made of ATen operators, and so have gradients themselves.
         kernels: Any = portable if torch.is_grad_enabled() else torch.ops.sparsel
         col, wide_grad = col.long(), widened(grad)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from .autograd import apply
+from .autograd import apply, save, saved
 from .library import data_dependent_size, differentiable, kernel
 from .portable import spspmm as portable
 from .reduce import widened
@@ -59,11 +59,15 @@ def _spspmm(
     def factor(col: Tensor, value: Tensor | None) -> Tensor:
         return widened(torch.ones_like(col, dtype=dtype) if value is None else value.to(dtype))
 
-    a, b = (
-        _Csr(rowptr_a, col_a, factor(col_a, value_a)),
-        _Csr(rowptr_b, col_b, factor(col_b, value_b)),
-    )
-    rowptr, col, value = apply(_Product, *a, *b, n)
+    def product(left: Tensor, right: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        return apply(_Product, rowptr_a, col_a, left, rowptr_b, col_b, right, n)
+
+    a, b = factor(col_a, value_a), factor(col_b, value_b)
+    if dtype.is_complex:
+        rowptr, col, real = product(a.real, b.real)
+        imag = product(a.real, b.imag)[2] + product(a.imag, b.real)[2]
+        return rowptr, col, torch.complex(real - product(a.imag, b.imag)[2], imag)
+    rowptr, col, value = product(a, b)
     return rowptr, col, value.to(dtype)
 
 
@@ -102,7 +106,7 @@ class _Product(torch.autograd.Function):
         rowptr, col, value = _Product.compute(*args)
         ctx.mark_non_differentiable(rowptr, col)
         ctx.set_materialize_grads(False)
-        ctx.save_for_backward(*args[:6], rowptr, col)
+        save(ctx, *args[:6], rowptr, col)
         ctx.n = args[6]
         return rowptr, col, value
 
@@ -110,8 +114,8 @@ class _Product(torch.autograd.Function):
     def backward(ctx: Any, *grads: Any) -> tuple[Tensor | None, ...]:
         if grads[2] is None:
             return (None,) * 7
-        saved = ctx.saved_tensors
-        a, b, grad = _Csr(*saved[:3]), _Csr(*saved[3:6]), _Csr(saved[6], saved[7], grads[2])
+        kept = saved(ctx)
+        a, b, grad = _Csr(*kept[:3]), _Csr(*kept[3:6]), _Csr(kept[6], kept[7], grads[2])
         grad_a = _sample(a, grad, b, ctx.n) if ctx.needs_input_grad[2] else None
         grad_b = _sample_transposed(b, a, grad, ctx.n) if ctx.needs_input_grad[5] else None
         return None, None, grad_a, None, None, grad_b, None
@@ -124,14 +128,14 @@ class _SampledProduct(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, *args: Any) -> Tensor:
-        ctx.save_for_backward(*args[:8])
+        save(ctx, *args[:8])
         ctx.n = args[8]
         return _SampledProduct.compute(*args)
 
     @staticmethod
     def backward(ctx: Any, grad_value: Tensor) -> tuple[Tensor | None, ...]:
-        saved = ctx.saved_tensors
-        grad, a, b = _Csr(saved[0], saved[1], grad_value), _Csr(*saved[2:5]), _Csr(*saved[5:])
+        kept = saved(ctx)
+        grad, a, b = _Csr(kept[0], kept[1], grad_value), _Csr(*kept[2:5]), _Csr(*kept[5:])
         grad_a = _sample(a, grad, b.transposed(ctx.n), b.rows) if ctx.needs_input_grad[4] else None
         grad_b = _sample_transposed(b, grad, a, ctx.n) if ctx.needs_input_grad[7] else None
         return None, None, None, None, grad_a, None, None, grad_b, None

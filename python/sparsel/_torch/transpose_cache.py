@@ -31,7 +31,6 @@ _Kept = dict[Hashable, tuple[Hashable, Transposed]]
 _KEPT: WeakKeyDictionary[UntypedStorage, _Kept] = WeakKeyDictionary()
 
 
-
 def transposed_pattern(rowptr: Tensor, col: Tensor, n: int) -> Transposed:
     if col.is_cuda and torch.cuda.is_current_stream_capturing():
         return _transpose(rowptr, col, n)  # A replay may find other indices in the same memory.

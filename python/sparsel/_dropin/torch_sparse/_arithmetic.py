@@ -124,6 +124,8 @@ def _update(src: SparseTensor, operand: Tensor, operation: str, in_place: bool) 
     else:
         if operand.dim() > 0:
             _checks.check_broadcast("other", operand, list(value.shape), may_grow=not in_place)
+            if operand.is_complex() and not value.is_complex():
+                raise ArgumentError(f"other must be real, as the values are, got {operand.dtype}")
             if operation != "div" or value.is_floating_point():
                 operand = operand.to(value.dtype)
         if in_place:
@@ -174,11 +176,12 @@ def _combine_sparse(
     sizes = (max(src_m, other_m), max(src_n, other_n))
     if operation == "mul":
         row, col, value = _multiply_entries(src, other, sizes)
-    elif operation == "add":
+    elif operation == "add" and (not in_place or src.has_value() == other.has_value()):
         row, col, value = add_entries("other", src.coo(), other.coo(), sizes)
-    elif operation == "sub":
+    elif operation in ["add", "sub"]:
         left, right = src._value_or_ones(), other._value_or_ones()
-        right = -right.to(torch.promote_types(left.dtype, right.dtype))
+        if operation == "sub":
+            right = -right.to(torch.promote_types(left.dtype, right.dtype))
         row, col, value = add_entries(
             "other", src._with_value(left).coo(), other._with_value(right).coo(), sizes
         )

@@ -111,3 +111,8 @@ def _add_with_carry(
     excess = left[1] - (width - right[1])
     carry = excess >= 0
     return left[0] + right[0] + carry, torch.where(carry, excess, excess + width)
+
+
+def cloned(value: Tensor | None) -> Tensor | None:
+    """For shortcuts: whether a result shares its source's values must not depend on the data."""
+    return None if value is None else value.clone()

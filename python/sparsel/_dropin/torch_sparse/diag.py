@@ -20,7 +20,7 @@ def remove_diag(src: SparseTensor, k: int = 0) -> SparseTensor:
     _check_sparse("src", src)
     k = _checks.as_int("k", k)
     if known(_length(src, k) == 0):
-        return src.copy()
+        return src._with_value(_entries.cloned(src.storage._value))
     row, col, value = src.coo()
     row, col, value = ops.filter_entries(row, col, value, row != (col if k == 0 else col - k))
     out = src._derive(row, None, col, value, src.sparse_sizes())
@@ -51,7 +51,7 @@ def set_diag(src: SparseTensor, values: Tensor | None = None, k: int = 0) -> Spa
                 _checks.check_device("values", values, value.device)
             diagonal = values.to(value.device, value.dtype).expand(shape)
     if known(length == 0):
-        return src.copy()
+        return src._with_value(_entries.cloned(src.storage._value))
 
     m, n = storage._sparse_sizes
     if not _entries.is_vast(m, src.nnz() + length):

@@ -59,7 +59,8 @@ def _narrow_columns(src: SparseTensor, start: int, length: int) -> SparseTensor:
     col = storage._col
     found: list[int] = ops.survey(None, col).tolist()
     if known((found[2] >= start) & (found[3] < start + length)):
-        return src._derive(storage._row, storage._rowptr, col - start, storage._value, sizes)
+        value = _entries.cloned(storage._value)
+        return src._derive(storage._row, storage._rowptr, col - start, value, sizes)
     inside = (col >= start) & (col < start + length)
     row, col, value = ops.filter_entries(storage.row(), col, storage._value, inside)
     return src._derive(row, None, col - start, value, sizes)

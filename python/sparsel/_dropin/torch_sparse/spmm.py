@@ -25,6 +25,8 @@ def spmm(index: Tensor, value: Tensor, m: int, n: int, matrix: Tensor) -> Tensor
     _checks.check_device("matrix", matrix, value.device)
     dtype = torch.promote_types(value.dtype, matrix.dtype)
     value, matrix = value.to(dtype), matrix.to(dtype)
+    if value.dim() <= 1 and known(value.numel() == 1):
+        value = value.expand(_checks.split_index("index", index)[1].numel())
 
     if value.dim() == 1 and value.is_cpu and matrix.dim() == 2 and known(matrix.size(1) == 1):
         return _spmv(index, value, m, n, matrix.flatten()).unsqueeze(1)

@@ -150,8 +150,8 @@ class SparseStorage:
         if row is None:
             rowptr = self._rowptr
             assert rowptr is not None
-            row = self._keepable(ops.ptr2ind(rowptr, self._col.size(0)))
-            self._row = row
+            row = ops.ptr2ind(rowptr, self._col.size(0))
+            self._row = self._keepable(row)
         return row
 
     def has_rowptr(self) -> bool:
@@ -162,8 +162,8 @@ class SparseStorage:
         if rowptr is None:
             row = self._row
             assert row is not None
-            rowptr = self._keepable(ops.ind2ptr(row, self._sparse_sizes[0]))
-            self._rowptr = rowptr
+            rowptr = ops.ind2ptr(row, self._sparse_sizes[0])
+            self._rowptr = self._keepable(rowptr)
         return rowptr
 
     def col(self) -> Tensor:
@@ -175,8 +175,8 @@ class SparseStorage:
     def rowcount(self) -> Tensor:
         rowcount = self._rowcount
         if rowcount is None:
-            rowcount = self._keepable(self.rowptr().diff())
-            self._rowcount = rowcount
+            rowcount = self.rowptr().diff()
+            self._rowcount = self._keepable(rowcount)
         return rowcount
 
     def has_colptr(self) -> bool:
@@ -185,8 +185,8 @@ class SparseStorage:
     def colptr(self) -> Tensor:
         colptr = self._colptr
         if colptr is None:
-            colptr = self._keepable(torch.constant_pad_nd(self.colcount().cumsum(0), [1, 0]))
-            self._colptr = colptr
+            colptr = torch.constant_pad_nd(self.colcount().cumsum(0), [1, 0])
+            self._colptr = self._keepable(colptr)
         return colptr
 
     def has_colcount(self) -> bool:
@@ -197,8 +197,7 @@ class SparseStorage:
         if colcount is None:
             n = self._sparse_sizes[1]
             colcount = _entries.count_ids(self._col, n) if colptr is None else colptr.diff()
-            colcount = self._keepable(colcount)
-            self._colcount = colcount
+            self._colcount = self._keepable(colcount)
         return colcount
 
     def has_csr2csc(self) -> bool:
@@ -214,8 +213,7 @@ class SparseStorage:
             else:
                 colptr, _, order = ops.transpose_order(self.rowptr(), self._col, n)
                 self._colptr = self._keepable(colptr)
-            order = self._keepable(order)
-            self._csr2csc = order
+            self._csr2csc = self._keepable(order)
         return order
 
     def has_csc2csr(self) -> bool:
@@ -227,20 +225,20 @@ class SparseStorage:
         if inverse is None:
             order = self.csr2csc()
             positions = torch.arange(order.size(0), device=order.device)
-            inverse = self._keepable(torch.zeros_like(order).scatter_(0, order, positions))
-            self._csc2csr = inverse
+            inverse = torch.zeros_like(order).scatter_(0, order, positions)
+            self._csc2csr = self._keepable(inverse)
         return inverse
 
-    def _keepable(self, layout: Tensor) -> Tensor:
-        """A layout first needed under inference_mode must still serve a later training step."""
+    def _keepable(self, layout: Tensor) -> Tensor | None:
+        """What may be cached of a layout, so that it still serves when the present mode is over."""
         if not torch.jit.is_scripting():
-            if (
-                not torch.compiler.is_compiling()
-                and layout.is_inference()
-                and not self._col.is_inference()
-            ):
+            if torch.compiler.is_dynamo_compiling():
+                return layout
+            if type(layout) is not type(self._col):  # A stand-in made by torch.export.
+                return None
+            if layout.is_inference() and not self._col.is_inference():
                 with torch.inference_mode(False):
-                    layout = layout.clone()
+                    return layout.clone()
         return layout
 
     def _is_vast(self) -> bool:
