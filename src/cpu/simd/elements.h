@@ -19,6 +19,11 @@ using Words = Vector<uint32_t, Lanes>;
 template <int Lanes>
 using HalfWords = Vector<uint16_t, Lanes>;
 
+template <class V>
+SPARSEL_INLINE auto is_number(V floats) {
+  return floats == floats;  // NOLINT(misc-redundant-expression): false only for NaN
+}
+
 /// Puts each 16-bit element in the upper half of a word. Compilers do this poorly by themselves.
 template <int Lanes>
 SPARSEL_INLINE Words<Lanes> to_upper_halves(HalfWords<Lanes> halves) {
@@ -53,7 +58,7 @@ template <int Lanes>
 SPARSEL_INLINE Words<Lanes> round_to_upper_halves(Floats<Lanes> floats) {
   const auto bits = bits_as<Words<Lanes>>(floats);
   const Words<Lanes> rounded = (bits + 0x7FFFU + ((bits >> 16) & 1U)) & 0xFFFF0000U;
-  return floats == floats ? rounded : broadcast<Lanes>(0x7FC00000U);
+  return is_number(floats) ? rounded : broadcast<Lanes>(0x7FC00000U);
 }
 
 template <int Lanes>
@@ -107,7 +112,7 @@ SPARSEL_INLINE HalfWords<Lanes> encode(Float16 /*format*/, Floats<Lanes> floats)
   const Words<Lanes> subnormal = bits_as<Words<Lanes>>(absolute + 0.5F) - bits_as<uint32_t>(0.5F);
   const Words<Lanes> finite = absolute < 0x1p-14F ? subnormal : normal;
   const Words<Lanes> special =
-      absolute == absolute ? broadcast<Lanes>(0x7C00U) : broadcast<Lanes>(0x7E00U);
+      is_number(absolute) ? broadcast<Lanes>(0x7C00U) : broadcast<Lanes>(0x7E00U);
   return convert<uint16_t, Lanes>((absolute < 0x1p16F ? finite : special) |
                                   ((bits >> 16) & 0x8000U));
 }
