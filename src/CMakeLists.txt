@@ -52,7 +52,7 @@ foreach(name IN LISTS SPARSEL_INSTRUCTION_SETS)
     SPARSEL_ISA=${name} SPARSEL_KERNEL_TABLE=${name}_kernels)
   # The kernels are unrolled in the source. -O3 would double their size and build time.
   target_compile_options(sparsel_${name} PRIVATE
-    $<$<CONFIG:Release>:-O2 -ftree-vectorize> -ffp-contract=fast ${${name}_flags})
+    $<$<CONFIG:Release>:-O2 -ftree-vectorize -falign-loops=32> -ffp-contract=fast ${${name}_flags})
   target_sources(sparsel PRIVATE $<TARGET_OBJECTS:sparsel_${name}>)
   string(TOUPPER SPARSEL_HAS_${name} definition)
   set_property(SOURCE cpu/isa.cpp APPEND PROPERTY COMPILE_DEFINITIONS ${definition})

@@ -18,19 +18,32 @@ void parallel_tasks(Context& context, int64_t tasks, FunctionRef<void(int64_t, i
     for (int64_t task = 0; task < tasks; ++task) run(task, 0);
     return;
   }
-  std::atomic<int64_t> next = 0;
+  // Each worker starts on a stretch of its own, as a static split would have it: neighbouring tasks
+  // share cached rows and output pages. It then helps with the others' stretches.
+  struct alignas(64) Stretch {
+    std::atomic<int64_t> next;
+  };
+  std::vector<Stretch> stretches(workers);
+  const auto start_of = [&](int stretch) { return tasks * stretch / workers; };
+  for (int stretch = 0; stretch < workers; ++stretch) stretches[stretch].next = start_of(stretch);
+
   std::mutex error_mutex;
   std::exception_ptr error;
-  int64_t failed_task = tasks;
+  std::atomic<int64_t> failed_task = tasks;
   context.parallel_for(workers, [&](int worker) {
-    for (int64_t task = next++; task < tasks; task = next++) {
-      try {
-        run(task, worker);
-      } catch (...) {
-        next = tasks;  // Every earlier task has been taken, and will finish.
-        const std::lock_guard lock(error_mutex);
-        if (task < failed_task) error = std::current_exception();
-        failed_task = std::min(failed_task, task);
+    for (int turn = 0; turn < workers; ++turn) {
+      const int stretch = (worker + turn) % workers;
+      std::atomic<int64_t>& next = stretches[stretch].next;
+      const int64_t end = start_of(stretch + 1);
+      for (int64_t task = next++; task < std::min<int64_t>(end, failed_task); task = next++) {
+        try {
+          run(task, worker);
+        } catch (...) {
+          const std::lock_guard lock(error_mutex);
+          if (task > failed_task) continue;
+          error = std::current_exception();
+          failed_task = task;
+        }
       }
     }
   });

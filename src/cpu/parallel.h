@@ -13,7 +13,7 @@ inline constexpr int64_t kGrain = int64_t{1} << 13;
 /// How many workers parallel_tasks will use.
 int worker_count(const Context& context, int64_t tasks);
 
-/// Runs run(task, worker) for every task. Workers take tasks from a counter. If tasks throw, the
+/// Runs run(task, worker) for every task. Workers take tasks from counters. If tasks throw, the
 /// error of the first is rethrown, so that it does not depend on timing.
 void parallel_tasks(Context& context, int64_t tasks, FunctionRef<void(int64_t, int)> run);
 

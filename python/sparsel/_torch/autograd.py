@@ -7,10 +7,10 @@ from torch import Tensor
 from torch.autograd import forward_ad
 
 
-def needs_gradient(*tensors: Tensor | None) -> bool:
+def needs_gradient(*args: Any) -> bool:
     if torch.is_grad_enabled():
-        for tensor in tensors:
-            if tensor is not None and tensor.requires_grad:
+        for arg in args:
+            if getattr(arg, "requires_grad", False):
                 return True
     return is_transformed()
 
@@ -31,7 +31,7 @@ def may_need_gradient_later() -> bool:
 
 def apply(function: Any, *args: Any) -> Any:
     """Runs an autograd Function, or only its `compute` when no input needs a gradient."""
-    if needs_gradient(*[arg for arg in args if isinstance(arg, Tensor)]):
+    if needs_gradient(*args):
         return function.apply(*args)
     return function.compute(*args)
 

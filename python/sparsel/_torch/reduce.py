@@ -23,7 +23,8 @@ def widened(tensor: Tensor) -> Tensor:
 
 def divide_by_lengths(rows: Tensor, rowptr: Tensor) -> Tensor:
     """Turns sums of shape [..., m, k] into means. Integers round toward zero."""
-    lengths = rowptr.diff().clamp(min=1).unsqueeze(-1)
+    lengths = rowptr.diff().clamp_min_(1).unsqueeze(-1)
     if rows.is_floating_point():
-        return (widened(rows) / lengths).to(rows.dtype)
+        is_half = rows.element_size() < 4  # Which cannot hold the length of a long row.
+        return (rows.float() / lengths).to(rows.dtype) if is_half else rows / lengths
     return torch.div(rows, lengths, rounding_mode="trunc")

@@ -15,13 +15,16 @@ struct TileReader {
   using T = typename Tile::T;
 
   SPARSEL_INLINE void read(Reducer& reducer, int64_t entry) {
-    if (prefetches) {
-      const uintptr_t ahead = address_of_row(columns, ids[entry + kLookahead], width);
-      prefetch<Tile::kElements * sizeof(T)>(ahead);
-      if (Tile::kElements > 1 && straddles) prefetch<1>(ahead + tile.span * sizeof(T) - 1);
-    }
+    // Prefetching even a cached table is cheaper than a branch that decides whether to.
+    constexpr int kBytes = Tile::kElements * sizeof(T);
+    const uintptr_t ahead = address_of_row(columns, ids[entry + kLookahead], width);
+    prefetch<(kBytes > kCacheLine ? kBytes - kCacheLine : 1)>(ahead);
+    if constexpr (Tile::kLanes > 1) prefetch<1>(ahead + tile.span * sizeof(T) - 1);
+
     if (is_row(ids[entry], rows)) [[likely]] {
-      reducer.include(tile, columns + ids[entry] * width, weights[entry], static_cast<int>(entry));
+      const T* row = columns + ids[entry] * width;
+      asm("" : "+r"(row));  // Keeps the address in one register: indexed loads are slower.
+      reducer.include(tile, row, weights[entry], static_cast<int>(entry));
     } else {
       met_bad_id = true;
     }
@@ -56,8 +59,6 @@ struct TileReader {
   int64_t width;
   const int64_t* ids;
   const typename Tile::Scalar* weights;
-  bool prefetches;
-  bool straddles;  // Whether a tile may end in one more cache line than its size suggests.
   bool met_bad_id = false;
 };
 
@@ -89,22 +90,10 @@ SPARSEL_INLINE bool reduce_rows(const Gather gather, const RowBatch batch, const
   using Tile = typename Reducer::Tile;
   using T = typename Tile::T;
   using Scalar = typename Tile::Scalar;
-  constexpr int64_t kTileBytes = Tile::kElements * sizeof(T);
-  constexpr int64_t kAlignment = kTileBytes < kCacheLine ? kTileBytes : kCacheLine;
   const auto* table = static_cast<const T*>(gather.table.data);
   const int64_t width = Tile::kLanes == 1 ? Tile::kCount : gather.table.width;
   const Tile tile(width);
-  const bool straddles =
-      (reinterpret_cast<uintptr_t>(table) | width * sizeof(T) | kTileBytes) % kAlignment != 0;
-  TileReader<Reducer> reader{
-      .tile = tile,
-      .columns = table,
-      .rows = gather.table.rows,
-      .width = width,
-      .ids = ids,
-      .weights = weights,
-      .prefetches = gather.ids.data != nullptr && exceeds_cache<T>(gather.table),
-      .straddles = straddles};
+  TileReader<Reducer> reader{tile, table, gather.table.rows, width, ids, weights};
 
   for (int row = 0; row < batch.rows; ++row) {
     const int begin = batch.bounds[row];

@@ -12,12 +12,6 @@ namespace sparsel::cpu::SPARSEL_ISA {
 /// How many entries ahead rows are prefetched. It reaches across the ends of rows and batches.
 inline constexpr int kLookahead = 12;
 
-/// A table that stays in a core's own cache gains nothing from prefetching.
-template <class T>
-SPARSEL_INLINE bool exceeds_cache(const Table& table) {
-  return table.rows * table.width > (int64_t{256} << 10) / int64_t{sizeof(T)};
-}
-
 SPARSEL_INLINE bool is_row(int64_t id, int64_t rows) {
   return static_cast<uint64_t>(id) < static_cast<uint64_t>(rows);
 }
