@@ -15,7 +15,7 @@ _GROUP = Group("Ten times the size", (), layout="growth")
 
 
 def cases(selection: Selection) -> Iterator[Case]:
-    for name in selection.graph_names(["powerlaw-1M", "mesh-1M"]):
+    for name in selection.graph_names(["powerlaw-1M", "powerlaw-4M", "mesh-1M"]):
         larger = enlarged(name, 10)
         if larger is None:
             selection.note("Only generated graphs can grow; the others are left out.")

@@ -10,7 +10,7 @@
 namespace sparsel::cpu::SPARSEL_ISA {
 
 /// How many entries ahead rows are prefetched. It reaches across the ends of rows and batches.
-inline constexpr int kLookahead = 12;
+inline constexpr int kLookahead = 24;
 
 SPARSEL_INLINE bool is_row(int64_t id, int64_t rows) {
   return static_cast<uint64_t>(id) < static_cast<uint64_t>(rows);
