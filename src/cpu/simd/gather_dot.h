@@ -24,6 +24,7 @@ void gather_dot(const DotBatch& given) {
   IdStage stage;
   const int64_t* right_ids =
       stage.view(batch.right_ids, batch.first_entry, batch.entries, batch.all_entries);
+  const int64_t* ids_ahead = right_ids + lookahead<T>(width);
   Scalar dots[kBlock];
   for (int entry = 0; entry < batch.entries; ++entry) dots[entry] = 0;
 
@@ -31,7 +32,7 @@ void gather_dot(const DotBatch& given) {
     const T* lefts = static_cast<const T*>(batch.left.data) + matrix * batch.left.rows * width;
     const T* rights = static_cast<const T*>(batch.right.data) + matrix * batch.right.rows * width;
     for (int entry = 0; entry < batch.entries; ++entry) {
-      const uintptr_t ahead = address_of_row(rights, right_ids[entry + kLookahead], width);
+      const uintptr_t ahead = address_of_row(rights, ids_ahead[entry], width);
       _Pragma("GCC unroll 8") for (int64_t byte = 0; byte < prefetched_bytes; byte += kCacheLine)
           prefetch<1>(ahead + byte);
 

@@ -17,7 +17,7 @@ struct TileReader {
   SPARSEL_INLINE void read(Reducer& reducer, int64_t entry) {
     // Prefetching even a cached table is cheaper than a branch that decides whether to.
     constexpr int kBytes = Tile::kElements * sizeof(T);
-    const uintptr_t ahead = address_of_row(columns, ids[entry + kLookahead], width);
+    const uintptr_t ahead = address_of_row(columns, ids_ahead[entry], width);
     prefetch<(kBytes > kCacheLine ? kBytes - kCacheLine : 1)>(ahead);
     if constexpr (Tile::kLanes > 1) prefetch<1>(ahead + tile.span * sizeof(T) - 1);
 
@@ -58,6 +58,7 @@ struct TileReader {
   int64_t rows;
   int64_t width;
   const int64_t* ids;
+  const int64_t* ids_ahead;
   const typename Tile::Scalar* weights;
   bool met_bad_id = false;
 };
@@ -93,7 +94,8 @@ SPARSEL_INLINE bool reduce_rows(const Gather gather, const RowBatch batch, const
   const auto* table = static_cast<const T*>(gather.table.data);
   const int64_t width = Tile::kLanes == 1 ? Tile::kCount : gather.table.width;
   const Tile tile(width);
-  TileReader<Reducer> reader{tile, table, gather.table.rows, width, ids, weights};
+  TileReader<Reducer> reader{
+      tile, table, gather.table.rows, width, ids, ids + lookahead<T>(width), weights};
 
   for (int row = 0; row < batch.rows; ++row) {
     const int begin = batch.bounds[row];

@@ -9,8 +9,15 @@
 
 namespace sparsel::cpu::SPARSEL_ISA {
 
-/// How many entries ahead rows are prefetched. It reaches across the ends of rows and batches.
-inline constexpr int kLookahead = 24;
+inline constexpr int kMaxLookahead = 24;
+
+/// How many entries ahead rows are prefetched, across the ends of rows and batches: about 3 KB,
+/// which hides the latency of memory and does not crowd the first-level cache.
+template <class T>
+SPARSEL_INLINE int64_t lookahead(int64_t width) {
+  const int64_t rows = int64_t{3072 / sizeof(T)} / (width > 0 ? width : 1);
+  return rows < 8 ? 8 : (rows > kMaxLookahead ? kMaxLookahead : rows);
+}
 
 SPARSEL_INLINE bool is_row(int64_t id, int64_t rows) {
   return static_cast<uint64_t>(id) < static_cast<uint64_t>(rows);
@@ -24,10 +31,10 @@ SPARSEL_INLINE uintptr_t address_of_row(const T* table, int64_t id, int64_t widt
 
 class IdStage {
  public:
-  /// `count` ids from `first`, unchecked, followed by kLookahead more that can be read.
+  /// `count` ids from `first`, unchecked, followed by kMaxLookahead more that can be read.
   __attribute__((noinline)) const int64_t* view(RawIndices source, int64_t first, int count,
                                                 int64_t total) {
-    const int wanted = count + kLookahead;
+    const int wanted = count + kMaxLookahead;
     const int present = total - first < wanted ? static_cast<int>(total - first) : wanted;
     if (source.data == nullptr) {
       for (int at = 0; at < present; ++at) ids_[at] = first + at;
@@ -43,7 +50,7 @@ class IdStage {
   }
 
  private:
-  alignas(kCacheLine) int64_t ids_[kBlock + kLookahead];
+  alignas(kCacheLine) int64_t ids_[kBlock + kMaxLookahead];
 };
 
 template <class T>
