@@ -11,9 +11,7 @@ namespace {
 /// A string literal as a template argument.
 template <size_t Size>
 struct Name {
-  constexpr Name(const char (&literal)[Size]) {
-    std::copy_n(literal, Size, text);
-  }
+  constexpr Name(const char (&literal)[Size]) { std::copy_n(literal, Size, text); }
 
   char text[Size]{};
 };
