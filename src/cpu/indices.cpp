@@ -29,8 +29,9 @@ void check_ids(Context& context, std::string_view name, const View& ids, int64_t
 int64_t check_pointers(Context& context, std::string_view name, const View& ptr, int64_t entries) {
   const Indices pointers(ptr);
   const int64_t rows = ptr.size() - 1;
-  require(pointers[0] == 0 && pointers[rows] == entries, name, " must run from 0 to ", entries,
-          ", but runs from ", pointers[0], " to ", pointers[rows]);
+  if (pointers[0] != 0 || pointers[rows] != entries) {
+    fail_span(name, pointers[0], pointers[rows], entries);
+  }
   std::atomic<int64_t> length_bits = 0;
   parallel_ranges(context, rows, kScanGrain, [&](int64_t begin, int64_t end) {
     length_bits |= kernels().or_of_steps(pointers.raw(), begin, end);

@@ -29,8 +29,7 @@ DeviceFaults faults_of_current_device() {
 [[noreturn]] void throw_fault(std::string_view argument, const Fault& fault) {
   if (fault.kind == Fault::kBadId) fail_id(argument, fault.at, fault.found, fault.bound);
   if (fault.kind == Fault::kDecrease) fail_decrease(argument, fault.at, fault.found, fault.bound);
-  fail(argument, " must run from 0 to ", fault.bound, ", but runs from ", fault.at, " to ",
-       fault.found);
+  fail_span(argument, fault.at, fault.found, fault.bound);
 }
 
 }  // namespace

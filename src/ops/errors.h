@@ -35,6 +35,11 @@ void require(bool condition, const Parts&... parts) {
   fail(name, " must not decrease, but ", name, "[", at, "] is ", id, " after ", previous);
 }
 
+[[noreturn]] inline void fail_span(std::string_view name, int64_t first, int64_t last,
+                                   int64_t entries) {
+  fail(name, " must run from 0 to ", entries, ", but runs from ", first, " to ", last);
+}
+
 /// Runs an operator's body, and puts the operator's name before any error of ours.
 template <class Body>
 auto run_operator(std::string_view name, const Body& body) {

@@ -8,6 +8,11 @@ from .library import data_dependent_size, kernel
 from .portable import diag as portable
 
 
+def diagonal_length(m: int, n: int, k: int) -> int:
+    """How many places diagonal k has in an m by n matrix."""
+    return max(min(m + k, n) if k < 0 else min(m, n - k), 0)
+
+
 def set_diag(
     rowptr: Tensor, col: Tensor, value: Tensor | None, diagonal: Tensor | None, n: int, k: int
 ) -> tuple[Tensor, Tensor, Tensor | None]:
@@ -15,7 +20,7 @@ def set_diag(
     plain: Tensor | None = None
     positions = False
     if value is not None:
-        length = max(0, min(rowptr.numel() - 1 + min(k, 0), n - max(k, 0)))
+        length = diagonal_length(rowptr.numel() - 1, n, k)
         if diagonal is None or diagonal.dim() == 0 or diagonal.size(0) != length:
             raise ValueError(f"set_diag: diagonal {k} needs {length} values")
         if value.dim() == 0 or value.size(0) != col.numel():

@@ -6,7 +6,7 @@ rows and `n` columns. Bad ids raise IndexError; bad shapes, dtypes and devices r
 
 from .coalesce import coalesce, group_coo, sort_coo, sort_order
 from .convert import ind2ptr, ptr2ind, survey
-from .diag import non_diag_mask, set_diag
+from .diag import diagonal_length, non_diag_mask, set_diag
 from .segment import segment_reduce
 from .select import filter_entries, select_rows
 from .spmm import spmm, spmm_with_arg
@@ -16,6 +16,7 @@ from .transpose_cache import forget_transpose
 
 __all__ = [
     "coalesce",
+    "diagonal_length",
     "filter_entries",
     "forget_transpose",
     "group_coo",

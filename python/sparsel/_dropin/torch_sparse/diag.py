@@ -12,7 +12,7 @@ from .tensor import SparseTensor, _check_sparse
 
 def _length(src: SparseTensor, k: int) -> int:
     m, n = src.sparse_sizes()
-    return max(min(m + k, n) if k < 0 else min(m, n - k), 0)
+    return ops.diagonal_length(m, n, k)
 
 
 def remove_diag(src: SparseTensor, k: int = 0) -> SparseTensor:

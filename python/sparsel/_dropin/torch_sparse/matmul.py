@@ -93,10 +93,6 @@ def spspmm_sum(src: SparseTensor, other: SparseTensor) -> SparseTensor:
     _checks.check_device("other", other.storage._col, src.device())
 
     left, right = src.storage._value, other.storage._value
-    if left is not None and right is not None and left.dtype != right.dtype:
-        dtype = torch.promote_types(left.dtype, right.dtype)
-        left, right = left.to(dtype), right.to(dtype)
-
     if not src.storage._is_vast() and not other.storage._is_vast():
         a, b = src.storage, other.storage
         rowptr, col, value = ops.spspmm(a.rowptr(), a._col, left, b.rowptr(), b._col, right, n)
