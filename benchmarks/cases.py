@@ -42,6 +42,7 @@ class Contender:
     prepare: Callable[[], Work]
     form: str = ""
     process: Process = Process.PEERS
+    is_checked: bool = True  # False for a yardstick, which does not do the task
 
     @property
     def name(self) -> str:
@@ -93,6 +94,7 @@ class Case:
     references: tuple[Contender, ...]
     variant: str = ""
     tolerance: float = 1e-4
+    threads: int | None = None  # for every contender, in place of the run's number
     measures_time: bool = True
     measures_memory: bool = False
     measures_kernels: bool = False

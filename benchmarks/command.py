@@ -26,7 +26,7 @@ _ROOT = Path(__file__).resolve().parent.parent
 _BUILD = _ROOT / "build" / "benchmarks"
 _WHOLE_SUITES = _BUILD / "results.json"
 _PARTIAL = _BUILD / "partial.json"
-_PAGE = _ROOT / "docs" / "performance.md"
+_DOCS = _ROOT / "docs"
 
 _Plan = dict[str, tuple[list[Case], list[str]]]  # each suite's cases and notes
 
@@ -60,7 +60,7 @@ def _report(chosen: Namespace, known: Mapping[str, ModuleType]) -> Report:
         results.save(report, chosen.output)
         plot.draw(report, chosen.output.with_suffix(".png"))
     if chosen.update_docs:
-        page.update(report, _PAGE)
+        page.update(report, known, _DOCS)
     return report
 
 

@@ -53,6 +53,7 @@ def measure(case: Case, pool: Pool, effort: Effort, scratch: Path) -> CaseResult
     processes = [contender.process for contender in (*case.contenders, reference) if contender]
     pool.start(processes + [Process.PROFILED] * case.measures_kernels)
     try:
+        pool.call_all(worker.set_threads, case.threads or pool.threads)
         first_seconds = _check(case, reference, pool, timings, scratch)
         if timings[0]["error"]:
             raise CallFailed(timings[0]["error"])
@@ -113,8 +114,10 @@ def _check(
     first_seconds = {}
     for place, (contender, timing) in enumerate(zip(case.contenders, timings, strict=True)):
         try:
-            is_reference = contender is reference
-            call = saved._replace(finding=True) if is_reference else first_call(contender, check)
+            if contender is reference:
+                call = saved._replace(finding=True)
+            else:
+                call = first_call(contender, check if contender.is_checked else _no_verdict)
             timing["agrees"], first_seconds[place], timing["peak_bytes"] = call
         except CallFailed as error:
             timing["error"] = str(error)

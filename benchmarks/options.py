@@ -83,7 +83,7 @@ def parse(arguments: Sequence[str], suites: Mapping[str, ModuleType]) -> argpars
     output(
         "--update-docs",
         action="store_true",
-        help="as --report, and rewrite the tables and plot of docs/performance.md",
+        help="as --report, and rewrite the tables and plots on those suites' pages in docs/",
     )
 
     chosen = parser.parse_args(arguments)

@@ -77,7 +77,7 @@ class Pool:
             for process in new:
                 self._workers[process] = self._launch(process)
             for process in new:
-                facts = self.call(process, worker.introduce, process, self.threads)
+                facts = self.call(process, worker.introduce, process)
                 self.descriptions[process] = facts
         except (OSError, CallFailed, WorkerDied) as error:
             hint = " (see SPARSEL_ORIGINAL_PYTHON)" if process is Process.ORIGINAL else ""
@@ -104,9 +104,9 @@ class Pool:
             raise CallFailed(failure)
         return result
 
-    def call_all(self, function: Callable[[], None]) -> None:
+    def call_all(self, function: Callable[..., None], *arguments: Any) -> None:
         for process in list(self._workers):
-            self.call(process, function)
+            self.call(process, function, *arguments)
 
     def close(self) -> None:
         self._awake = None

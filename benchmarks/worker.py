@@ -52,9 +52,12 @@ def serve(descriptor: int) -> None:
         return
 
 
-def introduce(process: Process, threads: int) -> dict[str, str]:
-    """Sets the process up, makes sure that it is the side it stands for, and describes it."""
+def set_threads(threads: int) -> None:
     torch.set_num_threads(threads)
+
+
+def introduce(process: Process) -> dict[str, str]:
+    """Makes sure that the process is the side it stands for, and describes it."""
     facts = {"torch": str(torch.__version__), "SciPy": metadata.version("scipy")}
     if process is Process.PEERS:
         return facts

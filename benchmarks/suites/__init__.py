@@ -1,7 +1,8 @@
 """One module for each suite, found by its file name.
 
 A suite has a one-line docstring, an `ORDER` that places it in the report, and
-`cases(selection: Selection) -> Iterator[Case]`. Workers import the module too, the original's
+`cases(selection: Selection) -> Iterator[Case]`. With `PAGE = "name"`, its figures go to
+docs/performance/name.md, not docs/performance.md. Workers import the module too, the original's
 among them, so it imports the libraries under test inside its functions.
 """
 

@@ -12,6 +12,10 @@ def returns(number):
     return Work(lambda: torch.tensor([number]))
 
 
+def counts_threads():
+    return Work(lambda: torch.tensor([float(torch.get_num_threads())]))
+
+
 def raises():
     raise NotImplementedError("no such dtype\nand a long explanation")
 

@@ -4,7 +4,7 @@ from functools import partial
 
 import pytest
 
-from benchmarks import BenchmarkError
+from benchmarks import BenchmarkError, bandwidth
 from benchmarks.cases import SPARSEL, Case, Comparison, Contender, Group, Process, against
 from benchmarks.measure import Effort, measure, ratios
 from benchmarks.pool import Pool
@@ -57,6 +57,20 @@ def test_without_the_original_the_next_reference_serves(run):
     original = Contender("original", TWO, process=Process.ORIGINAL)
     assert run(ONE, ONE, (original, Contender("oracle", ONE)))["timings"][0]["agrees"] is True
     assert run(ONE, ONE, (original,))["timings"][0]["agrees"] is None
+
+
+def test_a_cases_own_number_of_threads_ends_with_it(run):
+    assert run(contenders.counts_threads, TWO, threads=2)["failure"] is None
+    assert run(contenders.counts_threads, ONE)["failure"] is None
+
+
+def test_a_yardstick_is_timed_but_not_checked(pool, tmp_path):
+    ours, yardsticks = Contender(SPARSEL, ONE), (bandwidth.memcpy(4096), bandwidth.read(4096))
+    group = Group("Test", (against(bandwidth.MEMCPY), against(bandwidth.READ)))
+    case = Case(group, "op", "graph", (ours, *yardsticks), (Contender("oracle", ONE),))
+    result = measure(case, pool, Effort(seconds=0), tmp_path)
+    assert [timing["agrees"] for timing in result["timings"]] == [True, None, None]
+    assert list(result["ratios"]) == ["memcpy", "read"]
 
 
 def test_peak_memory_counts_what_a_call_frees_again(run):

@@ -1,6 +1,7 @@
 import re
 import shutil
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -8,6 +9,7 @@ from benchmarks import BenchmarkError, page, results, tables
 from benchmarks.command import main
 
 PAGE = Path(__file__).parents[2] / "docs" / "performance.md"
+SUITES = {"walks": SimpleNamespace(PAGE="graphs")}
 
 
 def case(graph, width, ratio, failure=None):
@@ -66,8 +68,8 @@ def test_a_graphs_name_stays_text():
 
 def test_updating_the_page_replaces_its_figures_and_keeps_its_prose(tmp_path):
     copy = Path(shutil.copy(PAGE, tmp_path))
-    page.update({"spmm": suite(case("earlier", 1, 2))}, copy)
-    page.update({"spmm": suite(case("later", 1, 2))}, copy)
+    page.update({"spmm": suite(case("earlier", 1, 2))}, SUITES, tmp_path)
+    page.update({"spmm": suite(case("later", 1, 2))}, SUITES, tmp_path)
     before, after = PAGE.read_text(), copy.read_text()
     assert "| later |" in after
     assert "| earlier |" not in after
@@ -76,11 +78,25 @@ def test_updating_the_page_replaces_its_figures_and_keeps_its_prose(tmp_path):
     assert copy.with_suffix(".png").stat().st_size < 200_000
 
 
-def test_a_page_without_markers_is_left_alone(tmp_path):
-    (tmp_path / "page.md").write_text("prose")
+def test_a_suite_with_a_page_of_its_own_touches_no_other(tmp_path):
+    (tmp_path / "performance").mkdir()
+    own = Path(shutil.copy(PAGE, tmp_path / "performance" / "graphs.md"))
+    main_page = Path(shutil.copy(PAGE, tmp_path))
+    page.update({"walks": suite(case("walked", 1, 2))}, SUITES, tmp_path)
+    assert "| walked |" in own.read_text()
+    assert "(graphs.png)" in own.read_text()
+    assert list(tmp_path.rglob("*.png")) == [own.with_suffix(".png")]
+    assert main_page.read_text() == PAGE.read_text()
+
+
+def test_a_page_without_markers_leaves_every_page_alone(tmp_path):
+    (tmp_path / "performance").mkdir()
+    (tmp_path / "performance" / "graphs.md").write_text("prose")
+    shutil.copy(PAGE, tmp_path)
+    report = {name: suite(case("g", 1, 2)) for name in ("spmm", "walks")}
     with pytest.raises(BenchmarkError, match="lacks the markers"):
-        page.update({"spmm": suite(case("g", 1, 2))}, tmp_path / "page.md")
-    assert [path.read_text() for path in tmp_path.iterdir()] == ["prose"]
+        page.update(report, SUITES, tmp_path)
+    assert {path.read_text() for path in tmp_path.rglob("*.*")} == {"prose", PAGE.read_text()}
 
 
 def test_files_merge_in_the_suites_order_and_the_later_one_wins(tmp_path):
