@@ -91,6 +91,11 @@ pre-commit: .venv/.group-lint ## format and lint each commit
 	$(PIP_INSTALL) --group $*
 	@touch $@
 
+.venv/.group-bench .venv/.group-test: .venv/.torchrec
+.venv/.torchrec: .venv/.pip
+	$(PIP_INSTALL) --no-deps 'torchrec==1.9.*'
+	@touch $@
+
 # Only the Python sources are linked here. `build` compiles the libraries and puts them in place.
 .venv/.sparsel: .venv/.group-build python/sparsel/__init__.py $(wildcard packaging/*/*.toml packaging/*/*/*.py)
 	$(PIP_INSTALL) --no-build-isolation -C wheel.cmake=false -C editable.mode=inplace --editable .

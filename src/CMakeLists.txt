@@ -25,6 +25,7 @@ add_library(sparsel SHARED
   cpu/spspmm.cpp
   cpu/survey.cpp
   cpu/transpose.cpp)
+include(sampling.cmake)
 add_library(sparsel::sparsel ALIAS sparsel)
 target_compile_features(sparsel PUBLIC cxx_std_20)
 target_include_directories(sparsel PUBLIC

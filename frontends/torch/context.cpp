@@ -125,4 +125,14 @@ View TorchContext::view(std::string_view name, const Tensor& tensor) {
   return elements;
 }
 
+MutableView TorchContext::mutable_view(std::string_view name, const Tensor& tensor) {
+  const size_t copies = copies_.size();
+  const View elements = view(name, tensor);
+  require(copies_.size() == copies, name,
+          " is written in place, so it must be contiguous and aligned");
+  void* data = nullptr;
+  check_status(torch_get_mutable_data_ptr(tensor.handle(), &data), "give a tensor's memory");
+  return {data, elements.dtype(), elements.shape()};
+}
+
 }  // namespace sparsel::pytorch

@@ -43,6 +43,9 @@ class TorchContext : public Context {
   /// The tensor's elements, or a copy that this context keeps if they are strided or misaligned.
   View view(std::string_view name, const Tensor& tensor);
 
+  /// For an argument that is written in place, and so must not need a copy.
+  MutableView mutable_view(std::string_view name, const Tensor& tensor);
+
  private:
   Device device_;
   std::vector<Array::Owner> copies_;

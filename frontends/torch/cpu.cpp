@@ -1,6 +1,6 @@
 // The entry point of the library that serves CPU tensors.
 #include "call.h"
-#include "operators.h"
+#include "families.h"
 
 namespace sparsel::pytorch {
 
@@ -10,7 +10,13 @@ std::unique_ptr<TorchContext> make_context(Device device) {
 
 namespace {
 
-__attribute__((constructor)) void on_load() { register_operators("CPU"); }
+__attribute__((constructor)) void on_load() {
+  TorchLibraryOpaque* library = open_library("CPU");
+  register_graphs(library);
+  register_sampling(library);
+  register_jagged(library);
+  register_tables(library);
+}
 
 }  // namespace
 }  // namespace sparsel::pytorch

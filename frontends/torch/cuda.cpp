@@ -1,6 +1,6 @@
 // The entry point of the library that serves CUDA tensors.
 #include "call.h"
-#include "operators.h"
+#include "families.h"
 #include "sparsel/gpu.h"
 
 namespace sparsel::pytorch {
@@ -24,7 +24,7 @@ class CudaContext : public TorchContext {
   void* stream_ = nullptr;
 };
 
-__attribute__((constructor)) void on_load() { register_operators("CUDA"); }
+__attribute__((constructor)) void on_load() { register_graphs(open_library("CUDA")); }
 
 }  // namespace
 

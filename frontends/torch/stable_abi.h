@@ -4,12 +4,14 @@
 // together with torch's own headers, which fails if any declaration differs.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 
 extern "C" {
 
 struct AtenTensorOpaque;
 struct CUDAGuardOpaque;
+struct StableListOpaque;
 struct TorchLibraryOpaque;
 
 int32_t aoti_torch_device_type_cpu();
@@ -39,6 +41,12 @@ int32_t aoti_torch_empty_strided(int64_t dim, const int64_t* sizes, const int64_
                                  AtenTensorOpaque** tensor);
 int32_t aoti_torch_copy_(AtenTensorOpaque* to, AtenTensorOpaque* from, int32_t non_blocking);
 int32_t aoti_torch_delete_tensor_object(AtenTensorOpaque* tensor);
+
+int32_t torch_new_list_reserve_size(size_t size, StableListOpaque** list);
+int32_t torch_list_size(StableListOpaque* list, size_t* size);
+int32_t torch_list_get_item(StableListOpaque* list, size_t index, uint64_t* item);
+int32_t torch_list_push_back(StableListOpaque* list, uint64_t item);
+int32_t torch_delete_list(StableListOpaque* list);
 
 int32_t torch_get_num_threads(uint32_t* threads);
 int32_t torch_parallel_for(int64_t begin, int64_t end, int64_t grain,

@@ -68,25 +68,37 @@ class SPARSEL_EXPORT View {
   DType dtype_;
 };
 
+/// Elements that someone else owns, and that an operator may change.
+class SPARSEL_EXPORT MutableView : public View {
+ public:
+  MutableView(void* data, DType dtype, const Shape& shape)
+      : View(data, dtype, shape), elements_(data) {}
+
+  template <class T>
+  MutableView(std::vector<T>& elements) : View(elements), elements_(elements.data()) {}
+
+  template <class T = void>
+  T* mutable_data() const {
+    return static_cast<T*>(elements_);
+  }
+
+ private:
+  void* elements_;
+};
+
 /// Elements that a context allocated. Destroying the array gives them back.
-class SPARSEL_EXPORT Array : public View {
+class SPARSEL_EXPORT Array : public MutableView {
  public:
   /// Whatever keeps the memory alive, such as a framework's tensor.
   using Owner = std::unique_ptr<void, void (*)(void*)>;
 
   Array(void* data, DType dtype, const Shape& shape, Owner owner)
-      : View(data, dtype, shape), elements_(data), owner_(std::move(owner)) {}
-
-  template <class T = void>
-  T* mutable_data() {
-    return static_cast<T*>(elements_);
-  }
+      : MutableView(data, dtype, shape), owner_(std::move(owner)) {}
 
   /// Lets a front end hand the memory to its framework.
   Owner release() && { return std::move(owner_); }
 
  private:
-  void* elements_;
   Owner owner_;
 };
 

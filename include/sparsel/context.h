@@ -2,8 +2,8 @@
 //
 // Every operator checks its arguments. It throws std::out_of_range for a bad id and
 // std::invalid_argument for anything else, naming itself, the argument and the value. Operators
-// write only to what they allocate, so a refused call has changed nothing. On one instruction set,
-// results repeat bit for bit at any thread count.
+// write only to what they allocate and to a MutableView; a refused call has changed nothing. On one
+// instruction set, results repeat bit for bit at any thread count.
 #pragma once
 
 #include "sparsel/array.h"

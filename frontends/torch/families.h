@@ -1,0 +1,21 @@
+// Each function implements one family of the operators that python/sparsel/_torch defines.
+#pragma once
+
+#include "context.h"
+
+namespace sparsel::pytorch {
+
+void register_graphs(TorchLibraryOpaque* library);
+void register_sampling(TorchLibraryOpaque* library);
+void register_jagged(TorchLibraryOpaque* library);
+void register_tables(TorchLibraryOpaque* library);
+
+/// Never freed: the kernels stay for the process's life.
+inline TorchLibraryOpaque* open_library(const char* dispatch_key) {
+  TorchLibraryOpaque* library = nullptr;
+  check_status(aoti_torch_library_init_impl("sparsel", dispatch_key, "sparsel", 0, &library),
+               "open a library");
+  return library;
+}
+
+}  // namespace sparsel::pytorch
