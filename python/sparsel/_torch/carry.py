@@ -12,7 +12,7 @@ from torch import Tensor
 from .autograd import may_need_gradient_later
 
 
-def carry_arguments(value: Tensor | None, entries: Tensor) -> tuple[Tensor | None, bool]:
+def carry_arguments(value: Tensor | None, entries: int) -> tuple[Tensor | None, bool]:
     """The `value` and `positions` arguments of such a kernel."""
     if value is None:
         return None, False
@@ -21,10 +21,8 @@ def carry_arguments(value: Tensor | None, entries: Tensor) -> tuple[Tensor | Non
             return value, False
         if not may_need_gradient_later():
             return value, False
-    if value.dim() == 0 or (entries.dim() == 1 and value.size(0) != entries.size(0)):
-        raise ValueError(
-            f"value has shape {list(value.shape)}, but there are {entries.numel()} entries"
-        )
+    if value.dim() == 0 or value.size(0) != entries:
+        raise ValueError(f"value has shape {list(value.shape)}, but there are {entries} entries")
     return None, True
 
 

@@ -13,7 +13,7 @@ def sort_coo(
     row: Tensor, col: Tensor, value: Tensor | None, m: int, n: int
 ) -> tuple[Tensor, Tensor, Tensor | None]:
     """Sorts the entries. Duplicates keep their order."""
-    plain, positions = carry_arguments(value, col)
+    plain, positions = carry_arguments(value, col.numel())
     row, col, carried = torch.ops.sparsel.sort_coo(row, col, plain, positions, m, n)
     return row, col, carried_value(value, carried, positions)
 
@@ -32,7 +32,7 @@ def coalesce(
     row: Tensor, col: Tensor, value: Tensor | None, m: int, n: int, reduce: str
 ) -> tuple[Tensor, Tensor, Tensor | None]:
     """Sorts the entries and reduces the values of duplicates."""
-    plain, positions = carry_arguments(value, col)
+    plain, positions = carry_arguments(value, col.numel())
     row, col, ptr, carried = torch.ops.sparsel.group_coo(row, col, plain, positions, m, n)
     if value is None:
         return row, col, None

@@ -28,7 +28,7 @@ def set_diag(
                 f"set_diag: value has shape {list(value.shape)}, not {col.numel()} rows"
             )
         value = torch.cat([value, diagonal.to(value.dtype)])
-        plain, positions = carry_arguments(value, value)
+        plain, positions = carry_arguments(value, col.numel() + length)
     rowptr, col, carried = torch.ops.sparsel.set_diag(rowptr, col, plain, positions, n, k)
     return rowptr, col, carried_value(value, carried, positions)
 

@@ -12,7 +12,7 @@ def select_rows(
     rowptr: Tensor, col: Tensor, value: Tensor | None, index: Tensor
 ) -> tuple[Tensor, Tensor, Tensor | None]:
     """The CSR matrix whose row i is row index[i]."""
-    plain, positions = carry_arguments(value, col)
+    plain, positions = carry_arguments(value, col.numel())
     rowptr, col, carried = torch.ops.sparsel.select_rows(rowptr, col, plain, positions, index)
     return rowptr, col, carried_value(value, carried, positions)
 
@@ -21,7 +21,7 @@ def filter_entries(
     row: Tensor, col: Tensor, value: Tensor | None, mask: Tensor
 ) -> tuple[Tensor, Tensor, Tensor | None]:
     """The entries where `mask` holds."""
-    plain, positions = carry_arguments(value, col)
+    plain, positions = carry_arguments(value, col.numel())
     row, col, carried = torch.ops.sparsel.filter_entries(row, col, plain, positions, mask)
     return row, col, carried_value(value, carried, positions)
 

@@ -12,7 +12,7 @@ def transpose(
     rowptr: Tensor, col: Tensor, value: Tensor | None, n: int
 ) -> tuple[Tensor, Tensor, Tensor | None]:
     """(colptr, row, value), with rows ascending in each column. Takes O(n) memory."""
-    plain, positions = carry_arguments(value, col)
+    plain, positions = carry_arguments(value, col.numel())
     colptr, row, carried = torch.ops.sparsel.transpose(rowptr, col, plain, positions, n, False)
     return colptr, row, carried_value(value, carried, positions)
 
