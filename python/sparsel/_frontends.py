@@ -14,6 +14,8 @@ _FRONT_ENDS = [
     # Two steps, because it may be sparsel._torch itself that first imports torch.
     ("torch", "sparsel._torch"),
     ("sparsel._torch", "sparsel._takeover.aten"),
+    ("sparsel._torch", "sparsel._takeover.fbgemm_on_demand"),
+    ("fbgemm_gpu", "sparsel.fbgemm"),
 ]
 
 _STARTUP_DIRECTORY = os.path.join(os.path.dirname(__file__), "_startup")

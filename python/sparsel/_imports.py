@@ -14,15 +14,20 @@ def when_imported(name: str, callback: Callback) -> None:
     if (module := sys.modules.get(name)) is not None:
         callback(module)
     else:
-        sys.meta_path.insert(0, _Watcher(name, callback))
+        sys.meta_path.insert(0, _Watcher(name, lambda spec: _NotifyingLoader(spec, callback)))
+
+
+def refuse(name: str, message: str) -> None:
+    """Make importing `name`, if it is found, an ImportError before any of its code runs."""
+    sys.meta_path.insert(0, _Watcher(name, lambda spec: _RefusingLoader(message)))
 
 
 class _Watcher:
-    """Lets the finders behind it locate one module, then wraps that module's loader."""
+    """Lets the finders behind it locate one module, then replaces that module's loader."""
 
-    def __init__(self, name: str, callback: Callback) -> None:
+    def __init__(self, name: str, loader_for: Callable[[ModuleSpec], Any]) -> None:
         self._name = name
-        self._callback = callback
+        self._loader_for = loader_for
 
     def find_spec(
         self, name: str, path: Sequence[str] | None = None, target: ModuleType | None = None
@@ -33,7 +38,7 @@ class _Watcher:
             spec = finder.find_spec(name, path, target)
             if spec is not None:
                 if spec.loader is not None:
-                    spec.loader = _NotifyingLoader(spec, self._callback)  # type: ignore[assignment]
+                    spec.loader = self._loader_for(spec)
                 return spec
         return None
 
@@ -51,3 +56,14 @@ class _NotifyingLoader:
         module.__loader__ = self._spec.loader = self._loader
         self._loader.exec_module(module)
         self._callback(sys.modules[self._spec.name])
+
+
+class _RefusingLoader:
+    def __init__(self, message: str) -> None:
+        self._message = message
+
+    def create_module(self, spec: ModuleSpec) -> None:
+        return None
+
+    def exec_module(self, module: ModuleType) -> None:
+        raise ImportError(self._message, name=module.__name__)

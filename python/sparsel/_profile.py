@@ -34,10 +34,14 @@ def start() -> None:
     """Start counting in this process, if the run is profiled."""
     if _directory:
         os.register_at_fork(after_in_child=_counters.cache_clear)
-        _imports.when_imported("sparsel._torch", lambda module: module.time_kernels(_count_kernel))
+        _imports.when_imported("sparsel._torch", lambda module: module.time_kernels(count_kernel))
         atexit.register(_report)
         if _takeover.disabled():
             note("SPARSEL_DISABLE is set, so other libraries keep their own work.")
+
+
+def is_on() -> bool:
+    return bool(_directory)
 
 
 def count_original(operator: str, why: str, seconds: float) -> None:
@@ -49,7 +53,7 @@ def note(text: str) -> None:
     _count(("", "", text), 0.0)
 
 
-def _count_kernel(operator: str, backend: str, seconds: float) -> None:
+def count_kernel(operator: str, backend: str, seconds: float) -> None:
     _count((operator, "sparsel", f"{backend} back end"), seconds)
 
 

@@ -1,5 +1,6 @@
 """Loads the native kernels, and tells which back end serves a device."""
 
+import functools
 import os
 import time
 import warnings
@@ -10,7 +11,7 @@ import torch
 
 from sparsel import _native
 
-from .library import KERNEL_NAMES, LIBRARY
+from .library import LIBRARY, for_each_kernel
 
 Recorder = Callable[[str, str, float], None]
 
@@ -46,16 +47,14 @@ def backend_name(device: torch.device | str = "cpu") -> str:
 
 def time_kernels(record: Recorder) -> None:
     """Calls `record(operator, backend, seconds)` after every kernel call from now on."""
-    device_types = ["cpu", "cuda"] if torch.cuda.is_available() else ["cpu"]
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # Torch warns that a kernel is being replaced.
-        for device_type in device_types:
-            for name in KERNEL_NAMES:
-                _time_kernel(name, device_type, record)
+    for device_type in ["cpu", "cuda"] if torch.cuda.is_available() else ["cpu"]:
+        for_each_kernel(functools.partial(_time_kernel, device_type, record))
 
 
-def _time_kernel(name: str, device_type: str, record: Recorder) -> None:
-    key, backend = device_type.upper(), backend_name(device_type)
+def _time_kernel(device_type: str, record: Recorder, name: str) -> None:
+    key = device_type.upper()
+    is_native = torch._C._dispatch_has_kernel_for_dispatch_key(f"sparsel::{name}", key)
+    backend = backend_name(device_type) if is_native else "portable"
     original = torch.library.get_kernel(f"sparsel::{name}", key)
     wait = torch.get_device_module(device_type).synchronize
 
@@ -67,4 +66,6 @@ def _time_kernel(name: str, device_type: str, record: Recorder) -> None:
         record(name, backend, time.perf_counter() - start)
         return result
 
-    LIBRARY.impl(name, timed, key, with_keyset=True, allow_override=True)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # Torch warns that a kernel is being replaced.
+        LIBRARY.impl(name, timed, key, with_keyset=True, allow_override=True)

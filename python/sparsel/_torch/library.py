@@ -10,7 +10,8 @@ from torch import Tensor
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 LIBRARY = torch.library.Library("sparsel", "DEF")
-KERNEL_NAMES: list[str] = []
+_kernel_names: list[str] = []
+_kernel_watchers: list[Callable[[str], None]] = []
 
 
 def kernel(schema: str, portable: Callable[..., Any]) -> Callable[[Function], Function]:
@@ -21,12 +22,21 @@ def kernel(schema: str, portable: Callable[..., Any]) -> Callable[[Function], Fu
 
     def define(shapes: Function) -> Function:
         name = LIBRARY.define(schema)
-        LIBRARY.impl(name, _guarded(name, portable), "CompositeExplicitAutograd")
-        torch.library.register_fake(f"sparsel::{name}", _guarded(name, shapes), lib=LIBRARY)
-        KERNEL_NAMES.append(name)
+        LIBRARY.impl(name, guarded(name, portable), "CompositeExplicitAutograd")
+        torch.library.register_fake(f"sparsel::{name}", guarded(name, shapes), lib=LIBRARY)
+        _kernel_names.append(name)
+        for watcher in _kernel_watchers:
+            watcher(name)
         return shapes
 
     return define
+
+
+def for_each_kernel(watcher: Callable[[str], None]) -> None:
+    """Calls `watcher(name)` for every kernel, also those that a front end defines later."""
+    _kernel_watchers.append(watcher)
+    for name in _kernel_names:
+        watcher(name)
 
 
 def differentiable(schema: str) -> Callable[[Function], Function]:
@@ -43,7 +53,7 @@ def data_dependent_size() -> Any:
     return torch.library.get_ctx().new_dynamic_size()
 
 
-def _guarded(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
+def guarded(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
     """Refuses mixed devices and names the operator in errors, as the native kernels do."""
     parameters = function.__code__.co_varnames
 
@@ -51,7 +61,10 @@ def _guarded(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
     def call(*args: Any) -> Any:
         try:
             tensors = [
-                (p, a) for p, a in zip(parameters, args, strict=False) if isinstance(a, Tensor)
+                (parameter, item)
+                for parameter, arg in zip(parameters, args, strict=False)
+                for item in (arg if isinstance(arg, list) else [arg])
+                if isinstance(item, Tensor)
             ]
             first_name, first = tensors[0]
             for parameter, tensor in tensors:

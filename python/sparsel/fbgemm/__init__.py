@@ -1,0 +1,9 @@
+"""Importing this module serves `torch.ops.fbgemm` operators, with or without fbgemm_gpu.
+
+It has no names of its own. docs/fbgemm.md lists the operators.
+"""
+
+# ruff: noqa: F401
+from sparsel import _torch  # First, as it explains a missing or old torch.
+
+from . import _pooled

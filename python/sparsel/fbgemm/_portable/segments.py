@@ -1,0 +1,63 @@
+"""What the portable operators share: offsets, their checks, and the positions of segments."""
+
+import torch
+from torch import Tensor
+
+from sparsel._torch.portable.checks import (
+    INDEX_DTYPES,
+    check_ascending,
+    check_dtype,
+    check_ids,
+    check_vector,
+    first_true,
+)
+from sparsel._torch.portable.convert import rows_of
+
+
+def offsets_of(lengths: Tensor) -> Tensor:
+    sums = lengths.flatten().cumsum(0)
+    return torch.cat([sums.new_zeros(1), sums])
+
+
+def positions(starts: Tensor, offsets: Tensor) -> Tensor:
+    """Counts up from starts[i] between offsets[i] and offsets[i + 1]."""
+    segment = rows_of(offsets, int(offsets[-1]))
+    shifts = starts.long() - offsets[:-1]
+    return torch.arange(segment.numel(), device=segment.device) + shifts[segment]
+
+
+def check_not_negative(name: str, numbers: Tensor) -> None:
+    at = first_true(numbers.flatten() < 0)
+    if at is not None:
+        raise ValueError(f"{name}[{at}] must be >= 0, but is {int(numbers.flatten()[at])}")
+
+
+def checked_offsets_of(name: str, lengths: Tensor) -> Tensor:
+    check_dtype(name, lengths, INDEX_DTYPES)
+    check_not_negative(name, lengths)
+    offsets = offsets_of(lengths)
+    if bool((offsets < 0).any()):
+        raise ValueError(f"the sum of {name} overflows")
+    return offsets
+
+
+def check_offsets(name: str, offsets: Tensor, limit: int | None = None) -> None:
+    """Offsets may start after 0 and end before `limit`."""
+    check_vector(name, offsets, INDEX_DTYPES)
+    if offsets.numel() == 0:
+        raise ValueError(f"{name} must not be empty")
+    check_not_negative(name, offsets)
+    check_ascending(name, offsets)
+    if limit is not None and (last := int(offsets[-1])) > limit:
+        raise ValueError(f"{name}[{offsets.numel() - 1}] is {last}, past the end at {limit}")
+
+
+def check_permutation(name: str, permute: Tensor) -> None:
+    check_ids(name, permute, permute.numel(), INDEX_DTYPES)
+    ordered, order = permute.sort(stable=True)
+    repeats = order[1:][ordered[1:] == ordered[:-1]]
+    if repeats.numel() > 0:
+        at = int(repeats.min())
+        raise ValueError(
+            f"{name} must be a permutation, but {name}[{at}] repeats {int(permute[at])}"
+        )

@@ -1,0 +1,190 @@
+"""How an FBGEMM operator is served: one call of `serve` or `compose` declares each.
+
+We take over the CPU. Any other device is ours only if nobody else has a kernel for it.
+"""
+
+import contextlib
+import functools
+import time
+import warnings
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from sparsel import _profile, _takeover
+
+from . import _original
+
+Function = Callable[..., Any]
+
+_OTHER_DEVICES = ("CUDA", "XPU", "MPS", "HPU", "XLA", "PrivateUse1")
+
+
+class Declined(Exception):
+    """Raised, before anything has changed, to hand a call to the original. Its text says why."""
+
+
+@dataclass(frozen=True)
+class Support:
+    """An operator's row in the support table."""
+
+    dtypes: str
+    gradients: str = ""  # The arguments that get one.
+    backends: str = "cpu, portable"
+
+
+SUPPORT: dict[str, Support] = {}
+
+_original.load()
+_definitions = torch.library.Library("fbgemm", "FRAGMENT")
+_installers: list[Callable[[], None]] = []
+_installed = contextlib.ExitStack()
+
+
+def serve(
+    schema: str,
+    kernel: Function,
+    *,
+    fake: Function,
+    support: Support,
+    autograd: Function | None = None,
+) -> None:
+    """Serves an operator. Each function gets all of its arguments, by position.
+
+    `kernel` runs on the device's key and `autograd` on its Autograd key, which inference mode
+    skips. Both may raise `Declined`. Their ValueError and IndexError become the RuntimeError that
+    FBGEMM raises. `schema` and `fake` are used only if the operator lacks them.
+    """
+    operator = _Operator(schema, support)
+    if operator.claim():
+        if not operator.has_kernel("Meta"):
+            torch.library.register_fake(operator.qualified, operator.filled(fake), lib=_definitions)
+        _install(functools.partial(operator.install, kernel, autograd))
+
+
+def compose(schema: str, function: Function, *, support: Support) -> None:
+    """Serves an operator that only calls others, where the original does not do so already."""
+    operator = _Operator(schema, support)
+    if operator.claim() and not operator.has_kernel("CompositeImplicitAutograd"):
+        key = "CompositeImplicitAutograd" if operator.is_ours else "CompositeExplicitAutograd"
+        _definitions.impl(operator.name, operator.filled(function), key)
+
+
+def has_autograd(name: str) -> bool:
+    """Whether the original has gradients for this operator on every device."""
+    return _is_defined(name) and _has_kernel(name, "Autograd")
+
+
+@contextlib.contextmanager
+def originals() -> Iterator[None]:
+    """Gives the operators back for a while, to compare results. For one thread only."""
+    _installed.close()
+    try:
+        yield
+    finally:
+        for installer in _installers:
+            installer()
+
+
+def _install(installer: Callable[[], None]) -> None:
+    _installers.append(installer)
+    installer()
+
+
+def _is_defined(name: str) -> bool:
+    try:
+        torch._C._get_schema(f"fbgemm::{name}", "")
+    except RuntimeError:
+        return False
+    return True
+
+
+def _has_kernel(name: str, key: str) -> bool:
+    return torch._C._dispatch_has_kernel_for_dispatch_key(f"fbgemm::{name}", key)
+
+
+class _Operator:
+    def __init__(self, schema: str, support: Support) -> None:
+        self._text = schema
+        self._schema = torch._C.parse_schema(f"fbgemm::{schema}")
+        self._defaults = tuple(argument.default_value for argument in self._schema.arguments)
+        self.qualified = self._schema.name
+        self.name = self.qualified.removeprefix("fbgemm::")
+        self.is_ours = not _is_defined(self.name)
+        self.has_kernel = functools.partial(_has_kernel, self.name)
+        SUPPORT[self.name] = support
+
+    def claim(self) -> bool:
+        """Defines the operator if nobody has, and tells whether we may serve it."""
+        if self.is_ours:
+            _definitions.define(self._text, tags=[torch.Tag.pt2_compliant_tag])
+            return True
+        if str(torch._C._get_schema(self.qualified, "")) != str(self._schema):
+            _profile.note(f"fbgemm.{self.name} was left as it is: its schema is not the known one.")
+            return False
+        return not _takeover.disabled()
+
+    def filled(self, function: Function) -> Function:
+        """The dispatcher leaves out the last arguments if they have their default values."""
+        return lambda *args: function(*args, *self._defaults[len(args) :])
+
+    def install(self, kernel: Function, autograd: Function | None) -> None:
+        taken = [device for device in _OTHER_DEVICES if self.has_kernel(device)]
+        routes = {"CPU": self._route(kernel, "CPU")}
+        if not self.has_kernel("CompositeExplicitAutograd"):
+            routes["CompositeExplicitAutograd"] = self._route(kernel, None)
+        if autograd is not None and self.is_ours:
+            routes["Autograd"] = self._route(autograd, None)
+        elif autograd is not None:
+            routes["AutogradCPU"] = self._route(autograd, "AutogradCPU")
+            for device in _OTHER_DEVICES:
+                if device not in taken and not self.has_kernel(key := f"Autograd{device}"):
+                    routes[key] = self._route(self._unless_taken(device, autograd), key)
+        if _profile.is_on():
+            for device in taken:
+                routes[device] = self._route(self._unless_taken(device, kernel), device)
+
+        library = torch.library.Library("fbgemm", "IMPL")
+        _installed.callback(library._destroy)
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # Torch warns that a kernel is being replaced.
+            for key, route in routes.items():
+                library.impl(self.name, route, key, with_keyset=True, allow_override=True)
+
+    def _unless_taken(self, device: str, function: Function) -> Function:
+        def call(*args: Any) -> Any:
+            if self.has_kernel(device):  # A vendor's package may be imported after us.
+                raise Declined("the device has a kernel of its own")
+            return function(*args)
+
+        return call
+
+    def _route(self, function: Function, key: str | None) -> Function:
+        """Calls `function`, and if that declines, what `key` leads to now."""
+        defaults, original = self._defaults, None
+        if key and torch._C._dispatch_has_computed_kernel_for_dispatch_key(self.qualified, key):
+            original = torch.library.get_kernel(self.qualified, key)
+        # Torch's stand-in for a missing Autograd kernel leads on to the device's, which counts.
+        is_counted = key is not None and (self.has_kernel(key) or self.has_kernel("Autograd"))
+
+        def call(keys: Any, *args: Any) -> Any:
+            try:
+                return function(*args, *defaults[len(args) :])
+            except (IndexError, ValueError) as error:
+                raise RuntimeError(str(error)) from error
+            except Declined as declined:
+                why = str(declined)
+            if original is None:
+                raise NotImplementedError(
+                    f"{self.name}: sparsel does not serve this call, because {why}, "
+                    "and no fbgemm_gpu has a kernel to take it"
+                )
+            start = time.perf_counter()
+            result = original.call_boxed(keys, *args)
+            if is_counted:
+                _profile.count_original(f"fbgemm.{self.name}", why, time.perf_counter() - start)
+            return result
+
+        return call

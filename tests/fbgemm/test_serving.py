@@ -1,0 +1,111 @@
+"""Who serves an operator, in each way of starting a program."""
+
+import sys
+import textwrap
+
+import pytest
+
+from tests.processes import SPARSEL, profile_rows, run
+
+HIDE_FBGEMM = "import sys; sys.modules['fbgemm_gpu'] = None\n"
+PERMUTE = """
+import torch
+def permute(dtype):
+    x = torch.tensor([[1.0, 2.0, 3.0]]).to(dtype).requires_grad_()
+    lists = map(torch.tensor, ([0, 1, 3], [1, 0], [0, 2, 3], [1, 0]))
+    out = torch.ops.fbgemm.permute_pooled_embs_auto_grad(x, *lists)
+    out.backward(x.detach())
+    assert out.tolist() == [[2, 3, 1]] and x.grad.tolist() == [[3, 1, 2]]
+"""
+
+
+def profiled(code, **options):
+    return run(SPARSEL, "run", "--profile", "-c", PERMUTE + textwrap.dedent(code), **options)
+
+
+def servers(result):
+    return {(name, by): calls for (name, by, _), calls in profile_rows(result.stderr).items()}
+
+
+@pytest.mark.parametrize("modules", ["sparsel.fbgemm, fbgemm_gpu", "fbgemm_gpu, sparsel.fbgemm"])
+def test_either_import_order_takes_over_quietly(modules):
+    code = f"""
+import {modules}, torch
+with torch.profiler.profile() as profile:
+    permute(torch.float32)
+print(sum(event.name == "sparsel::permute_pooled_embs" for event in profile.events()))
+"""
+    result = run(sys.executable, "-c", PERMUTE + code)
+    assert result.stdout == "2\n"
+    assert "verrid" not in result.stderr
+
+
+def test_run_takes_over_and_hands_back_what_it_declines():
+    rows = profile_rows(
+        profiled("import fbgemm_gpu; permute(torch.float32); permute(torch.complex64)").stderr
+    )
+    why = "pooled_embs has dtype torch.complex64"
+    assert rows["fbgemm.permute_pooled_embs_auto_grad", "original", why] == 1
+    assert sum(calls for (_, by, _), calls in rows.items() if by == "sparsel") == 2
+
+
+def test_run_defines_the_operators_when_they_are_first_used():
+    code = """
+    assert "sparsel.fbgemm" not in sys.modules
+    permute(torch.float32)
+    assert not hasattr(torch.ops.fbgemm, "no_such_operator")
+    permute(torch.complex64)
+    """
+    result = profiled(HIDE_FBGEMM + textwrap.dedent(code), check=False)
+    assert servers(result) == {("permute_pooled_embs", "sparsel"): 2}
+    assert "because pooled_embs has dtype torch.complex64, and no fbgemm_gpu" in result.stderr
+
+
+def test_disable_leaves_the_original_in_charge():
+    result = profiled("import sparsel.fbgemm; permute(torch.float32)", env={"SPARSEL_DISABLE": 1})
+    assert "No call reached sparsel" in result.stderr
+
+
+def test_disable_keeps_the_operators_that_nobody_else_has():
+    code = HIDE_FBGEMM + "import sparsel.fbgemm; permute(torch.float32)"
+    assert servers(profiled(code, env={"SPARSEL_DISABLE": 1}))["permute_pooled_embs", "sparsel"]
+
+
+def write_package(folder, source):
+    (folder / "fbgemm_gpu").mkdir()
+    (folder / "fbgemm_gpu" / "__init__.py").write_text(textwrap.dedent(source))
+
+
+def test_an_fbgemm_that_cannot_load_is_explained(tmp_path):
+    write_package(tmp_path, "raise OSError('undefined symbol: _ZN3c10')")
+    (info := tmp_path / "fbgemm_gpu_cpu-1.2.0.dist-info").mkdir()
+    (info / "METADATA").write_text("Name: fbgemm-gpu-cpu\nVersion: 1.2.0\n")
+    (info / "top_level.txt").write_text("fbgemm_gpu\n")
+    code = "import sparsel.fbgemm; permute(torch.float32); print('served'); import fbgemm_gpu"
+    result = run(sys.executable, "-c", PERMUTE + code, env={"PYTHONPATH": tmp_path}, check=False)
+    message = "cannot load: fbgemm-gpu-cpu 1.2.0 is built for torch 2.7, and this is torch 2."
+    assert (result.returncode, result.stdout) == (1, "served\n")
+    assert f"UserWarning: fbgemm_gpu {message}" in result.stderr
+    assert f"ImportError: fbgemm_gpu {message}" in result.stderr
+    assert "undefined symbol: _ZN3c10" in result.stderr
+
+
+def test_an_fbgemm_that_turns_up_late_is_refused_and_does_not_abort():
+    code = "import sparsel.fbgemm; del sys.modules['fbgemm_gpu']; import fbgemm_gpu"
+    result = run(sys.executable, "-c", HIDE_FBGEMM + code, check=False)
+    assert result.returncode == 1
+    assert result.stderr.endswith("has defined its operators; import it first\n")
+
+
+def test_an_unknown_schema_is_left_alone(tmp_path):
+    source = """
+    import torch
+    library = torch.library.Library("fbgemm", "DEF")
+    library.define("permute_pooled_embs(Tensor x) -> Tensor")
+    library.impl("permute_pooled_embs", lambda x: x + 1, "CPU")
+    """
+    write_package(tmp_path, source)
+    code = "import fbgemm_gpu; print(torch.ops.fbgemm.permute_pooled_embs(torch.ones(1)).item())"
+    result = profiled(code, env={"PYTHONPATH": tmp_path})
+    assert result.stdout == "2.0\n"
+    assert "fbgemm.permute_pooled_embs was left as it is" in result.stderr
