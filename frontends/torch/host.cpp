@@ -1,0 +1,16 @@
+// The entry point of the library of operators that run on the host for every back end.
+#include "call.h"
+#include "families.h"
+
+namespace sparsel::pytorch {
+
+std::unique_ptr<TorchContext> make_context(Device device) {
+  return std::make_unique<TorchContext>(device);
+}
+
+namespace {
+
+__attribute__((constructor)) void on_load() { register_sampling(open_library("CPU")); }
+
+}  // namespace
+}  // namespace sparsel::pytorch
