@@ -10,7 +10,7 @@ from torch import Tensor
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 LIBRARY = torch.library.Library("sparsel", "DEF")
-_kernel_names: list[str] = []
+KERNEL_NAMES: list[str] = []
 _kernel_watchers: list[Callable[[str], None]] = []
 
 
@@ -24,7 +24,7 @@ def kernel(schema: str, portable: Callable[..., Any]) -> Callable[[Function], Fu
         name = LIBRARY.define(schema)
         LIBRARY.impl(name, guarded(name, portable), "CompositeExplicitAutograd")
         torch.library.register_fake(f"sparsel::{name}", guarded(name, shapes), lib=LIBRARY)
-        _kernel_names.append(name)
+        KERNEL_NAMES.append(name)
         for watcher in _kernel_watchers:
             watcher(name)
         return shapes
@@ -35,7 +35,7 @@ def kernel(schema: str, portable: Callable[..., Any]) -> Callable[[Function], Fu
 def for_each_kernel(watcher: Callable[[str], None]) -> None:
     """Calls `watcher(name)` for every kernel, also those that a front end defines later."""
     _kernel_watchers.append(watcher)
-    for name in _kernel_names:
+    for name in KERNEL_NAMES:
         watcher(name)
 
 
