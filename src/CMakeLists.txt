@@ -2,27 +2,40 @@ find_package(Threads REQUIRED)
 
 add_library(sparsel SHARED
   ops/array.cpp
+  ops/bounds.cpp
+  ops/bucketize.cpp
   ops/checks.cpp
   ops/coalesce.cpp
   ops/context.cpp
   ops/convert.cpp
   ops/diag.cpp
+  ops/padding.cpp
+  ops/permute.cpp
+  ops/ranges.cpp
   ops/select.cpp
   ops/spmm.cpp
   ops/spspmm.cpp
+  ops/sums.cpp
   ops/transpose.cpp
   cpu/backend.cpp
+  cpu/bounds.cpp
+  cpu/bucketize.cpp
   cpu/coalesce.cpp
   cpu/convert.cpp
   cpu/diag.cpp
   cpu/fingerprint.cpp
   cpu/indices.cpp
   cpu/isa.cpp
+  cpu/padding.cpp
   cpu/parallel.cpp
+  cpu/permute.cpp
+  cpu/ranges.cpp
+  cpu/scan.cpp
   cpu/select.cpp
   cpu/spmm.cpp
   cpu/spmm_gradients.cpp
   cpu/spspmm.cpp
+  cpu/sums.cpp
   cpu/survey.cpp
   cpu/transpose.cpp)
 include(sampling.cmake)

@@ -98,6 +98,13 @@ std::optional<MutableView> Call::optional_mutable_tensor() {
                       [&] { return context_->mutable_view(argument.name, *argument.tensor); });
 }
 
+MutableView Call::staged_tensor() {
+  require_tensor();
+  const Argument& argument = next();
+  return run_operator(operator_name_,
+                      [&] { return context_->staged_view(argument.name, *argument.tensor); });
+}
+
 std::vector<View> Call::tensors() {
   const Argument& argument = next();
   std::vector<View> views;

@@ -30,12 +30,15 @@ class Call {
   std::optional<View> optional_tensor();
   MutableView mutable_tensor();
   std::optional<MutableView> optional_mutable_tensor();
+  MutableView staged_tensor();  // May be strided; changes then take effect with write_back.
   std::vector<View> tensors();  // None counts as an empty list.
   int64_t integer() { return static_cast<int64_t>(next().word); }
   std::optional<int64_t> optional_integer();
   std::vector<int64_t> integers() { return std::move(next().integers); }
   double number() { return std::bit_cast<double>(next().word); }
   bool flag() { return (next().word & 0xFF) != 0; }
+
+  void write_back() { context_->write_back(); }
 
   /// Each result is an Array, an optional one, a vector of them, or an integer.
   template <class... Results>

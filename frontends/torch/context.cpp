@@ -127,12 +127,29 @@ View TorchContext::view(std::string_view name, const Tensor& tensor) {
 
 MutableView TorchContext::mutable_view(std::string_view name, const Tensor& tensor) {
   const size_t copies = copies_.size();
-  const View elements = view(name, tensor);
+  const MutableView elements = staged_view(name, tensor);
   require(copies_.size() == copies, name,
           " is written in place, so it must be contiguous and aligned");
+  return elements;
+}
+
+MutableView TorchContext::staged_view(std::string_view name, const Tensor& tensor) {
+  const size_t copies = copies_.size();
+  const View elements = view(name, tensor);
+  AtenTensorOpaque* written = tensor.handle();
+  if (copies_.size() > copies) {
+    written = static_cast<AtenTensorOpaque*>(copies_.back().get());
+    staged_.emplace_back(tensor.handle(), written);
+  }
   void* data = nullptr;
-  check_status(torch_get_mutable_data_ptr(tensor.handle(), &data), "give a tensor's memory");
+  check_status(torch_get_mutable_data_ptr(written, &data), "give a tensor's memory");
   return {data, elements.dtype(), elements.shape()};
+}
+
+void TorchContext::write_back() {
+  for (const auto& [argument, copy] : staged_) {
+    check_status(aoti_torch_copy_(argument, copy, 0), "write to a tensor");
+  }
 }
 
 }  // namespace sparsel::pytorch

@@ -46,8 +46,13 @@ class TorchContext : public Context {
   /// For an argument that is written in place, and so must not need a copy.
   MutableView mutable_view(std::string_view name, const Tensor& tensor);
 
+  /// For an argument that is seldom written. If it needs a copy, write_back returns the changes.
+  MutableView staged_view(std::string_view name, const Tensor& tensor);
+  void write_back();
+
  private:
   Device device_;
+  std::vector<std::pair<AtenTensorOpaque*, AtenTensorOpaque*>> staged_;  // Arguments and copies.
   std::vector<Array::Owner> copies_;
 };
 

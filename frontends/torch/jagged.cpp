@@ -1,8 +1,195 @@
+// FBGEMM's sparse and jagged operators. Most have FBGEMM's own schemas and are registered straight
+// on them, so that a call of a few microseconds does not pass through Python.
+#include <array>
+#include <cstdio>
+
 #include "binding.h"
 #include "families.h"
+#include "ops/errors.h"
+#include "sparsel/sparsel.h"
 
 namespace sparsel::pytorch {
 
-void register_jagged(TorchLibraryOpaque* /*library*/) {}
+template <>
+inline constexpr std::tuple kResults<Bags>{&Bags::lengths, &Bags::values, &Bags::weights};
+template <>
+inline constexpr std::tuple kResults<Buckets>{
+    &Buckets::lengths, &Buckets::indices, &Buckets::weights, &Buckets::positions, &Buckets::slots};
+
+namespace {
+
+template <auto Value>
+auto constant(Call& /*call*/) {
+  return Value;
+}
+
+std::optional<int64_t> nothing(Call& /*call*/) { return std::nullopt; }
+
+Bags permute_flat_lengths(Context& context, const View& permute, const View& lengths,
+                          const View& values, int64_t stride, const std::optional<View>& weights,
+                          std::optional<int64_t> total) {
+  return permute_2d_sparse_data(context, permute, lengths, values, weights, total, stride);
+}
+
+void select_keyed(Call& call) {
+  const std::tuple arguments{call.tensor(),          call.tensor(),  call.tensor(),
+                             call.tensor(),          call.integer(), call.optional_tensor(),
+                             call.optional_integer()};
+  Bags bags = std::apply(
+      [&](const auto&... read) { return keyed_jagged_index_select_dim1(call.context(), read...); },
+      arguments);
+  std::vector<Array> results;
+  results.push_back(std::move(bags.values));
+  results.push_back(std::move(bags.lengths));
+  if (bags.weights) results.push_back(std::move(*bags.weights));
+  call.give(std::move(results));
+}
+
+/// Unlike the gradient of padding, FBGEMM's forward has no form without a width.
+Array dense_to_rows(Context& context, const View& dense, const std::vector<View>& offsets,
+                    std::optional<int64_t> total) {
+  Array values = dense_to_jagged(context, dense, offsets, total);
+  require(values.shape().rank() == 2, "dense_to_jagged: dense has shape ", dense.shape(),
+          ", which lacks a last dimension for the values");
+  return values;
+}
+
+void bucketize(Call& call) {
+  Features features{call.tensor(), call.tensor()};
+  const bool bucketize_pos = call.flag();
+  const bool sequence = call.flag();
+  Sharding sharding{call.tensor(), call.integer()};
+  features.weights = call.optional_tensor();
+  features.batch_size_per_feature = call.optional_tensor();
+  call.integer();  // max_B only sizes a GPU's launch.
+  sharding.block_bucketize_pos = call.tensors();
+  sharding.keep_orig_idx = call.flag();
+  sharding.total_num_blocks = call.optional_tensor();
+  sharding.keep_orig_idx_per_feature = call.optional_tensor();
+  give(call, block_bucketize_sparse_features(call.context(), features, sharding, bucketize_pos,
+                                             sequence));
+}
+
+void check_bounds(Call& call) {
+  enum Mode : uint8_t { kFatal, kWarning, kIgnore, kNone };
+  const View rows_per_table = call.tensor();
+  const MutableView indices = call.staged_tensor();
+  const MutableView offsets = call.staged_tensor();
+  const int64_t mode = call.integer();
+  const MutableView warning = call.mutable_tensor();
+  const std::optional<View> weights = call.optional_tensor();
+  const std::optional<View> b_offsets = call.optional_tensor();
+  run_operator("bounds_check_indices", [&] {
+    require(kFatal <= mode && mode <= kNone, "bounds_check_mode must be 0 to 3, but is ", mode);
+    require(warning.dtype() == DType::kInt64, "warning must have dtype int64, but has ",
+            warning.dtype());
+    require(mode != kWarning || warning.size() > 0, "warning must not be empty");
+    if (weights && weights->size() > 0) {
+      require(weights->shape().rank() > 0 && weights->shape()[0] == indices.size(),
+              "weights has shape ", weights->shape(), ", but there are ", indices.size(),
+              " indices");
+    }
+  });
+  if (mode == kNone) return;
+
+  const BoundsFaults faults = bounds_check_indices(call.context(), rows_per_table, indices, offsets,
+                                                   mode != kFatal, b_offsets);
+  if (faults.count > 0) call.write_back();
+  if (mode != kWarning) return;
+  std::fill_n(warning.mutable_data<int64_t>(), warning.size(), 0);
+  *warning.mutable_data<int64_t>() = faults.count;
+  if (faults.count > 0) {
+    std::fprintf(stderr, "bounds_check_indices: %s; repaired %s in all\n", faults.first.c_str(),
+                 to_text(faults.count).c_str());
+  }
+}
+
+constexpr std::array kOwnOperators{
+    Operator{"permute_pooled_embs", "pooled_embs offset_dim_list permute_list",
+             forward<permute_pooled_embs, tensor, tensor, tensor>},
+    Operator{"init_address_lookup", "address_lookups buffer_offsets emb_sizes",
+             forward<init_address_lookup, mutable_tensor, tensor, tensor>},
+};
+
+constexpr std::array kFbgemmOperators{
+    Operator{"asynchronous_complete_cumsum", "t_in",
+             forward<cumsum, tensor, constant<Scan::kComplete>>},
+    Operator{"asynchronous_inclusive_cumsum", "t_in",
+             forward<cumsum, tensor, constant<Scan::kInclusive>>},
+    Operator{"asynchronous_exclusive_cumsum", "t_in",
+             forward<cumsum, tensor, constant<Scan::kExclusive>>},
+    Operator{"segment_sum_csr", "batch_size# csr_seg values",
+             forward<segment_sum_csr, integer, tensor, tensor>},
+    Operator{
+        "permute_1D_sparse_data", "permute lengths values weights? permuted_lengths_sum#?",
+        forward<permute_1d_sparse_data, tensor, tensor, tensor, optional_tensor, optional_integer>},
+    Operator{"permute_2D_sparse_data", "permute lengths values weights? permuted_lengths_sum#?",
+             forward<permute_2d_sparse_data, tensor, tensor, tensor, optional_tensor,
+                     optional_integer, nothing>},
+    Operator{"permute_2D_sparse_data_input1D",
+             "permute lengths values stride# weights? permuted_lengths_sum#?",
+             forward<permute_flat_lengths, tensor, tensor, tensor, integer, optional_tensor,
+                     optional_integer>},
+    Operator{"keyed_jagged_index_select_dim1",
+             "values lengths offsets indices batch_size# weights? selected_lengths_sum#?",
+             select_keyed},
+    Operator{"invert_permute", "permute", forward<invert_permute, tensor>},
+    Operator{"offsets_range", "offsets range_size#", forward<offsets_range, tensor, integer>},
+    Operator{"expand_into_jagged_permute", "permute input_offset output_offset output_size#",
+             forward<expand_into_jagged_permute, tensor, tensor, tensor, integer>},
+    Operator{"jagged_to_padded_dense_forward", "values offsets[] max_lengths#[] padding_value#",
+             forward<jagged_to_padded_dense, tensor, tensors, integers, number>},
+    Operator{"jagged_to_padded_dense_backward", "grad_output offsets[] total_L#",
+             forward<dense_to_jagged, tensor, tensors, integer>},
+    Operator{"dense_to_jagged_forward", "dense x_offsets[] total_L#?",
+             forward<dense_to_rows, tensor, tensors, optional_integer>},
+    Operator{"block_bucketize_sparse_features",
+             "lengths indices bucketize_pos# sequence# block_sizes my_size# weights? "
+             "batch_size_per_feature? max_B# block_bucketize_pos[]? keep_orig_idx# "
+             "total_num_blocks? keep_orig_idx_per_feature?",
+             bucketize},
+    Operator{"bounds_check_indices",
+             "rows_per_table indices offsets bounds_check_mode# warning weights? B_offsets? max_B# "
+             "b_t_map? info_B_num_bits# info_B_mask# bounds_check_version# prefetch_pipeline#",
+             check_bounds},
+};
+
+/// Raises what FBGEMM raises, under FBGEMM's name: a RuntimeError, but for one operator.
+template <size_t Index>
+void boxed_as_fbgemm(uint64_t* stack, uint64_t arguments, uint64_t results) {
+  try {
+    boxed<kFbgemmOperators, Index>(stack, arguments, results);
+  } catch (const std::logic_error& error) {
+    const std::string_view name = kFbgemmOperators[Index].name;
+    std::string_view why = error.what();
+    if (const size_t colon = why.find(": "); colon != why.npos) why.remove_prefix(colon + 2);
+    if (name == "dense_to_jagged_forward") fail(name, ": ", why);
+    fail<std::runtime_error>(name, ": ", why);
+  }
+}
+
+constexpr auto kFbgemmKernels = []<size_t... Index>(std::index_sequence<Index...>) {
+  return std::array{boxed_as_fbgemm<Index>...};
+}(std::make_index_sequence<kFbgemmOperators.size()>());
+
+}  // namespace
+
+void register_jagged(TorchLibraryOpaque* library) { register_all<kOwnOperators>(library); }
+
+/// Registers our CPU kernel on fbgemm::name, until the result is given back. Null on failure.
+extern "C" SPARSEL_EXPORT TorchLibraryOpaque* sparsel_take_over_fbgemm(const char* name) {
+  for (size_t at = 0; at < kFbgemmOperators.size(); ++at) {
+    if (std::string_view(name) != kFbgemmOperators[at].name) continue;
+    TorchLibraryOpaque* library = nullptr;
+    if (aoti_torch_library_init_impl("fbgemm", "CPU", "sparsel", 0, &library) != 0) break;
+    if (torch_library_impl(library, name, kFbgemmKernels[at], kAbiVersion) == 0) return library;
+    aoti_torch_delete_library_object(library);
+  }
+  return nullptr;
+}
+
+extern "C" SPARSEL_EXPORT void sparsel_give_back_fbgemm(TorchLibraryOpaque* library) {
+  aoti_torch_delete_library_object(library);
+}
 
 }  // namespace sparsel::pytorch

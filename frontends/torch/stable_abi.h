@@ -59,6 +59,7 @@ int32_t aoti_torch_get_current_cuda_stream(int32_t device_index, void** stream);
 
 int32_t aoti_torch_library_init_impl(const char* space, const char* dispatch_key, const char* file,
                                      uint32_t line, TorchLibraryOpaque** library);
+int32_t aoti_torch_delete_library_object(TorchLibraryOpaque* library);
 int32_t torch_library_impl(TorchLibraryOpaque* library, const char* name,
                            void (*kernel)(uint64_t*, uint64_t, uint64_t), uint64_t abi_version);
 }

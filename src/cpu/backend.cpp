@@ -20,6 +20,20 @@ const Backend& cpu_backend() {
       .non_diag_mask = cpu::non_diag_mask,
       .spspmm = cpu::spspmm,
       .spspmm_sampled = cpu::spspmm_sampled,
+      .cumsum = cpu::cumsum,
+      .segment_sum_csr = cpu::segment_sum_csr,
+      .permute_1d_sparse_data = cpu::permute_1d_sparse_data,
+      .permute_2d_sparse_data = cpu::permute_2d_sparse_data,
+      .keyed_jagged_index_select_dim1 = cpu::keyed_jagged_index_select_dim1,
+      .permute_pooled_embs = cpu::permute_pooled_embs,
+      .invert_permute = cpu::invert_permute,
+      .offsets_range = cpu::offsets_range,
+      .expand_into_jagged_permute = cpu::expand_into_jagged_permute,
+      .init_address_lookup = cpu::init_address_lookup,
+      .jagged_to_padded_dense = cpu::jagged_to_padded_dense,
+      .dense_to_jagged = cpu::dense_to_jagged,
+      .block_bucketize_sparse_features = cpu::block_bucketize_sparse_features,
+      .bounds_check_indices = cpu::bounds_check_indices,
   };
   return kBackend;
 }

@@ -4,11 +4,26 @@
 
 #include "cpu/parallel.h"
 #include "ops/errors.h"
+#include "ops/visit.h"
 
 namespace sparsel::cpu {
 namespace {
 
 constexpr int64_t kScanGrain = 8 * kGrain;  // A vectorised scan is that much quicker per element.
+
+/// Throws unless pointers, the first of which is not negative, ascend.
+int64_t check_steps(Context& context, std::string_view name, Indices pointers) {
+  const int64_t rows = pointers.size() - 1;
+  std::atomic<int64_t> length_bits = 0;
+  parallel_ranges(context, rows, kScanGrain, [&](int64_t begin, int64_t end) {
+    length_bits |= kernels().or_of_steps(pointers.raw(), begin, end);
+  });
+  for (int64_t row = 1; length_bits < 0 && row <= rows; ++row) {
+    if (pointers[row] < pointers[row - 1])
+      fail_decrease(name, row, pointers[row], pointers[row - 1]);
+  }
+  return length_bits;
+}
 
 }  // namespace
 
@@ -32,15 +47,31 @@ int64_t check_pointers(Context& context, std::string_view name, const View& ptr,
   if (pointers[0] != 0 || pointers[rows] != entries) {
     fail_span(name, pointers[0], pointers[rows], entries);
   }
-  std::atomic<int64_t> length_bits = 0;
-  parallel_ranges(context, rows, kScanGrain, [&](int64_t begin, int64_t end) {
-    length_bits |= kernels().or_of_steps(pointers.raw(), begin, end);
+  return check_steps(context, name, pointers);
+}
+
+int64_t check_offsets(Context& context, std::string_view name, const View& offsets, int64_t limit) {
+  const Indices pointers(offsets);
+  const int64_t last = offsets.size() - 1;
+  if (pointers[0] < 0) fail_negative(name, 0, pointers[0]);
+  check_steps(context, name, pointers);
+  require(pointers[last] <= limit, name, "[", last, "] is ", pointers[last], ", past the end at ",
+          limit);
+  return pointers[last];
+}
+
+std::vector<int64_t> to_vector(const View& indices) {
+  return visit_index(indices.dtype(), [&]<class T>(T) {
+    return std::vector<int64_t>(indices.data<T>(), indices.data<T>() + indices.size());
   });
-  for (int64_t row = 1; length_bits < 0 && row <= rows; ++row) {
-    if (pointers[row] < pointers[row - 1])
-      fail_decrease(name, row, pointers[row], pointers[row - 1]);
+}
+
+std::vector<int64_t> checked_sizes(std::string_view name, const View& sizes) {
+  std::vector<int64_t> copy = to_vector(sizes);
+  for (int64_t at = 0; at < sizes.size(); ++at) {
+    if (copy[at] < 0) fail_negative(name, at, copy[at]);
   }
-  return length_bits;
+  return copy;
 }
 
 void expand_rows(const Indices& ptr, int64_t begin, int64_t end, int64_t* rows) {

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <string_view>
+#include <vector>
 
 #include "cpu/kernels.h"
 #include "sparsel/context.h"
@@ -40,6 +41,16 @@ void check_ids(Context& context, std::string_view name, const View& ids, int64_t
 /// Throws unless `ptr` ascends from 0 to `entries`. Returns the bitwise or of all row lengths,
 /// which reaches a power of two exactly if some row does.
 int64_t check_pointers(Context& context, std::string_view name, const View& ptr, int64_t entries);
+
+inline constexpr int64_t kNoLimit = INT64_MAX;
+
+/// Throws unless `offsets` ascends within [0, limit]. Returns the last.
+int64_t check_offsets(Context& context, std::string_view name, const View& offsets, int64_t limit);
+
+std::vector<int64_t> to_vector(const View& indices);
+
+/// The same, but throws for a negative one.
+std::vector<int64_t> checked_sizes(std::string_view name, const View& sizes);
 
 /// The first i in [0, size) for which is_before(i) is false, or `size`.
 template <class Predicate>

@@ -23,5 +23,19 @@ decltype(sparsel::set_diag) set_diag;
 decltype(sparsel::non_diag_mask) non_diag_mask;
 decltype(sparsel::spspmm) spspmm;
 decltype(sparsel::spspmm_sampled) spspmm_sampled;
+decltype(sparsel::cumsum) cumsum;
+decltype(sparsel::segment_sum_csr) segment_sum_csr;
+decltype(sparsel::permute_1d_sparse_data) permute_1d_sparse_data;
+decltype(sparsel::permute_2d_sparse_data) permute_2d_sparse_data;
+decltype(sparsel::keyed_jagged_index_select_dim1) keyed_jagged_index_select_dim1;
+decltype(sparsel::permute_pooled_embs) permute_pooled_embs;
+decltype(sparsel::invert_permute) invert_permute;
+decltype(sparsel::offsets_range) offsets_range;
+decltype(sparsel::expand_into_jagged_permute) expand_into_jagged_permute;
+decltype(sparsel::init_address_lookup) init_address_lookup;
+decltype(sparsel::jagged_to_padded_dense) jagged_to_padded_dense;
+decltype(sparsel::dense_to_jagged) dense_to_jagged;
+decltype(sparsel::block_bucketize_sparse_features) block_bucketize_sparse_features;
+decltype(sparsel::bounds_check_indices) bounds_check_indices;
 
 }  // namespace sparsel::cpu

@@ -1,6 +1,7 @@
 // What a back end implements: the public operators, after their dtypes and shapes are checked.
 #pragma once
 
+#include "ops/errors.h"
 #include "sparsel/sparsel.h"
 
 namespace sparsel {
@@ -24,6 +25,29 @@ class Backend {
   decltype(&sparsel::non_diag_mask) non_diag_mask;
   decltype(&sparsel::spspmm) spspmm;
   decltype(&sparsel::spspmm_sampled) spspmm_sampled;
+
+  // A back end may lack the rest.
+  decltype(&sparsel::cumsum) cumsum = nullptr;
+  decltype(&sparsel::segment_sum_csr) segment_sum_csr = nullptr;
+  decltype(&sparsel::permute_1d_sparse_data) permute_1d_sparse_data = nullptr;
+  decltype(&sparsel::permute_2d_sparse_data) permute_2d_sparse_data = nullptr;
+  decltype(&sparsel::keyed_jagged_index_select_dim1) keyed_jagged_index_select_dim1 = nullptr;
+  decltype(&sparsel::permute_pooled_embs) permute_pooled_embs = nullptr;
+  decltype(&sparsel::invert_permute) invert_permute = nullptr;
+  decltype(&sparsel::offsets_range) offsets_range = nullptr;
+  decltype(&sparsel::expand_into_jagged_permute) expand_into_jagged_permute = nullptr;
+  decltype(&sparsel::init_address_lookup) init_address_lookup = nullptr;
+  decltype(&sparsel::jagged_to_padded_dense) jagged_to_padded_dense = nullptr;
+  decltype(&sparsel::dense_to_jagged) dense_to_jagged = nullptr;
+  decltype(&sparsel::block_bucketize_sparse_features) block_bucketize_sparse_features = nullptr;
+  decltype(&sparsel::bounds_check_indices) bounds_check_indices = nullptr;
 };
+
+/// For an entry that a back end may lack.
+template <class Function>
+Function* implemented(Function* entry) {
+  require(entry != nullptr, "this context's back end has no kernel for it; use one for the CPU");
+  return entry;
+}
 
 }  // namespace sparsel

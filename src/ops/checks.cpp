@@ -36,6 +36,21 @@ void check_pointer_vector(std::string_view name, const View& ptr, DTypes allowed
   require(ptr.size() > 0, name, " must not be empty");
 }
 
+void check_vector_or_matrix(std::string_view name, const View& view) {
+  const int rank = view.shape().rank();
+  require(rank == 1 || rank == 2, name, " must be 1-D or 2-D, but has shape ", view.shape());
+}
+
+void check_countable(std::string_view name, DType dtype, int64_t count) {
+  require(dtype == DType::kInt64 || count <= int64_t{1} << 31, name,
+          " must have dtype int64 to count to ", count);
+}
+
+void check_shares(std::string_view name, int64_t bags, std::string_view owner, int64_t features) {
+  require(features > 0 ? bags % features == 0 : bags == 0, name, " has ", bags,
+          " bags, no multiple of the ", features, " features of ", owner);
+}
+
 void check_csr(const Csr& matrix, DTypes allowed) {
   check_pointer_vector("rowptr", matrix.rowptr, allowed);
   check_vector("col", matrix.col, allowed);

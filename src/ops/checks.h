@@ -21,6 +21,11 @@ void check_dtype(std::string_view name, const View& view, DTypes allowed);
 void check_shape(std::string_view name, const View& view, const Shape& shape);
 void check_vector(std::string_view name, const View& view, DTypes allowed = kInt64);
 void check_pointer_vector(std::string_view name, const View& ptr, DTypes allowed = kInt64);
+void check_vector_or_matrix(std::string_view name, const View& view);
+/// That `name`, of an index dtype, can hold the numbers below `count`.
+void check_countable(std::string_view name, DType dtype, int64_t count);
+/// That the `bags` of `name` can be shared equally among the `features` of `owner`.
+void check_shares(std::string_view name, int64_t bags, std::string_view owner, int64_t features);
 void check_csr(const Csr& matrix, DTypes allowed = kInt64);
 void check_coo(const Coo& entries);
 void check_carry(const Carry& carry, int64_t entries);

@@ -14,11 +14,21 @@ inline std::string to_text(int64_t number) { return std::to_string(number); }
 inline std::string to_text(DType dtype) { return std::string(name_of(dtype)); }
 inline std::string to_text(const Shape& shape) { return shape.to_string(); }
 
+template <class... Parts>
+std::string joined(const Parts&... parts) {
+  std::string text;
+  (text.append(to_text(parts)), ...);
+  return text;
+}
+
+/// For example "offsets[1]".
+inline std::string item_name(std::string_view name, int64_t at) {
+  return joined(name, "[", at, "]");
+}
+
 template <class Error = std::invalid_argument, class... Parts>
 [[noreturn, gnu::cold, gnu::noinline]] void fail(const Parts&... parts) {
-  std::string message;
-  (message.append(to_text(parts)), ...);
-  throw Error(message);
+  throw Error(joined(parts...));
 }
 
 template <class... Parts>
@@ -26,8 +36,16 @@ void require(bool condition, const Parts&... parts) {
   if (!condition) fail(parts...);
 }
 
+inline std::string describe_id(std::string_view name, int64_t at, int64_t id, int64_t bound) {
+  return joined(name, "[", at, "] is ", id, ", outside [0, ", bound, ")");
+}
+
 [[noreturn]] inline void fail_id(std::string_view name, int64_t at, int64_t id, int64_t bound) {
-  fail<std::out_of_range>(name, "[", at, "] is ", id, ", outside [0, ", bound, ")");
+  fail<std::out_of_range>(describe_id(name, at, id, bound));
+}
+
+[[noreturn]] inline void fail_negative(std::string_view name, int64_t at, int64_t number) {
+  fail(name, "[", at, "] must be >= 0, but is ", number);
 }
 
 [[noreturn]] inline void fail_decrease(std::string_view name, int64_t at, int64_t id,

@@ -2,7 +2,6 @@ import pytest
 import torch
 
 from sparsel._torch import ops
-from sparsel._torch.library import KERNEL_NAMES
 from tests.ops.cases import DEVICE, assert_same, ids, tensor
 
 ROWPTR, ROW, COL = ids([0, 1, 1, 3]), ids([0, 2, 2]), ids([2, 0, 1])
@@ -32,7 +31,7 @@ SAMPLES = {
 }
 
 
-@pytest.mark.parametrize("name", [*KERNEL_NAMES, "spmm_transposed"])
+@pytest.mark.parametrize("name", SAMPLES)
 def test_shapes_match_the_kernels(name):
     operator = getattr(torch.ops.sparsel, name).default
     results = torch.library.opcheck(

@@ -1,6 +1,7 @@
 """Defines the private `torch.ops.sparsel` operators. C++ only implements them."""
 
 import functools
+import inspect
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -55,7 +56,7 @@ def data_dependent_size() -> Any:
 
 def guarded(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
     """Refuses mixed devices and names the operator in errors, as the native kernels do."""
-    parameters = function.__code__.co_varnames
+    parameters = list(inspect.signature(function).parameters)
 
     @functools.wraps(function)
     def call(*args: Any) -> Any:

@@ -6,4 +6,4 @@ It has no names of its own. docs/fbgemm.md lists the operators.
 # ruff: noqa: F401
 from sparsel import _torch  # First, as it explains a missing or old torch.
 
-from . import _pooled
+from . import _bounds, _bucketize, _padding, _permute, _pooled, _ranges, _sums

@@ -9,7 +9,7 @@ from sparsel._torch.autograd import apply, save, saved
 from sparsel._torch.carry import is_kernel_dtype
 from sparsel._torch.library import kernel
 
-from ._portable import pooled as portable
+from ._portable import permute as portable
 from ._serving import Declined, Support, serve
 
 
@@ -25,7 +25,7 @@ def _shapes(pooled_embs: Tensor, *lists: Tensor) -> Tensor:
 class _Permute(torch.autograd.Function):
     @staticmethod
     def compute(pooled_embs: Tensor, offsets: Tensor, permute: Tensor, *inverse: Tensor) -> Tensor:
-        if not is_kernel_dtype(pooled_embs):
+        if not is_kernel_dtype(pooled_embs) and pooled_embs.dtype != torch.bool:
             raise Declined(f"pooled_embs has dtype {pooled_embs.dtype}")
         return torch.ops.sparsel.permute_pooled_embs.default(pooled_embs, offsets, permute)
 
@@ -47,5 +47,5 @@ for _suffix in ("", "_split", "_auto_grad", "_auto_grad_split"):
         _Permute.compute,
         autograd=lambda *args: apply(_Permute, *args),
         fake=_shapes,
-        support=Support("numbers", "pooled_embs"),
+        support=Support("any", "pooled_embs"),
     )

@@ -1,9 +1,10 @@
-"""How an FBGEMM operator is served: one call of `serve` or `compose` declares each.
+"""How an FBGEMM operator is served: one call of `serve`, `serve_natively` or `compose` for each.
 
 We take over the CPU. Any other device is ours only if nobody else has a kernel for it.
 """
 
 import contextlib
+import ctypes
 import functools
 import time
 import warnings
@@ -13,7 +14,9 @@ from typing import Any
 
 import torch
 
-from sparsel import _profile, _takeover
+from sparsel import _native, _profile, _takeover
+from sparsel._torch import backend_name
+from sparsel._torch.library import guarded
 
 from . import _original
 
@@ -58,10 +61,29 @@ def serve(
     FBGEMM raises. `schema` and `fake` are used only if the operator lacks them.
     """
     operator = _Operator(schema, support)
-    if operator.claim():
-        if not operator.has_kernel("Meta"):
-            torch.library.register_fake(operator.qualified, operator.filled(fake), lib=_definitions)
+    if operator.claim(fake):
         _install(functools.partial(operator.install, kernel, autograd))
+
+
+def serve_natively(
+    schema: str,
+    portable: Function,
+    *,
+    fake: Function,
+    support: Support,
+    autograd: Function | None = None,
+    error: type[Exception] = RuntimeError,
+) -> None:
+    """`serve` for an operator that frontends/torch/jagged.cpp implements under the same schema.
+
+    On the CPU no Python runs, so nothing can be declined. Bad input raises `error`.
+    """
+    operator = _Operator(schema, support, error)
+    if operator.claim(fake):
+        kernel = _counted(operator.name, "portable", guarded(operator.name, portable))
+        _install(functools.partial(operator.install, kernel, autograd))
+        if backend_name("cpu") == "cpu":
+            _install(operator.install_native)
 
 
 def compose(schema: str, function: Function, *, support: Support) -> None:
@@ -93,6 +115,33 @@ def _install(installer: Callable[[], None]) -> None:
     installer()
 
 
+def _register(name: str, routes: dict[str, Function]) -> None:
+    library = torch.library.Library("fbgemm", "IMPL")
+    _installed.callback(library._destroy)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # Torch warns, once, that a kernel is being replaced.
+        for key, route in routes.items():
+            library.impl(name, route, key, with_keyset=True, allow_override=True)
+
+
+def _counted(name: str, backend: str, function: Function) -> Function:
+    def call(*args: Any) -> Any:
+        start = time.perf_counter()
+        result = function(*args)
+        _profile.count_kernel(f"fbgemm.{name}", backend, time.perf_counter() - start)
+        return result
+
+    return call if _profile.is_on() else function
+
+
+@functools.cache
+def _glue() -> ctypes.CDLL:
+    glue = ctypes.CDLL(str(_native.library_path("sparsel_torch")))
+    glue.sparsel_take_over_fbgemm.restype = ctypes.c_void_p
+    glue.sparsel_give_back_fbgemm.argtypes = [ctypes.c_void_p]
+    return glue
+
+
 def _is_defined(name: str) -> bool:
     try:
         torch._C._get_schema(f"fbgemm::{name}", "")
@@ -106,7 +155,10 @@ def _has_kernel(name: str, key: str) -> bool:
 
 
 class _Operator:
-    def __init__(self, schema: str, support: Support) -> None:
+    def __init__(
+        self, schema: str, support: Support, error: type[Exception] = RuntimeError
+    ) -> None:
+        self._error = error
         self._text = schema
         self._schema = torch._C.parse_schema(f"fbgemm::{schema}")
         self._defaults = tuple(argument.default_value for argument in self._schema.arguments)
@@ -116,15 +168,21 @@ class _Operator:
         self.has_kernel = functools.partial(_has_kernel, self.name)
         SUPPORT[self.name] = support
 
-    def claim(self) -> bool:
-        """Defines the operator if nobody has, and tells whether we may serve it."""
+    def claim(self, fake: Function | None = None) -> bool:
+        """Gives the operator the schema and the shapes it lacks, if we may serve it."""
         if self.is_ours:
-            _definitions.define(self._text, tags=[torch.Tag.pt2_compliant_tag])
-            return True
-        if str(torch._C._get_schema(self.qualified, "")) != str(self._schema):
+            # TorchScript would drop a call whose schema admits to no effect.
+            is_silent = not self._schema.returns and not self._schema.is_mutable
+            analysis = "CONSERVATIVE" if is_silent else ""
+            _definitions.define(self._text, analysis, tags=[torch.Tag.pt2_compliant_tag])
+        elif _takeover.disabled():
+            return False
+        elif str(torch._C._get_schema(self.qualified, "")) != str(self._schema):
             _profile.note(f"fbgemm.{self.name} was left as it is: its schema is not the known one.")
             return False
-        return not _takeover.disabled()
+        if fake is not None and not self.has_kernel("Meta"):
+            torch.library.register_fake(self.qualified, self.filled(fake), lib=_definitions)
+        return True
 
     def filled(self, function: Function) -> Function:
         """The dispatcher leaves out the last arguments if they have their default values."""
@@ -145,13 +203,16 @@ class _Operator:
         if _profile.is_on():
             for device in taken:
                 routes[device] = self._route(self._unless_taken(device, kernel), device)
+        _register(self.name, routes)
 
-        library = torch.library.Library("fbgemm", "IMPL")
-        _installed.callback(library._destroy)
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # Torch warns that a kernel is being replaced.
-            for key, route in routes.items():
-                library.impl(self.name, route, key, with_keyset=True, allow_override=True)
+    def install_native(self) -> None:
+        registration = _glue().sparsel_take_over_fbgemm(self.name.encode())
+        if registration is None:
+            raise ImportError(f"{self.name}: the Python package and its library do not match")
+        _installed.callback(_glue().sparsel_give_back_fbgemm, registration)
+        if _profile.is_on():
+            native = torch.library.get_kernel(self.qualified, "CPU")
+            _register(self.name, {"CPU": _counted(self.name, "cpu", native.call_boxed)})
 
     def _unless_taken(self, device: str, function: Function) -> Function:
         def call(*args: Any) -> Any:
@@ -173,7 +234,7 @@ class _Operator:
             try:
                 return function(*args, *defaults[len(args) :])
             except (IndexError, ValueError) as error:
-                raise RuntimeError(str(error)) from error
+                raise self._error(str(error)) from error
             except Declined as declined:
                 why = str(declined)
             if original is None:

@@ -46,7 +46,7 @@ def check_offsets(name: str, offsets: Tensor, limit: int | None = None) -> None:
     check_vector(name, offsets, INDEX_DTYPES)
     if offsets.numel() == 0:
         raise ValueError(f"{name} must not be empty")
-    check_not_negative(name, offsets)
+    check_not_negative(name, offsets[:1])
     check_ascending(name, offsets)
     if limit is not None and (last := int(offsets[-1])) > limit:
         raise ValueError(f"{name}[{offsets.numel() - 1}] is {last}, past the end at {limit}")
@@ -61,3 +61,21 @@ def check_permutation(name: str, permute: Tensor) -> None:
         raise ValueError(
             f"{name} must be a permutation, but {name}[{at}] repeats {int(permute[at])}"
         )
+
+
+def check_vector_or_matrix(name: str, tensor: Tensor) -> None:
+    if tensor.dim() not in (1, 2):
+        raise ValueError(f"{name} must be 1-D or 2-D, but has shape {list(tensor.shape)}")
+
+
+def check_countable(name: str, tensor: Tensor, count: int) -> None:
+    if tensor.dtype != torch.int64 and count > 2**31:
+        raise ValueError(f"{name} must have dtype int64 to count to {count}")
+
+
+def equal_shares(name: str, bags: int, owner: str, features: Tensor) -> Tensor:
+    """The first bag of each feature, and the end of the last."""
+    count = features.numel()
+    if bags % count if count else bags:
+        raise ValueError(f"{name} has {bags} bags, no multiple of the {count} features of {owner}")
+    return torch.arange(count + 1, device=features.device) * (bags // max(count, 1))

@@ -1,0 +1,120 @@
+"""Converts between jagged and padded tensors. Each direction is the other's gradient."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from sparsel._torch.autograd import save, saved
+from sparsel._torch.library import data_dependent_size
+
+from ._autograd import autograd_kernel, below_autograd
+from ._portable import padding as portable
+from ._serving import Support, compose, has_autograd, serve_natively
+
+_ops = torch.ops.fbgemm
+
+
+def _padded_shape(values: Tensor, offsets: list[Tensor], lengths: list[int], _: float) -> Tensor:
+    return values.new_empty([offsets[0].numel() - 1, *lengths, *values.shape[1:]])
+
+
+def _jagged_shape(dense: Tensor, offsets: list[Tensor], total: int | None) -> Tensor:
+    rows = data_dependent_size() if total is None else total
+    return dense.new_empty([rows, *dense.shape[len(offsets) + 1 :]])
+
+
+class _ToPadded(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, values: Tensor, offsets: list[Tensor], *rest: Any) -> Tensor:
+        save(ctx, *offsets)
+        ctx.rows = values.size(0)
+        return below_autograd(_ops.jagged_to_padded_dense_forward, values, offsets, *rest)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        return _ops.jagged_to_padded_dense_backward(grad, saved(ctx), ctx.rows), None, None, None
+
+
+class _ToJagged(torch.autograd.Function):
+    @staticmethod
+    def forward(
+        ctx: Any, operator: Any, dense: Tensor, offsets: list[Tensor], total: Any
+    ) -> Tensor:
+        save(ctx, *offsets)
+        ctx.max_lengths = dense.shape[1 : len(offsets) + 1]
+        return below_autograd(operator, dense, offsets, total)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        padded = _ops.jagged_to_padded_dense_forward(grad, saved(ctx), ctx.max_lengths)
+        return None, padded, None, None
+
+
+def _to_jagged_autograd(name: str) -> Callable[..., Tensor]:
+    return autograd_kernel(name, lambda *args: _ToJagged.apply(getattr(_ops, name), *args))
+
+
+def _vector_to_dense(values: Tensor, offsets: Tensor, length: int, padding_value: int) -> Tensor:
+    if values.dim() != 1:
+        shape = list(values.shape)
+        raise RuntimeError(f"jagged_1d_to_dense: values must be 1-D, but has shape {shape}")
+    return _ops.jagged_to_padded_dense_forward(values, [offsets], [length], padding_value)
+
+
+_PADDING = "Tensor values, Tensor[] offsets, SymInt[] max_lengths, float padding_value=0."
+_UNPADDING = "Tensor dense, Tensor[] x_offsets, SymInt? total_L=None"
+
+# FBGEMM's own gradients, in C++, call these operators again, and cost less than ours in Python.
+_needs_autograd = not has_autograd("jagged_to_padded_dense_forward")
+
+serve_natively(
+    f"jagged_to_padded_dense_forward({_PADDING}) -> Tensor",
+    portable.to_padded,
+    fake=_padded_shape,
+    autograd=autograd_kernel("jagged_to_padded_dense_forward", _ToPadded.apply)
+    if _needs_autograd
+    else None,
+    support=Support("any", "values"),
+)
+serve_natively(
+    "jagged_to_padded_dense_backward(Tensor grad_output, Tensor[] offsets, SymInt total_L)"
+    " -> Tensor",
+    portable.to_jagged,
+    fake=_jagged_shape,
+    autograd=_to_jagged_autograd("jagged_to_padded_dense_backward"),
+    support=Support("any", "grad_output"),
+)
+serve_natively(
+    f"dense_to_jagged_forward({_UNPADDING}) -> Tensor",
+    portable.to_jagged_rows,
+    fake=_jagged_shape,
+    autograd=_to_jagged_autograd("dense_to_jagged_forward") if _needs_autograd else None,
+    support=Support("any", "dense"),
+    error=ValueError,
+)
+
+compose(
+    f"jagged_to_padded_dense({_PADDING}) -> Tensor",
+    lambda *args: _ops.jagged_to_padded_dense_forward(*args),
+    support=Support("any", "values"),
+)
+compose(
+    "jagged_1d_to_dense(Tensor values, Tensor offsets, SymInt max_sequence_length,"
+    " int padding_value) -> Tensor",
+    _vector_to_dense,
+    support=Support("any", "values"),
+)
+compose(
+    "jagged_2d_to_dense(Tensor values, Tensor offsets, SymInt max_sequence_length) -> Tensor",
+    lambda values, offsets, length: _ops.jagged_to_padded_dense_forward(
+        values, [offsets], [length]
+    ),
+    support=Support("any", "values"),
+)
+compose(
+    f"dense_to_jagged({_UNPADDING}) -> (Tensor, Tensor[])",
+    lambda dense, offsets, total: (_ops.dense_to_jagged_forward(dense, offsets, total), offsets),
+    support=Support("any", "dense"),
+)

@@ -1,0 +1,41 @@
+"""Fills segments with consecutive numbers."""
+
+import torch
+from torch import Tensor
+
+from sparsel._torch.library import kernel
+
+from ._portable import ranges as portable
+from ._serving import Support, compose, serve_natively
+
+serve_natively(
+    "offsets_range(Tensor offsets, SymInt range_size) -> Tensor",
+    portable.offsets_range,
+    fake=lambda offsets, range_size: offsets.new_empty(range_size),
+    support=Support("indices"),
+)
+
+serve_natively(
+    "expand_into_jagged_permute(Tensor permute, Tensor input_offset, Tensor output_offset,"
+    " SymInt output_size) -> Tensor",
+    portable.expand_into_jagged_permute,
+    fake=lambda permute, input_offset, output_offset, size: permute.new_empty(size),
+    support=Support("indices"),
+)
+
+
+@kernel(
+    "init_address_lookup(Tensor(a!) address_lookups, Tensor buffer_offsets, Tensor emb_sizes)"
+    " -> ()",
+    portable.init_address_lookup,
+)
+def _no_result(address_lookups: Tensor, buffer_offsets: Tensor, emb_sizes: Tensor) -> None:
+    pass
+
+
+# FBGEMM's schema hides the write. Made of an operator that declares it, it survives compilation.
+compose(
+    "init_address_lookup(Tensor address_lookups, Tensor buffer_offsets, Tensor emb_sizes) -> ()",
+    torch.ops.sparsel.init_address_lookup.default,
+    support=Support("int64"),
+)

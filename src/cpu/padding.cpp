@@ -1,0 +1,151 @@
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <limits>
+#include <vector>
+
+#include "cpu/indices.h"
+#include "cpu/operators.h"
+#include "cpu/parallel.h"
+#include "cpu/segment_writer.h"
+#include "cpu/simd/elements.h"
+#include "ops/errors.h"
+#include "ops/visit.h"
+
+namespace sparsel::cpu {
+namespace {
+
+/// Returns the last offset of the last level, which may be at most `rows`.
+int64_t check_levels(Context& context, std::span<const View> offsets, int64_t rows) {
+  int64_t last = 0;
+  for (size_t level = 0; level < offsets.size(); ++level) {
+    const int64_t limit = level + 1 < offsets.size() ? offsets[level + 1].size() - 1 : rows;
+    last = check_offsets(context, item_name("offsets", level), offsets[level], limit);
+  }
+  return last;
+}
+
+/// Eight bytes of padding.
+uint64_t pattern_of(double padding_value, DType dtype) {
+  if (dtype == DType::kBool) return padding_value != 0 ? 0x0101010101010101 : 0;
+  return visit_number(dtype, [&]<class T>(T element) {
+    if constexpr (std::is_integral_v<T>) {
+      using Limits = std::numeric_limits<T>;
+      const auto most = static_cast<double>(Limits::max());  // Rounds up for int64.
+      require(Limits::min() <= padding_value && padding_value <= most, "padding_value is ",
+              std::to_string(padding_value), ", which does not fit ", dtype);
+      element = padding_value == most ? Limits::max() : static_cast<T>(padding_value);
+    } else {
+      common::store<1>(&element, static_cast<Accumulator<T>>(padding_value));
+    }
+    std::array<T, 8 / sizeof(T)> elements;
+    elements.fill(element);
+    return common::bits_as<uint64_t>(elements);
+  });
+}
+
+/// Copies the rows that a jagged and a padded array share, either way, and pads between them.
+template <bool ToPadded>
+class Conversion {
+ public:
+  Conversion(std::span<const View> offsets, const View& source, const MutableView& out,
+             uint64_t pattern)
+      : offsets_(offsets), source_(source), out_(&out), pattern_(pattern) {
+    const View& padded = ToPadded ? out : source;
+    const int levels = static_cast<int>(offsets.size());
+    int64_t bytes =
+        size_of(out.dtype()) * (padded.shape().rank() > levels + 1 ? padded.shape()[-1] : 1);
+    row_bytes_ = bytes;
+    for (int level = levels - 1; level >= 0; --level) {
+      max_lengths_[level] = padded.shape()[level + 1];
+      node_bytes_[level] = bytes *= max_lengths_[level];
+    }
+  }
+
+  void run(Context& context) const {
+    const int64_t batch = offsets_[0].size() - 1;
+    const int64_t grain = segments_per_task(batch, Bytes(*out_).size);
+    parallel_ranges(context, batch, grain, [&](int64_t begin, int64_t end) {
+      const int64_t last = end == batch ? Bytes(*out_).size : output_position(end);
+      const SegmentWriter writer(*out_, begin == 0 ? 0 : output_position(begin), last);
+      walk(writer, 0, begin, end, begin * node_bytes_[0]).pad_to(last, pattern_);
+    });
+  }
+
+ private:
+  int64_t output_position(int64_t node) const {
+    if constexpr (ToPadded) return node * node_bytes_[0];
+    for (const View& level : offsets_) node = Indices(level)[node];
+    return node * row_bytes_;
+  }
+
+  /// Moves the nodes [begin, end) of a level, the first of which is at byte `padded`.
+  SegmentWriter walk(SegmentWriter writer, size_t level, int64_t begin, int64_t end,
+                     int64_t padded) const {
+    const Indices ptr(offsets_[level]);
+    const int64_t max_length = max_lengths_[level];
+    const int64_t node_bytes = node_bytes_[level];
+    if (level + 1 < offsets_.size()) {
+      for (int64_t node = begin; node < end; ++node, padded += node_bytes) {
+        const int64_t length = std::min(ptr[node + 1] - ptr[node], max_length);
+        writer = walk(writer, level + 1, ptr[node], ptr[node] + length, padded);
+      }
+      return writer;
+    }
+    SegmentWriter local = writer;
+    const Bytes source = source_;
+    const int64_t row_bytes = row_bytes_;
+    const uint64_t pattern = pattern_;
+    for (int64_t node = begin; node < end; ++node, padded += node_bytes) {
+      const int64_t jagged = ptr[node] * row_bytes;
+      const int64_t bytes = std::min(ptr[node + 1] - ptr[node], max_length) * row_bytes;
+      local.pad_to(ToPadded ? padded : jagged, pattern);
+      local.copy(source, ToPadded ? jagged : padded, bytes);
+    }
+    return local;
+  }
+
+  std::span<const View> offsets_;
+  Bytes source_;
+  const MutableView* out_;
+  uint64_t pattern_;
+  int64_t row_bytes_;
+  std::array<int64_t, kMaxJaggedLevels> max_lengths_{};
+  std::array<int64_t, kMaxJaggedLevels> node_bytes_{};
+};
+
+template <bool ToPadded>
+Array convert(Context& context, std::span<const View> offsets, const View& source,
+              const Shape& shape, uint64_t pattern) {
+  Array out = context.allocate(source.dtype(), shape);
+  if (out.size() == 0 || source.size() == 0) {
+    SegmentWriter(out, 0, Bytes(out).size).pad_to(Bytes(out).size, pattern);
+  } else {
+    Conversion<ToPadded>(offsets, source, out, pattern).run(context);
+  }
+  return out;
+}
+
+}  // namespace
+
+Array jagged_to_padded_dense(Context& context, const View& values, std::span<const View> offsets,
+                             std::span<const int64_t> max_lengths, double padding_value) {
+  check_levels(context, offsets, values.shape()[0]);
+  std::vector<int64_t> shape{offsets[0].size() - 1};
+  for (const int64_t length : max_lengths) shape.push_back(length);
+  if (values.shape().rank() == 2) shape.push_back(values.shape()[1]);
+  return convert<true>(context, offsets, values, Shape(shape),
+                       pattern_of(padding_value, values.dtype()));
+}
+
+Array dense_to_jagged(Context& context, const View& dense, std::span<const View> offsets,
+                      std::optional<int64_t> total_rows) {
+  const int64_t last = check_levels(context, offsets, kNoLimit);
+  const int64_t rows = total_rows.value_or(last);
+  require(rows >= last, "total_L is ", rows, ", but offsets ends at ", last);
+  const bool has_width = dense.shape().rank() > std::ssize(offsets) + 1;
+  return convert<false>(context, offsets, dense,
+                        has_width ? Shape{rows, dense.shape()[-1]} : Shape{rows}, 0);
+}
+
+}  // namespace sparsel::cpu

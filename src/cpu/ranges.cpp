@@ -1,0 +1,85 @@
+#include <algorithm>
+#include <numeric>
+#include <vector>
+
+#include "cpu/indices.h"
+#include "cpu/operators.h"
+#include "cpu/parallel.h"
+#include "cpu/segment_writer.h"
+#include "ops/errors.h"
+#include "ops/visit.h"
+
+namespace sparsel::cpu {
+namespace {
+
+/// Counts up from first_of(i) in each segment between the checked `offsets`.
+template <class T, class First>
+void count_in_segments(Context& context, const View& offsets, const MutableView& out,
+                       const First& first_of) {
+  const int64_t segments = offsets.size() - 1;
+  const int64_t grain = segments_per_task(segments, Bytes(out).size);
+  parallel_ranges(context, segments, grain, [&](int64_t begin, int64_t end) {
+    const T* ptr = offsets.data<T>();
+    const First local_first_of = first_of;
+    SegmentWriter writer(out, ptr[begin] * sizeof(T), ptr[end] * sizeof(T));
+    for (int64_t segment = begin; segment < end; ++segment) {
+      writer.count_up<std::make_unsigned_t<T>>(local_first_of(segment),
+                                               ptr[segment + 1] - ptr[segment]);
+    }
+  });
+}
+
+}  // namespace
+
+Array offsets_range(Context& context, const View& offsets, int64_t range_size) {
+  if (offsets.size() == 0) return context.allocate(offsets.dtype(), {0});
+  const int64_t last = check_offsets(context, "offsets", offsets, range_size);
+  require(Indices(offsets)[0] == 0, "offsets[0] must be 0, but is ", Indices(offsets)[0]);
+  Array out = context.allocate(offsets.dtype(), {range_size});
+  visit_index(offsets.dtype(), [&]<class T>(T) {
+    count_in_segments<T>(context, offsets, out, [](int64_t) { return 0; });
+    SegmentWriter(out, last * sizeof(T), range_size * sizeof(T))
+        .count_up<std::make_unsigned_t<T>>(0, range_size - last);
+  });
+  return out;
+}
+
+Array expand_into_jagged_permute(Context& context, const View& permute, const View& input_offset,
+                                 const View& output_offset, int64_t output_size) {
+  check_ids(context, "permute", permute, permute.size());
+  check_offsets(context, "input_offset", input_offset, kNoLimit);
+  const int64_t last = Indices(output_offset)[permute.size()];
+  require(output_size == last, "output_size is ", output_size, ", but output_offset ends at ",
+          last);
+  check_pointers(context, "output_offset", output_offset, output_size);
+  Array out = context.allocate(permute.dtype(), {output_size});
+  visit_index(permute.dtype(), [&]<class T>(T) {
+    count_in_segments<T>(context, output_offset, out,
+                         [ids = permute.data<T>(), firsts = input_offset.data<T>()](int64_t at) {
+                           return firsts[ids[at]];
+                         });
+  });
+  return out;
+}
+
+void init_address_lookup(Context& context, const MutableView& address_lookups,
+                         const View& buffer_offsets, const View& emb_sizes) {
+  check_offsets(context, "buffer_offsets", buffer_offsets, address_lookups.size());
+  // Copies, as the arguments may share memory with what is written.
+  const std::vector<int64_t> offsets = to_vector(buffer_offsets);
+  const std::vector<int64_t> sizes = checked_sizes("emb_sizes", emb_sizes);
+  auto* slots = address_lookups.mutable_data<int64_t>();
+  parallel_ranges(context, offsets.back() - offsets[0], 2 * kGrain,
+                  [&](int64_t begin, int64_t end) {
+                    for_each_run(Indices(offsets), offsets[0] + begin, offsets[0] + end,
+                                 [&](int64_t table, int64_t first, int64_t last) {
+                                   const int64_t row = first - offsets[table];
+                                   const int64_t used =
+                                       std::clamp<int64_t>(sizes[table] - row, 0, last - first);
+                                   std::iota(slots + first, slots + first + used, row);
+                                   std::fill(slots + first + used, slots + last, 0);
+                                 });
+                  });
+}
+
+}  // namespace sparsel::cpu

@@ -1,0 +1,64 @@
+// The scan: running sums of integers, and from them the offsets of lengths.
+#pragma once
+
+#include <string_view>
+#include <type_traits>
+
+#include "cpu/simd/vector.h"
+#include "sparsel/context.h"
+
+namespace sparsel::cpu {
+
+/// Wraps around, as does every sum here.
+template <class T>
+T wrapping_sum(const T* numbers, int64_t size) {
+  std::make_unsigned_t<T> sum = 0;
+#pragma GCC unroll 4
+  for (int64_t at = 0; at < size; ++at) sum += numbers[at];
+  return static_cast<T>(sum);
+}
+
+/// out[i] = start + in[0] + ... + in[i].
+///
+/// Scans within 16-byte vectors, which every processor has. Wider ones are no faster, as shifts
+/// across their halves are slow. Only one addition for each vector waits for the one before.
+template <class In, class Out>
+void scan_from(Out start, const In* in, int64_t size, Out* out) {
+  using Unsigned = std::make_unsigned_t<Out>;
+  constexpr int kLanes = 16 / sizeof(Out);
+  using V = common::Vector<Unsigned, kLanes>;
+  V carry = common::broadcast<kLanes>(static_cast<Unsigned>(start));
+  int64_t at = 0;
+#pragma GCC unroll 4
+  for (; at + kLanes <= size; at += kLanes) {
+    V sums =
+        common::convert<Unsigned, kLanes>(common::load_raw<common::Vector<In, kLanes>>(in + at));
+    V last;
+    if constexpr (kLanes == 4) {
+      sums += __builtin_shufflevector(V{}, sums, 3, 4, 5, 6);
+      sums += __builtin_shufflevector(V{}, sums, 2, 3, 4, 5);
+      last = __builtin_shufflevector(sums, sums, 3, 3, 3, 3);
+    } else {
+      sums += __builtin_shufflevector(V{}, sums, 1, 2);
+      last = __builtin_shufflevector(sums, sums, 1, 1);
+    }
+    common::store_raw(out + at, sums + carry);
+    carry += last;
+  }
+  for (Unsigned sum = carry[0]; at < size; ++at) out[at] = sum += static_cast<Unsigned>(in[at]);
+}
+
+/// The same from 0, on all threads, for int32 and int64.
+template <class T>
+void inclusive_scan(Context& context, const T* in, int64_t size, T* out);
+
+/// The sum of int32 or int64 lengths[begin, end). Throws for a negative one, and on overflow.
+int64_t sum_lengths(std::string_view name, const View& lengths, int64_t begin, int64_t end);
+
+/// Throws on overflow.
+int64_t add_lengths(std::string_view name, int64_t sum, int64_t more);
+
+/// A 0 and then the running sums of checked lengths, as int32 if they fit and else as int64.
+Array offsets_of(Context& context, std::string_view name, const View& lengths);
+
+}  // namespace sparsel::cpu

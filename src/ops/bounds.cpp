@@ -1,0 +1,28 @@
+#include "sparsel/bounds.h"
+
+#include "ops/backend.h"
+#include "ops/checks.h"
+#include "ops/errors.h"
+
+namespace sparsel {
+
+BoundsFaults bounds_check_indices(Context& context, const View& rows_per_table,
+                                  const MutableView& indices, const MutableView& offsets,
+                                  bool repair, const std::optional<View>& b_offsets) {
+  return run_operator("bounds_check_indices", [&] {
+    check_vector("rows_per_table", rows_per_table, kIndexDTypes);
+    check_vector("indices", indices, kIndexDTypes);
+    check_pointer_vector("offsets", offsets, kIndexDTypes);
+    check_countable("offsets", offsets.dtype(), indices.size() + 1);
+    if (b_offsets) {
+      check_dtype("B_offsets", *b_offsets, kIndexDTypes);
+      check_shape("B_offsets", *b_offsets, {rows_per_table.size() + 1});
+    } else {
+      check_shares("offsets", offsets.size() - 1, "rows_per_table", rows_per_table.size());
+    }
+    return implemented(context.backend().bounds_check_indices)(context, rows_per_table, indices,
+                                                               offsets, repair, b_offsets);
+  });
+}
+
+}  // namespace sparsel

@@ -1,0 +1,123 @@
+"""FBGEMM's sparse and jagged operators against plain loops. None of this needs fbgemm_gpu."""
+
+import random
+
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from sparsel.fbgemm._serving import SUPPORT
+from tests.fbgemm import reference
+from tests.fbgemm.calls import CALLS, Draw, assert_equal, map_tensors, on_device, outcome
+from tests.ops.cases import ids, tensor
+
+ops = torch.ops.fbgemm
+DIFFERENTIABLE = [name for name in CALLS if SUPPORT[name].gradients]
+SEEDS = st.integers(0, 2**32).map(random.Random)
+
+
+def strided(original):
+    return on_device(torch.stack([original, original], -1))[..., 1]
+
+
+def with_gradients(original):
+    return on_device(original).requires_grad_(original.is_floating_point())
+
+
+def leaves_of(tree):
+    tensors = torch.utils._pytree.tree_leaves(tree)
+    return [each for each in tensors if getattr(each, "requires_grad", False)]
+
+
+@pytest.mark.parametrize("name", CALLS)
+@settings(max_examples=30)
+@given(SEEDS, st.booleans())
+def test_results_and_changes(name, choices, is_strided):
+    arguments = CALLS[name](Draw(choices))
+    place = strided if is_strided and name != "init_address_lookup" else on_device
+    expected = outcome(getattr(reference, name), arguments, torch.clone)
+    assert_equal(outcome(getattr(ops, name), arguments, place), expected)
+
+
+@pytest.mark.parametrize("name", DIFFERENTIABLE)
+@settings(max_examples=15)
+@given(SEEDS)
+def test_first_and_second_derivatives(name, choices):
+    def derivatives(function, arguments):
+        leaves = leaves_of(arguments)
+        loss = sum((out**3).sum() for out in leaves_of(function(*arguments)))
+        first = torch.autograd.grad(loss, leaves, create_graph=True, materialize_grads=True)
+        second = torch.autograd.grad(first[0].sum() + loss, leaves, materialize_grads=True)
+        return map_tensors(torch.Tensor.cpu, (first, second))
+
+    arguments = CALLS[name](Draw(choices, dtype=torch.float64))
+    plain = map_tensors(
+        lambda each: each.clone().requires_grad_(each.is_floating_point()), arguments
+    )
+    assert_equal(
+        derivatives(getattr(ops, name), map_tensors(with_gradients, arguments)),
+        derivatives(getattr(reference, name), plain),
+    )
+
+
+def sample(name):
+    """A call with something in each of its tensors."""
+    for seed in range(1000):
+        arguments = CALLS[name](Draw(random.Random(seed), for_fbgemm=True, dtype=torch.float32))
+        tensors = torch.utils._pytree.tree_leaves(arguments)
+        if len(tensors) < 20 and all(each.numel() for each in tensors if torch.is_tensor(each)):
+            return map_tensors(with_gradients if SUPPORT[name].gradients else on_device, arguments)
+    raise AssertionError(name)
+
+
+@pytest.mark.parametrize("name", CALLS)
+def test_opcheck(name):
+    operator = getattr(ops, name).default
+    if name == "init_address_lookup":  # FBGEMM's schema hides the write, so check what it calls.
+        operator = torch.ops.sparsel.init_address_lookup.default
+    arguments = sample(name)
+    if name == "permute_2D_sparse_data":  # opcheck cannot differentiate if lengths come first.
+        torch.library.opcheck(operator, arguments, test_utils="test_autograd_registration")
+        arguments = map_tensors(torch.Tensor.detach, arguments)
+    assert set(torch.library.opcheck(operator, arguments).values()) == {"SUCCESS"}
+
+
+def pipeline(lengths: torch.Tensor, values: torch.Tensor, permute: torch.Tensor):
+    lengths, values, _ = torch.ops.fbgemm.permute_2D_sparse_data(permute, lengths, values)
+    offsets = torch.ops.fbgemm.asynchronous_complete_cumsum(lengths.view(-1))
+    slots = torch.full([5], -1, device=values.device)
+    torch.ops.fbgemm.init_address_lookup(slots, offsets[:2], lengths[0, :1])
+    return torch.ops.fbgemm.jagged_to_padded_dense(values, [offsets], [2], 9.0), slots
+
+
+@pytest.mark.parametrize(
+    "transform",
+    [
+        lambda f: f,
+        torch.jit.script,
+        torch.inference_mode(),
+        lambda f: torch.compile(f, fullgraph=True, dynamic=True, backend="aot_eager"),
+    ],
+    ids=["eager", "script", "inference", "compile"],
+)
+def test_a_pipeline(transform):
+    values = tensor([1.0, 2.0, 3.0, 4.0, 5.0, 6.0]).requires_grad_()
+    padded, slots = transform(pipeline)(ids([[1, 0], [3, 2]]), values, ids([1, 0, 1]))
+    assert padded.tolist() == [[2, 3], [5, 6], [1, 9], [9, 9], [2, 3], [5, 6]]
+    assert slots.tolist() == [0, 1, 2, -1, -1]
+    if not padded.is_inference():
+        assert torch.autograd.grad(padded.sum(), values)[0].tolist() == [1, 2, 2, 0, 2, 2]
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+def test_half_types_are_summed_in_float(dtype):
+    ones = tensor([1] * 3000, dtype)
+    assert ops.segment_sum_csr(1, ids([0, 3000]), ones) == tensor(3000, dtype)
+    assert ops.asynchronous_inclusive_cumsum(ones)[-1] == tensor(3000, dtype)
+
+
+def test_extreme_padding():
+    assert ops.jagged_1d_to_dense(ids([]), ids([0, 0]), 1, 2**63 - 1).item() == 2**63 - 1
+    empty = tensor([], torch.float16)
+    assert ops.jagged_to_padded_dense(empty, [ids([0, 0])], [1], -1e9).item() == -torch.inf
