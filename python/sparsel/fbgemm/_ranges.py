@@ -33,9 +33,16 @@ def _no_result(address_lookups: Tensor, buffer_offsets: Tensor, emb_sizes: Tenso
     pass
 
 
+def _init_address_lookup(*tensors: Tensor) -> None:
+    try:
+        torch.ops.sparsel.init_address_lookup.default(*tensors)
+    except ValueError as error:
+        raise RuntimeError(str(error)) from error  # As FBGEMM's errors are.
+
+
 # FBGEMM's schema hides the write. Made of an operator that declares it, it survives compilation.
 compose(
     "init_address_lookup(Tensor address_lookups, Tensor buffer_offsets, Tensor emb_sizes) -> ()",
-    torch.ops.sparsel.init_address_lookup.default,
+    _init_address_lookup,
     support=Support("int64"),
 )
