@@ -14,11 +14,13 @@ import torch
 from torch import Tensor
 
 from sparsel import _imports, _profile, _takeover
+from sparsel._takeover import pyg_sampler
 
 
 def install() -> None:
     if not _takeover.disabled():
         _imports.when_imported("torch_geometric.utils._spmm", _take_over)
+        _imports.when_imported("torch_geometric.sampler.neighbor_sampler", pyg_sampler.take_over)
 
 
 def _take_over(module: ModuleType) -> None:

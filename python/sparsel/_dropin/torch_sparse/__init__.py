@@ -17,10 +17,14 @@ from .eye import eye
 from .index_select import index_select, index_select_nnz
 from .masked_select import masked_select, masked_select_nnz
 from .matmul import matmul
+from .metis import has_metis, partition
 from .mul import mul, mul_, mul_nnz, mul_nnz_
 from .narrow import __narrow_diag__, narrow
 from .permute import permute
 from .reduce import max, mean, min, sum
+from .rw import random_walk
+from .saint import saint_subgraph
+from .sample import sample, sample_adj  # noqa: F401
 from .select import select
 from .spadd import spadd
 from .spmm import spmm
@@ -48,6 +52,7 @@ __all__ = [
     "from_scipy",
     "from_torch_sparse",
     "get_diag",
+    "has_metis",
     "index_select",
     "index_select_nnz",
     "masked_select",
@@ -61,9 +66,12 @@ __all__ = [
     "mul_nnz",
     "mul_nnz_",
     "narrow",
+    "partition",
     "permute",
+    "random_walk",
     "remove_diag",
     "reverse_cuthill_mckee",
+    "saint_subgraph",
     "select",
     "set_diag",
     "spadd",

@@ -155,14 +155,26 @@ def size_holding(name: str, lowest: int, highest: int, size: int | None) -> int:
     return size
 
 
+def _as_int64(name: str, ids: Tensor, device: torch.device) -> Tensor:
+    check_vector(name, ids)
+    if ids.dtype != torch.int64:
+        if ids.dtype not in [torch.int32, torch.int16, torch.int8]:
+            raise ArgumentError(f"{name} must have a signed integer dtype, got {ids.dtype}")
+        ids = ids.long()
+    return _moved(name, ids, device)
+
+
+def as_nodes(name: str, nodes: Tensor, size: int, device: torch.device) -> Tensor:
+    """`nodes` as int64 in [0, size) on `device`."""
+    nodes = _as_int64(name, nodes, device)
+    found: list[int] = ops.survey(None, nodes).tolist()
+    size_holding(name, found[2], found[3], size)
+    return nodes
+
+
 def as_positions(name: str, positions: Tensor, size: int, device: torch.device) -> Tensor:
-    """`positions` as int64 in [0, size) on `device`. Negative ones count from the end."""
-    check_vector(name, positions)
-    if positions.dtype != torch.int64:
-        if positions.dtype not in [torch.int32, torch.int16, torch.int8]:
-            raise ArgumentError(f"{name} must have a signed integer dtype, got {positions.dtype}")
-        positions = positions.long()
-    positions = _moved(name, positions, device)
+    """As `as_nodes`, but negative `positions` count from the end."""
+    positions = _as_int64(name, positions, device)
     found: list[int] = ops.survey(None, positions).tolist()
     if fails((found[2] >= -size) & (found[3] < size)):
         stray = found[2] if found[2] < -size else found[3]

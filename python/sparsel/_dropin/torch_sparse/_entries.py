@@ -23,12 +23,12 @@ def take(value: Tensor | None, positions: Tensor) -> Tensor | None:
 def gather(source: Tensor, positions: Tensor) -> Tensor:
     """`source[positions]`, with a gradient that half types accumulate in float32."""
     if source.requires_grad:
-        return widened(source).index_select(0, positions).to(source.dtype)
+        return half_as_float(source).index_select(0, positions).to(source.dtype)
     return source.index_select(0, positions)
 
 
-def widened(value: Tensor) -> Tensor:
-    """`value` in the dtype that sums of it are accumulated in."""
+def half_as_float(value: Tensor) -> Tensor:
+    """Half types as float32, in which their sums are accumulated. Others stay as they are."""
     if value.dtype == torch.float16 or value.dtype == torch.bfloat16:
         return value.float()
     return value

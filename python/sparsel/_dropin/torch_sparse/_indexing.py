@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from . import _checks, _scipy
+from . import _checks, _entries, _scipy
 from ._checks import ArgumentError, ArgumentTypeError, OutOfRangeError
 from .index_select import index_select
 from .masked_select import masked_select
@@ -52,7 +52,8 @@ def _slice_along(src: SparseTensor, dim: int, item: slice) -> SparseTensor:
     if item.step is not None and item.step != 1:
         raise ArgumentError(f"index must have slices of step 1, got {item.step}")
     if item.start is None and item.stop is None:
-        return src.copy()
+        # As in the original, a range of rows is a view, and one of columns a copy.
+        return src.copy() if dim != 1 else src._with_value(_entries.cloned(src.storage._value))
     size = src.size(dim)
     start, stop = _clipped(item.start, 0, size), _clipped(item.stop, size, size)
     return narrow(src, dim, start, max(stop - start, 0))

@@ -18,6 +18,7 @@ from .diag import fill_diag, get_diag, remove_diag, set_diag
 from .index_select import index_select, index_select_nnz
 from .masked_select import masked_select, masked_select_nnz
 from .matmul import matmul, spmm, spspmm
+from .metis import partition
 from .mul import mul, mul_, mul_nnz, mul_nnz_
 from .narrow import __narrow_diag__, narrow
 from .permute import permute
@@ -25,6 +26,9 @@ from .reduce import max as reduce_max
 from .reduce import mean as reduce_mean
 from .reduce import min as reduce_min
 from .reduce import sum as reduce_sum
+from .rw import random_walk
+from .saint import saint_subgraph
+from .sample import sample, sample_adj
 from .select import select
 from .tensor import SparseTensor, from_scipy, to_scipy
 from .transpose import t
@@ -110,6 +114,7 @@ def attach() -> None:
         *(remove_diag, set_diag, fill_diag, get_diag),
         *(add, add_, add_nnz, add_nnz_, mul, mul_, mul_nnz, mul_nnz_),
         *(reduce_sum, reduce_mean, reduce_min, reduce_max, matmul, spmm, spspmm),
+        *(random_walk, saint_subgraph, sample, sample_adj, partition),
         *(to, cuda, share_memory_, is_shared, to_scipy),
     ]
     methods: dict[str, Callable[..., Any]] = {

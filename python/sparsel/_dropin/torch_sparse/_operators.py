@@ -9,7 +9,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from sparsel._torch import backend_name, ops
+from sparsel._torch import backend_name, ops, sampling
+
+from . import _partitioners, _samplers
 
 _library = torch.library.Library("torch_sparse", "FRAGMENT")
 
@@ -55,3 +57,40 @@ def register() -> None:
     _define("spmm_mean", f"Tensor? {csr} Tensor? Tensor? Tensor? Tensor", "Tensor", _spmm("mean"))
     _define("spmm_min", f"{csr} Tensor", "Tensor Tensor", _spmm_with_arg("min"))
     _define("spmm_max", f"{csr} Tensor", "Tensor Tensor", _spmm_with_arg("max"))
+    _register_samplers()
+    _define("partition", f"{csr} int bool", "Tensor", _partitioners.partition)
+    _define("partition2", f"{csr} Tensor? int bool", "Tensor", _partitioners.partition2)
+    _define("mt_partition", f"{csr} Tensor? int bool int", "Tensor", _partitioners.mt_partition)
+
+
+def _register_samplers() -> None:
+    one, typed, counts = "Tensor ", "Dict(str,Tensor) ", "Dict(str,int[])"
+    graph = f"str[] (str,str,str)[] {typed * 3} {counts}"
+    for name, arguments, results, kernel in (
+        ("random_walk", f"{one * 3} int", one, sampling.random_walk),
+        ("saint_subgraph", one * 4, one * 3, _samplers.saint_subgraph),
+        ("sample_adj", f"{one * 3} int bool", one * 4, sampling.sample_block),
+        ("relabel", one * 2, one * 2, sampling.relabel),
+        (
+            "relabel_one_hop",
+            "Tensor Tensor Tensor? Tensor bool",
+            "Tensor Tensor Tensor? Tensor",
+            _samplers.relabel_one_hop,
+        ),
+        ("ego_k_hop_sample_adj", f"{one * 3} int int bool", one * 6, sampling.sample_ego_networks),
+        ("neighbor_sample", f"{one * 3} int[] bool bool", one * 4, _samplers.neighbor_sample),
+        (
+            "hetero_neighbor_sample",
+            f"{graph} int bool bool",
+            typed * 4,
+            _samplers.hetero_neighbor_sample,
+        ),
+        (
+            "hetero_temporal_neighbor_sample",
+            f"{graph} {typed} int bool bool",
+            typed * 4,
+            _samplers.hetero_temporal_neighbor_sample,
+        ),
+        ("hgt_sample", f"{typed * 3} {counts} int", typed * 4, _samplers.hgt_sample),
+    ):
+        _define(name, arguments, results, kernel)

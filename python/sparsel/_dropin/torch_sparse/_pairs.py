@@ -6,7 +6,7 @@ from sparsel._torch import ops
 
 from . import _checks
 from ._tracing import known
-from .tensor import SparseTensor
+from .tensor import SparseTensor, _from_checked
 
 
 def unpack(
@@ -36,4 +36,4 @@ def to_matrix(
     row, col, sizes, order = unpack(index, value, m, n, suffix)
     if not known(order > 0):
         row, col, value = ops.sort_coo(row, col, value, sizes[0], sizes[1])
-    return SparseTensor(row, None, col, value, sizes, is_sorted=True)
+    return _from_checked(row, col, value, sizes)

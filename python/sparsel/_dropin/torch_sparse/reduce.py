@@ -47,7 +47,7 @@ def _reduce_columns(src: SparseTensor, value: Tensor, reduce: str) -> Tensor:
     adds = reduce == "sum" or (reduce == "mean" and value.is_floating_point())
     if adds and value.dim() == 1 and value.is_cpu:
         # On the host this adds in entry order too, and it needs no transpose.
-        wide = _entries.widened(value)
+        wide = _entries.half_as_float(value)
         out = wide.new_zeros([storage._sparse_sizes[1]]).scatter_add_(0, storage._col, wide)
         if reduce == "mean":
             out = out / storage.colcount().clamp(min=1)

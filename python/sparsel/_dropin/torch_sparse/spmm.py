@@ -39,14 +39,14 @@ def spmm(index: Tensor, value: Tensor, m: int, n: int, matrix: Tensor) -> Tensor
 def _spmv(index: Tensor, value: Tensor, m: int, n: int, vector: Tensor) -> Tensor:
     """For a single column, sorting the entries would cost more than the product."""
     row, col, sizes, _ = _pairs.unpack(index, value, m, n)
-    terms = _entries.widened(vector).index_select(0, col) * value
+    terms = _entries.half_as_float(vector).index_select(0, col) * value
     return terms.new_zeros([sizes[0]]).scatter_add_(0, row, terms).to(vector.dtype)
 
 
 def _spmm_by_messages(index: Tensor, value: Tensor, m: int, n: int, matrix: Tensor) -> Tensor:
     """Serves what the kernels do not: complex and boolean numbers, and batches of values."""
     row, col, _, _ = _pairs.unpack(index, value.movedim(-1, 0) if value.dim() > 0 else value, m, n)
-    messages = _entries.widened(matrix).index_select(-2, col) * value.unsqueeze(-1)
+    messages = _entries.half_as_float(matrix).index_select(-2, col) * value.unsqueeze(-1)
     shape = list(messages.shape)
     shape[-2] = m
     return messages.new_zeros(shape).index_add_(-2, row, messages).to(matrix.dtype)

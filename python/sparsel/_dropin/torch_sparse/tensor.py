@@ -451,6 +451,20 @@ class SparseTensor:
         return self.type(torch.int64, non_blocking=False)
 
 
+def _from_checked(
+    row: Tensor, col: Tensor, value: Tensor | None, sizes: tuple[int, int]
+) -> SparseTensor:
+    """A matrix of sorted entries whose ids need no second look."""
+    if torch.jit.is_scripting():  # A script cannot skip the constructor, but can leave it empty.
+        out = SparseTensor(row[:0], None, col[:0], None, None, is_sorted=True, trust_data=True)
+    else:
+        out = object.__new__(SparseTensor)
+        out.storage = object.__new__(SparseStorage)
+    value = None if value is None else value.contiguous()
+    out.storage._assign(row.contiguous(), None, col.contiguous(), value, sizes)
+    return out
+
+
 def _check_sparse(name: str, matrix: SparseTensor) -> None:
     if not isinstance(matrix, SparseTensor):
         raise _checks.ArgumentTypeError(

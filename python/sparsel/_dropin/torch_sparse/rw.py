@@ -1,0 +1,15 @@
+"""Random walks."""
+
+from torch import Tensor
+
+from sparsel._torch import sampling
+
+from . import _checks
+from .tensor import SparseTensor, _check_square
+
+
+def random_walk(src: SparseTensor, start: Tensor, walk_length: int) -> Tensor:
+    """Walks of shape [len(start), walk_length + 1]. One stays at a node without neighbours."""
+    start = _checks.as_nodes("start", start, _check_square(src), src.device())
+    length = _checks.as_size("walk_length", walk_length)
+    return sampling.random_walk(src.storage.rowptr(), src.storage._col, start, length)

@@ -1,0 +1,43 @@
+"""Samples of each row's entries."""
+
+import torch
+from torch import Tensor
+
+from sparsel._torch import sampling
+
+from . import _checks, _entries
+from .tensor import SparseTensor, _check_sparse
+
+
+def sample(src: SparseTensor, num_neighbors: int, subset: Tensor | None = None) -> Tensor:
+    """Columns of each row, drawn with replacement, in shape [rows, num_neighbors].
+
+    An empty row gives its own id if `src` is square, and is an error otherwise.
+    """
+    _check_sparse("src", src)
+    m, n = src.sparse_sizes()
+    if subset is None:
+        rows = torch.arange(m, device=src.device())
+    else:
+        rows = _checks.as_nodes("subset", subset, m, src.device())
+    count = _checks.as_size("num_neighbors", num_neighbors)
+    return sampling.sample_columns(src.storage.rowptr(), src.storage._col, n, rows, count)
+
+
+def sample_adj(
+    src: SparseTensor, subset: Tensor, num_neighbors: int, replace: bool = False
+) -> tuple[SparseTensor, Tensor]:
+    """Up to `num_neighbors` entries of each row in `subset`, or all if that is negative.
+
+    Returns them with their columns renumbered, and the old id of each column: first `subset`, then
+    the others as they turn up.
+    """
+    _check_sparse("src", src)
+    storage = src.storage
+    rows = _checks.as_nodes("subset", subset, storage._sparse_sizes[0], src.device())
+    count = _checks.as_int("num_neighbors", num_neighbors)
+    rowptr, col, nodes, edge = sampling.sample_block(
+        storage.rowptr(), storage._col, rows, count, replace
+    )
+    value = _entries.take(storage._value, edge)
+    return src._derive(None, rowptr, col, value, (rows.size(0), nodes.size(0))), nodes

@@ -1,0 +1,119 @@
+#include <cmath>
+#include <limits>
+
+#include "cpu/sampling/draw.h"
+#include "cpu/sampling/operators.h"
+#include "cpu/sampling/typed.h"
+
+namespace sparsel::cpu {
+namespace {
+
+constexpr Rule kEntriesConsidered{50};
+
+/// The nodes of one type that have been seen, each with its share of the budget.
+class Budget {
+ public:
+  Budget(Context& context, Ids seeds) : seen_(context), shares_(seeds.size(), kSpent) {
+    seen_.reset(seeds);
+  }
+
+  /// Splits 1 among each node's draws, which `pointers` delimits.
+  void spread(int64_t* neighbors, Ids pointers) {
+    seen_.label(neighbors, pointers.back());
+    shares_.resize(seen_.size());
+    for (size_t node = 0; node + 1 < pointers.size(); ++node) {
+      const int64_t begin = pointers[node];
+      const int64_t end = pointers[node + 1];
+      const float share = 1 / static_cast<float>(std::max<int64_t>(end - begin, 1));
+      for (int64_t at = begin; at < end; ++at) shares_[neighbors[at]] += share;
+    }
+  }
+
+  /// Each node rings after an exponential time at the rate of its squared share. The first few to
+  /// ring are a weighted sample without replacement (Efraimidis and Spirakis, 2006).
+  std::vector<int64_t> spend(int64_t quota, Random random) {
+    std::vector<std::pair<double, int64_t>> rings;
+    rings.reserve(shares_.size());
+    for (int64_t label = 0; label < std::ssize(shares_); ++label) {
+      const double share = shares_[label];
+      if (share > 0) rings.emplace_back(-std::log(random.fraction(label)) / (share * share), label);
+    }
+    if (quota >= 0 && quota < std::ssize(rings)) {
+      std::nth_element(rings.begin(), rings.begin() + quota, rings.end());
+      rings.resize(quota);
+      std::sort(rings.begin(), rings.end());
+    }
+    std::vector<int64_t> chosen;
+    chosen.reserve(rings.size());
+    for (const auto& [time, label] : rings) {
+      chosen.push_back(seen_.nodes().all()[label]);
+      shares_[label] = kSpent;
+    }
+    return chosen;
+  }
+
+ private:
+  // The share of a node in the sample, whatever is added to it.
+  static constexpr float kSpent = -std::numeric_limits<float>::infinity();
+
+  NodeTable seen_;
+  std::vector<float> shares_;
+};
+
+/// Appends those of the `drawn` edges that come from `members`, with their labels.
+void keep_members(EdgeList& drawn, const NodeTable& members, EdgeList& out) {
+  int64_t* owners = drawn.owner.data();
+  int64_t* neighbors = drawn.neighbor.data();
+  int64_t* edges = drawn.edge.data();
+  int64_t kept = 0;
+  for (int64_t at = 0, count = drawn.size(); at < count; ++at) {
+    owners[kept] = owners[at];
+    edges[kept] = edges[at];
+    neighbors[kept] = members.find(neighbors[at]);
+    kept += neighbors[kept] != NodeTable::kAbsent ? 1 : 0;
+  }
+  drawn.resize(kept);
+  out.owner.append(drawn.owner.all());
+  out.neighbor.append(drawn.neighbor.all());
+  out.edge.append(drawn.edge.all());
+}
+
+}  // namespace
+
+TypedSample sample_by_budget(Context& context, const TypedGraph& graph, int64_t hops,
+                             Random random) {
+  TypedBuilder sample(context, graph, hops, NodeTable::Repeat::kLast);
+  sample.add_seeds();
+  sample.end_hop();
+  std::vector<Budget> budgets;
+  budgets.reserve(graph.node_types.size());
+  for (const NodeType& type : graph.node_types) budgets.emplace_back(context, ids_of(type.seeds));
+
+  const Random for_edges = random.fork(0);
+  const Random for_nodes = random.fork(1);
+  Drawer drawer(context);
+  EdgeList drawn(context);
+  const auto draw = [&](const Adjacency& adjacency, Ids nodes, int64_t hop, size_t type) {
+    drawn.resize(0);
+    drawer.draw(adjacency, nodes, 0, kEntriesConsidered, for_edges.fork(hop).fork(type), drawn);
+  };
+  for (int64_t hop = 0; hop < hops; ++hop) {
+    sample.for_each_edge_type([&](size_t at, const EdgeType& type, const Adjacency& adjacency) {
+      draw(adjacency, sample.frontier_nodes(type.target), hop, at);
+      budgets[type.source].spread(drawn.neighbor.data(), drawer.pointers());
+    });
+    for (size_t type = 0; type < budgets.size(); ++type) {
+      std::vector<int64_t> chosen =
+          budgets[type].spend(graph.node_types[type].quotas[hop], for_nodes.fork(hop).fork(type));
+      sample.tables[type].label(chosen.data(), std::ssize(chosen));
+    }
+    sample.end_hop();
+  }
+  sample.for_each_edge_type([&](size_t at, const EdgeType& type, const Adjacency& adjacency) {
+    draw(adjacency, sample.tables[type.target].nodes().all(), hops, at);
+    keep_members(drawn, sample.tables[type.source], sample.edges[at]);
+  });
+  return std::move(sample).finish();
+}
+
+}  // namespace sparsel::cpu

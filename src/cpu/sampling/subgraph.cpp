@@ -1,0 +1,62 @@
+// The operators that take one step from a list of nodes.
+#include "cpu/operators.h"
+#include "cpu/sampling/draw.h"
+#include "cpu/sampling/induce.h"
+#include "cpu/sampling/operators.h"
+
+namespace sparsel::cpu {
+namespace {
+
+CooArrays finish(Context& context, EdgeList edges, bool sort, int64_t m, int64_t n) {
+  CooArrays found{std::move(edges.owner).finish(), std::move(edges.neighbor).finish(),
+                  std::move(edges.edge).finish()};
+  if (!sort) return found;
+  return cpu::sort_coo(context, {found.row, found.col}, {found.carried}, m, n);
+}
+
+Array copy_of(Context& context, Ids ids) {
+  IdList copy(context);
+  copy.append(ids);
+  return std::move(copy).finish();
+}
+
+}  // namespace
+
+Block sample_block(Context& context, const Csr& matrix, const View& rows, const Fanout& fanout,
+                   bool sorted, Random random) {
+  const Adjacency adjacency(matrix, kAnyId);
+  check_ids(context, "rows", rows, matrix.rows());
+  Drawer drawer(context);
+  EdgeList edges(context);
+  drawer.draw(adjacency, ids_of(rows), 0, {fanout.count, fanout.replace}, random, edges);
+  NodeTable table(context, NodeTable::Repeat::kLast);
+  table.reset(ids_of(rows));
+  table.label(edges.neighbor.data(), edges.size());
+  CooArrays entries = finish(context, std::move(edges), sorted, rows.size(), table.size());
+  return {copy_of(context, drawer.pointers()), std::move(entries.col), std::move(table).finish(),
+          std::move(entries.carried)};
+}
+
+Relabelled relabel(Context& context, const View& ids, const View& known) {
+  check_ids(context, "ids", ids, kAnyId);
+  check_ids(context, "known", known, kAnyId);
+  NodeTable table(context, NodeTable::Repeat::kLast);
+  table.reset(ids_of(known));
+  Array labels = copy_of(context, ids_of(ids));
+  table.label(labels.mutable_data<int64_t>(), labels.size());
+  return {std::move(labels), std::move(table).finish()};
+}
+
+CooArrays induced_subgraph(Context& context, const Csr& graph, const View& nodes, bool sorted) {
+  const Adjacency adjacency(graph, graph.rows());
+  check_ids(context, "nodes", nodes, graph.rows());
+  const Ids ids = ids_of(nodes);
+  NodeTable table(context, NodeTable::Repeat::kLast);
+  table.reset(ids);
+  EdgeList edges(context);
+  Inducer(context).induce(adjacency, ids, table, edges);
+  const bool sort = sorted && !std::is_sorted(ids.begin(), ids.end());
+  return finish(context, std::move(edges), sort, nodes.size(), nodes.size());
+}
+
+}  // namespace sparsel::cpu
