@@ -13,7 +13,6 @@ namespace {
 __attribute__((constructor)) void on_load() {
   TorchLibraryOpaque* library = open_library("CPU");
   register_graphs(library);
-  register_sampling(library);
   register_jagged(library);
   register_tables(library);
 }

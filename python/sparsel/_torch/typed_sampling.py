@@ -85,7 +85,7 @@ class TypedGraph:
         """An edge type without fan-outs is not followed. With `times`, every seed needs one."""
         if times is not None:
             _check_known("node_time", "node", times, self._node_types)
-            if untimed := seeds.keys() - times.keys():
+            if untimed := (seeds.keys() & self._node_types) - times.keys():
                 raise ValueError(f"node type {min(untimed)!r} has seeds, but no node_time")
         return self._run(
             torch.ops.sparsel.sample_neighbors,
@@ -104,9 +104,8 @@ class TypedGraph:
         _check_known("the seeds", "node", seeds, self._node_types)
         if not self._node_types:
             raise ValueError("the graph must have a node type")
-        none = next(iter([*self._row, *seeds.values()]), torch.empty(0)).new_empty(
-            0, dtype=torch.int64
-        )
+        device = next((ids.device for ids in (*self._row, *seeds.values())), None)
+        none = torch.empty(0, dtype=torch.int64, device=device)
         graph = self._colptr, self._row, self._ends
         all_seeds = [seeds.get(name, none) for name in self._node_types]
         try:

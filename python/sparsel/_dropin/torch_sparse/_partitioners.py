@@ -86,9 +86,11 @@ def _partition(
         if parts < 1:
             raise ValueError(f"num_parts must be positive, but is {parts}")
         graph = _undirected(rowptr.cpu(), col.cpu(), value, node_weight)
-        if parts == 1 or parts >= graph.nodes:
-            return torch.arange(graph.nodes, device=col.device) % parts
-        return torch.tensor(solve(graph, parts), dtype=torch.int64, device=col.device)
+        if 1 < parts < graph.nodes:
+            part = solve(graph, parts)
+        else:
+            part = [node % parts for node in range(graph.nodes)]
+        return torch.tensor(part, dtype=torch.int64, device="cpu").to(col.device)
     except (IndexError, ValueError) as error:
         raise type(error)(f"partition: {error}") from None
 
