@@ -11,6 +11,7 @@ from benchmarks.suites.api import CALLS
 
 NOT_WALKED = {
     *("partition", "random_walk", "saint_subgraph", "sample", "sample_adj"),
+    "has_metis",
     *("cuda", "pin_memory", "is_pinned"),  # These need a GPU.
     *("storage", "backend_name", "__version__"),
 }

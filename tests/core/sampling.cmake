@@ -1,1 +1,1 @@
-target_sources(core_tests PRIVATE)
+target_sources(core_tests PRIVATE sampling_test.cpp)

@@ -31,7 +31,8 @@ class Chooser {
     if (rule.takes_all(row.length)) {
       std::iota(out, out + row.length, row.begin);
     } else if (rule.replace) {
-      for (int64_t at = 0; at < rule.count; ++at) out[at] = row.begin + random.below(at, row.length);
+      for (int64_t at = 0; at < rule.count; ++at)
+        out[at] = row.begin + random.below(at, row.length);
     } else if (row.length > kShortRow && row.length / kFewOf > rule.count) {
       choose_few(row, rule.count, random, out);
     } else {

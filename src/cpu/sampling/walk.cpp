@@ -42,12 +42,13 @@ Array random_walk(Context& context, const Csr& graph, const View& start, int64_t
   const Adjacency adjacency(graph, graph.rows());
   check_ids(context, "start", start, graph.rows());
   Array walks = context.allocate(DType::kInt64, {start.size(), length + 1});
-  parallel_ranges(context, start.size(), kStepGrain / (length + 1), [&](int64_t begin, int64_t end) {
-    for (; begin < end; begin += kWalksAbreast) {
-      walk_abreast(adjacency, random, begin, std::min(kWalksAbreast, end - begin), length,
-                   start.data<int64_t>(), walks.mutable_data<int64_t>());
-    }
-  });
+  parallel_ranges(context, start.size(), kStepGrain / (length + 1),
+                  [&](int64_t begin, int64_t end) {
+                    for (; begin < end; begin += kWalksAbreast) {
+                      walk_abreast(adjacency, random, begin, std::min(kWalksAbreast, end - begin),
+                                   length, start.data<int64_t>(), walks.mutable_data<int64_t>());
+                    }
+                  });
   return walks;
 }
 
@@ -67,7 +68,8 @@ Array sample_columns(Context& context, const Csr& matrix, int64_t n, const View&
       const Random draws = random.fork(at);
       int64_t* out = columns.mutable_data<int64_t>() + at * count;
       for (int64_t draw = 0; draw < count; ++draw) {
-        out[draw] = row.length > 0 ? graph.neighbor(row.begin + draws.below(draw, row.length)) : node;
+        out[draw] =
+            row.length > 0 ? graph.neighbor(row.begin + draws.below(draw, row.length)) : node;
       }
     }
   });
