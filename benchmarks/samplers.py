@@ -85,9 +85,10 @@ def typed_neighbors(graph: Graph, fanouts: Sequence[int], library: str) -> Work:
 
 def walks(graph: Graph, library: str) -> Work:
     operator, adjacency = _operators(library).random_walk, samples.plain(graph)
+    unbiased = (1.0, 1.0) if library == PYG_LIB else ()  # node2vec's p and q
     return _work(
         samples.batches(graph.rows, SEEDS),
-        lambda start: operator(*adjacency, start, WALK_LENGTH),
+        lambda start: operator(*adjacency, start, WALK_LENGTH, *unbiased),
         lambda start, found: samples.is_walk(graph, start, WALK_LENGTH, found),
     )
 

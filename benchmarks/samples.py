@@ -117,7 +117,7 @@ def is_subgraph(
 
 
 def is_walk(graph: Graph, start: Tensor, length: int, walks: Tensor) -> bool:
-    steps = pattern(graph)[walks[:, :-1].flatten().numpy(), walks[:, 1:].flatten().numpy()]
+    steps = pattern(graph)[walks.numpy()[:, :-1].flatten(), walks.numpy()[:, 1:].flatten()]
     return walks.size(1) == length + 1 and torch.equal(walks[:, 0], start) and bool(steps.all())
 
 
