@@ -117,8 +117,8 @@ LOADERS = {
     "layers": layers,
     "hgt": hgt,
     "shadow": shadow,
-    "saint nodes": saint(loader.GraphSAINTNodeSampler, 10),
-    "saint edges": saint(loader.GraphSAINTEdgeSampler, 6),
+    "saint nodes": saint(loader.GraphSAINTNodeSampler, 100),
+    "saint edges": saint(loader.GraphSAINTEdgeSampler, 40),
     "saint walks": saint(loader.GraphSAINTRandomWalkSampler, 20, walk_length=2),
     "clusters": clusters,
 }
@@ -129,7 +129,7 @@ LOADERS = {
 def test_the_loader_trains_a_model(graph, name, workers):
     model = SAGEConv(CLASSES, CLASSES)
     optimizer = torch.optim.Adam(model.parameters(), lr=0.2)
-    for x, edge_index, scored, y in list(LOADERS[name](graph, num_workers=workers)) * 10:
+    for x, edge_index, scored, y in list(LOADERS[name](graph, num_workers=workers)) * 5:
         optimizer.zero_grad()
         F.cross_entropy(model(x, edge_index)[scored], y).backward()
         optimizer.step()
