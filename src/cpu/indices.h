@@ -47,6 +47,13 @@ inline constexpr int64_t kNoLimit = INT64_MAX;
 /// Throws unless `offsets` ascends within [0, limit]. Returns the last.
 int64_t check_offsets(Context& context, std::string_view name, const View& offsets, int64_t limit);
 
+/// Whether the segments [begin, end) of checked offsets each hold one element, as those of most
+/// categorical features do. Such segments need no loop of their own.
+inline bool is_one_hot(Indices offsets, int64_t begin, int64_t end) {
+  return offsets[end] - offsets[begin] == end - begin &&
+         kernels().or_of_steps(offsets.raw(), begin, end) == 1;
+}
+
 std::vector<int64_t> to_vector(const View& indices);
 
 /// The same, but throws for a negative one.

@@ -67,7 +67,7 @@ class Conversion {
     const int64_t grain = segments_per_task(batch, Bytes(*out_).size);
     parallel_ranges(context, batch, grain, [&](int64_t begin, int64_t end) {
       const int64_t last = end == batch ? Bytes(*out_).size : output_position(end);
-      const SegmentWriter writer(*out_, begin == 0 ? 0 : output_position(begin), last);
+      const SegmentWriter writer(*out_, begin == 0 ? 0 : output_position(begin), last, end - begin);
       walk(writer, 0, begin, end, begin * node_bytes_[0]).pad_to(last, pattern_);
     });
   }

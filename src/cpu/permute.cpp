@@ -42,6 +42,8 @@ struct Payload {
   Payload(const View& from, const MutableView& to)
       : source(from), out(&to), row_bytes(to.size() == 0 ? 0 : Bytes(to).size / to.shape()[0]) {}
 
+  bool is_vector() const { return out->shape().rank() == 1; }
+
   Bytes source;
   const MutableView* out;
   int64_t row_bytes;
@@ -55,6 +57,7 @@ class Gathering {
             const MutableView* lengths = nullptr)
       : context_(&context),
         offsets_(offsets),
+        is_one_hot_(is_one_hot(offsets_, 0, offsets.size() - 1)),
         picks_(picks),
         chunks_(context, picks.size(), segments_per_task(offsets.size(), Bytes(values).size)),
         starts_(chunks_.count() + 1) {
@@ -86,7 +89,7 @@ class Gathering {
   }
 
  private:
-  static constexpr int kBatch = 256;
+  static constexpr int kBatch = 512;
 
   struct Run {
     int64_t first;
@@ -95,6 +98,11 @@ class Gathering {
 
   template <class Recorder>
   int64_t measure(int64_t chunk, Recorder record) const {
+    if (is_one_hot_) {
+      const int64_t end = chunks_.end(chunk);
+      for (int64_t at = chunks_.begin(chunk); at < end; ++at) record(at, 1);
+      return end - chunks_.begin(chunk);
+    }
     int64_t total = 0;
     bool overflows = false;
     picks_.for_each(chunks_.begin(chunk), chunks_.end(chunk),
@@ -107,36 +115,58 @@ class Gathering {
     return total;
   }
 
-  /// Lists a batch of runs before copying any. That loop has no branch to mispredict, so its cache
-  /// misses overlap, and it joins neighbours, of which a permutation of whole features is made.
+  /// Lists a batch of runs before copying any, so that the cache misses of each step overlap.
   void copy_chunk(int64_t chunk, std::span<const Payload> payloads) const {
-    std::array<Run, kBatch + 1> runs;
-    int64_t row = starts_[chunk];
-    for (int64_t begin = chunks_.begin(chunk), end = chunks_.end(chunk); begin < end;) {
-      const int64_t stop = std::min(end, begin + kBatch);
-      Run* run = runs.data();
-      *run = {0, 0};
-      int64_t last = 0;
-      int64_t rows = 0;
-      picks_.for_each(begin, stop, [&, offsets = offsets_](int64_t, int64_t segment) {
-        const int64_t first = offsets[segment];
-        run[1].first = first;
-        run += first != last ? 1 : 0;
-        run->last = last = offsets[segment + 1];
-        rows += last - first;
-      });
-      for (const Payload& payload : payloads) {
-        copy_runs({runs.data(), run + 1}, payload, row, starts_[chunk + 1]);
-      }
-      row += rows;
-      begin = stop;
+    if (is_one_hot_ && std::ranges::all_of(payloads, &Payload::is_vector)) {
+      for (const Payload& payload : payloads) copy_elements(chunk, payload);
+      return;
     }
+    std::array<Run, kBatch> runs;
+    int64_t row = starts_[chunk];
+    for (int64_t begin = chunks_.begin(chunk), end = chunks_.end(chunk); begin < end;
+         begin += kBatch) {
+      const int64_t stop = std::min(end, begin + kBatch);
+      picks_.for_each(begin, stop, [&, offsets = offsets_](int64_t at, int64_t segment) {
+        runs[at - begin] = {offsets[segment], offsets[segment + 1]};
+      });
+      int64_t rows = 0;
+      const auto joined = join({runs.data(), runs.data() + (stop - begin)}, rows);
+      for (const Payload& payload : payloads) copy_runs(joined, payload, row, row + rows);
+      row += rows;
+    }
+  }
+
+  void copy_elements(int64_t chunk, const Payload& payload) const {
+    visit_bits(payload.out->dtype(), [&]<class Bits>(Bits) {
+      picks_.for_each(chunks_.begin(chunk), chunks_.end(chunk),
+                      [from = reinterpret_cast<const Bits*>(payload.source.data) + offsets_[0],
+                       to = payload.out->mutable_data<Bits>()](int64_t at, int64_t segment) {
+                        to[at] = from[segment];
+                      });
+    });
+  }
+
+  /// Joins neighbours, of which a permutation of whole features is made, and counts the rows.
+  static std::span<const Run> join(std::span<Run> runs, int64_t& rows) {
+    size_t count = 0;
+    Run open = runs[0];
+    for (const Run run : runs.subspan(1)) {
+      if (run.first != open.last) {
+        rows += open.last - open.first;
+        runs[count++] = open;
+        open.first = run.first;
+      }
+      open.last = run.last;
+    }
+    rows += open.last - open.first;
+    runs[count++] = open;
+    return runs.first(count);
   }
 
   static void copy_runs(std::span<const Run> runs, Payload payload, int64_t row, int64_t end_row) {
     const int64_t bytes = payload.row_bytes;
     for (const Run& run : runs) __builtin_prefetch(payload.source.data + run.first * bytes);
-    SegmentWriter writer(*payload.out, row * bytes, end_row * bytes);
+    SegmentWriter writer(*payload.out, row * bytes, end_row * bytes, std::ssize(runs));
     for (const Run& run : runs) {
       writer.copy(payload.source, run.first * bytes, (run.last - run.first) * bytes);
     }
@@ -144,6 +174,7 @@ class Gathering {
 
   Context* context_;
   Indices offsets_;
+  bool is_one_hot_;
   Picks picks_;
   Chunks chunks_;
   std::vector<int64_t> starts_;
@@ -191,27 +222,44 @@ void check_lengths_match(Context& context, const View& lengths, const View& offs
   fail(name, " must be a permutation, but ", name, "[", at, "] repeats ", permute[at]);
 }
 
+/// Returns false at an id that is out of range.
+template <class T>
+bool scatter_positions(const T* ids, int64_t begin, int64_t end, T* inverse, int64_t size) {
+  // Atomic only because threads meet at an id that repeats. It is a plain store.
+  const auto store = [inverse](T id, int64_t at) {
+    std::atomic_ref(inverse[id]).store(static_cast<T>(at), std::memory_order_relaxed);
+  };
+  // Ids are read eight at a time, so that few reads wait for the address of a store.
+  for (; begin + 8 <= end; begin += 8) {
+    std::array<T, 8> eight;
+    SPARSEL_UNROLL
+    for (int at = 0; at < 8; ++at) {
+      eight[at] = ids[begin + at];
+      if (!is_valid_id(eight[at], size)) return false;
+    }
+    SPARSEL_UNROLL
+    for (int at = 0; at < 8; ++at) store(eight[at], begin + at);
+  }
+  for (; begin < end && is_valid_id(ids[begin], size); ++begin) store(ids[begin], begin);
+  return begin == end;
+}
+
 Array inverse_of(Context& context, std::string_view name, const View& permute) {
   const int64_t size = permute.size();
-  check_ids(context, name, permute, size);
   Array out = context.allocate(permute.dtype(), {size});
   visit_index(permute.dtype(), [&]<class T>(T) {
     T* inverse = out.mutable_data<T>();
-    parallel_ranges(context, size, 8 * kGrain, [&](int64_t begin, int64_t end) {
+    parallel_ranges(context, size, 4 * kGrain, [&](int64_t begin, int64_t end) {
       std::fill(inverse + begin, inverse + end, -1);
     });
-    parallel_ranges(context, size, 2 * kGrain, [&](int64_t begin, int64_t end) {
-      const T* ids = permute.data<T>();
-      T* slots = inverse;
-      // Atomic only because threads meet at an id that repeats. It is a plain store.
-#pragma GCC unroll 4
-      for (int64_t at = begin; at < end; ++at) {
-        std::atomic_ref(slots[ids[at]]).store(static_cast<T>(at), std::memory_order_relaxed);
+    parallel_ranges(context, size, 4 * kGrain, [&](int64_t begin, int64_t end) {
+      if (!scatter_positions(permute.data<T>(), begin, end, inverse, size)) {
+        check_id_range(name, permute, begin, end, size);
       }
     });
     // A repeated id leaves some slot unwritten.
-    parallel_ranges(context, size, 8 * kGrain, [&](int64_t begin, int64_t end) {
-      if (std::reduce(inverse + begin, inverse + end, T{0}, std::bit_or()) < 0) {
+    parallel_ranges(context, size, 4 * kGrain, [&](int64_t begin, int64_t end) {
+      if (std::accumulate(inverse + begin, inverse + end, T{0}, std::bit_or()) < 0) {
         explain_repeat(name, Indices(permute));
       }
     });
@@ -315,6 +363,11 @@ Array permute_pooled_embs(Context& context, const View& pooled_embs, const View&
     SegmentWriter writer(out, begin * row_bytes, end * row_bytes);
     const Bytes source = all;
     for (int64_t row = begin * row_bytes; row < end * row_bytes; row += row_bytes) {
+      // The processor cannot foresee reads that jump about, so the next row is fetched for it.
+      const int64_t ahead = std::min(row + 2 * row_bytes, source.size);
+      for (int64_t at = row + row_bytes; at < ahead; at += common::kCacheLine) {
+        __builtin_prefetch(source.data + at);
+      }
       for (const auto& [from, bytes] : blocks) writer.copy(source, row + from, bytes);
     }
   });

@@ -21,10 +21,17 @@ void count_in_segments(Context& context, const View& offsets, const MutableView&
   parallel_ranges(context, segments, grain, [&](int64_t begin, int64_t end) {
     const T* ptr = offsets.data<T>();
     const First local_first_of = first_of;
-    SegmentWriter writer(out, ptr[begin] * sizeof(T), ptr[end] * sizeof(T));
-    for (int64_t segment = begin; segment < end; ++segment) {
-      writer.count_up<std::make_unsigned_t<T>>(local_first_of(segment),
-                                               ptr[segment + 1] - ptr[segment]);
+    for (; begin < end; begin += kBlock) {
+      const int64_t stop = std::min<int64_t>(begin + kBlock, end);
+      if (is_one_hot(Indices(offsets), begin, stop)) {
+        T* firsts = out.mutable_data<T>() + ptr[begin];
+        for (int64_t at = begin; at < stop; ++at) firsts[at - begin] = local_first_of(at);
+        continue;
+      }
+      SegmentWriter writer(out, ptr[begin] * sizeof(T), ptr[stop] * sizeof(T), stop - begin);
+      for (int64_t at = begin; at < stop; ++at) {
+        writer.count_up<std::make_unsigned_t<T>>(local_first_of(at), ptr[at + 1] - ptr[at]);
+      }
     }
   });
 }

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <array>
 
 #include "cpu/indices.h"
 #include "cpu/operators.h"
@@ -28,40 +29,47 @@ void scan_row(const T* in, int64_t size, T* out) {
   }
 }
 
+/// The gather-and-reduce loop would serve, but staging its ids costs more than these sums: it took
+/// three times as long on segments of one element.
 template <class T>
-Array sum_integers(Context& context, int64_t batch_size, Indices ptr, const View& values) {
-  const int64_t segments = ptr.size() - 1;
-  Array out = allocate<T>(context, segments);
-  const int64_t grain = segments_per_task(segments, Bytes(values).size / 2.0);
-  parallel_ranges(context, segments, grain, [&](int64_t begin, int64_t end) {
-    const T* numbers = values.data<T>();
-    T* sums = out.mutable_data<T>();
-    for (int64_t segment = begin, first = ptr[begin] * batch_size; segment < end; ++segment) {
-      const int64_t last = ptr[segment + 1] * batch_size;
-      sums[segment] = wrapping_sum(numbers + first, last - first);
-      first = last;
+SPARSEL_INLINE T sum_of(const T* numbers, int64_t size) {
+  using Sum = Accumulator<T>;
+  constexpr int kLanes = 16 / sizeof(Sum);
+  constexpr int kChains = 4;
+  Sum sum = 0;
+  int64_t at = 0;
+  if (size >= 16) {
+    if constexpr (std::is_integral_v<T>) {
+      return wrapping_sum(numbers, size);
+    } else {
+      std::array<common::Vector<Sum, kLanes>, kChains> sums{};
+      for (; at + kChains * kLanes <= size; at += kChains * kLanes) {
+        SPARSEL_UNROLL
+        for (int chain = 0; chain < kChains; ++chain) {
+          sums[chain] += common::load<kLanes>(numbers + at + chain * kLanes);
+        }
+      }
+      sum = common::sum_lanes<Sum, kLanes>((sums[0] + sums[1]) + (sums[2] + sums[3]));
     }
-  });
-  return out;
+  }
+  for (; at < size; ++at) sum = common::add<Sum, 1>(sum, common::load<1>(numbers + at));
+  T result;
+  common::store<1>(&result, sum);
+  return result;
 }
 
-/// A gather-and-reduce of one column, whose order of summation does not depend on the threads.
-Array sum_floats(Context& context, int64_t batch_size, const View& csr_seg, const View& values) {
-  const Indices ptr(csr_seg);
-  const int64_t segments = ptr.size() - 1;
-  std::optional<Array> scaled;
-  if (batch_size != 1 || ptr[0] != 0) {
-    auto* scaled_ptr =
-        scaled.emplace(allocate<int64_t>(context, ptr.size())).mutable_data<int64_t>();
-    for (int64_t at = 0; at <= segments; ++at) scaled_ptr[at] = (ptr[at] - ptr[0]) * batch_size;
+template <class T>
+void sum_segments(int64_t batch_size, Indices ptr, int64_t begin, int64_t end, const T* numbers,
+                  T* sums) {
+  int64_t first = ptr[begin] * batch_size;
+  if (batch_size == 1 && is_one_hot(ptr, begin, end)) {
+    for (; begin < end; ++begin) sums[begin] = sum_of(numbers + first++, 1);
   }
-  const View column(values.data<char>() + ptr[0] * batch_size * size_of(values.dtype()),
-                    values.dtype(), {(ptr[segments] - ptr[0]) * batch_size, 1});
-  Array out = context.allocate(values.dtype(), {segments});
-  const Array sums =
-      spmm(context, {scaled ? View(*scaled) : csr_seg}, column, Reduce::kSum, false).out;
-  std::copy_n(sums.data<char>(), Bytes(sums).size, out.mutable_data<char>());
-  return out;
+  for (; begin < end; ++begin) {
+    const int64_t last = ptr[begin + 1] * batch_size;
+    sums[begin] = sum_of(numbers + first, last - first);
+    first = last;
+  }
 }
 
 }  // namespace
@@ -98,13 +106,18 @@ Array segment_sum_csr(Context& context, int64_t batch_size, const View& csr_seg,
                       const View& values) {
   check_offsets(context, "csr_seg", csr_seg,
                 batch_size > 0 ? values.size() / batch_size : kNoLimit);
-  return visit_number(values.dtype(), [&]<class T>(T) {
-    if constexpr (std::is_integral_v<T>) {
-      return sum_integers<T>(context, batch_size, Indices(csr_seg), values);
-    } else {
-      return sum_floats(context, batch_size, csr_seg, values);
-    }
+  const int64_t segments = csr_seg.size() - 1;
+  Array out = context.allocate(values.dtype(), {segments});
+  const int64_t grain = segments_per_task(segments, Bytes(values).size / 2.0);
+  parallel_ranges(context, segments, grain, [&](int64_t begin, int64_t end) {
+    visit_number(values.dtype(), [&]<class T>(T) {
+      for (int64_t first = begin; first < end; first += kBlock) {
+        sum_segments(batch_size, Indices(csr_seg), first, std::min<int64_t>(first + kBlock, end),
+                     values.data<T>(), out.mutable_data<T>());
+      }
+    });
   });
+  return out;
 }
 
 }  // namespace sparsel::cpu

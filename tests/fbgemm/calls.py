@@ -34,6 +34,8 @@ class Draw:
 
     def lengths(self, *shape, dtype=None):
         lengths = self.integers(self.either(1, 2, 4, 12), *shape, dtype=dtype)
+        if self.few() == 0:
+            return torch.ones_like(lengths)
         return lengths * (1 + 5 * (self.integers(8, *shape) == 0)).to(lengths.dtype)
 
     def values(self, *shape, dtypes=None):

@@ -1,6 +1,7 @@
 """FBGEMM's sparse and jagged operators against plain loops. None of this needs fbgemm_gpu."""
 
 import random
+import sys
 
 import pytest
 import torch
@@ -48,6 +49,8 @@ def test_first_and_second_derivatives(name, choices):
         leaves = leaves_of(arguments)
         loss = sum((out**3).sum() for out in leaves_of(function(*arguments)))
         first = torch.autograd.grad(loss, leaves, create_graph=True, materialize_grads=True)
+        if name.startswith("jagged_") and sys.modules.get("fbgemm_gpu"):  # It has only the first.
+            return map_tensors(torch.Tensor.cpu, first)
         second = torch.autograd.grad(first[0].sum() + loss, leaves, materialize_grads=True)
         return map_tensors(torch.Tensor.cpu, (first, second))
 

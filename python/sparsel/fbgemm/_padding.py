@@ -27,14 +27,15 @@ def _jagged_shape(dense: Tensor, offsets: list[Tensor], total: int | None) -> Te
 
 class _ToPadded(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, values: Tensor, offsets: list[Tensor], *rest: Any) -> Tensor:
+    def forward(ctx: Any, operator: Any, values: Tensor, offsets: list[Tensor], *rest: Any) -> Tensor:
         save(ctx, *offsets)
         ctx.rows = values.size(0)
-        return below_autograd(_ops.jagged_to_padded_dense_forward, values, offsets, *rest)
+        return below_autograd(operator, values, offsets, *rest)
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        return _ops.jagged_to_padded_dense_backward(grad, saved(ctx), ctx.rows), None, None, None
+        rows = _ops.jagged_to_padded_dense_backward(grad, saved(ctx), ctx.rows)
+        return None, rows, None, None, None
 
 
 class _ToJagged(torch.autograd.Function):
@@ -52,8 +53,14 @@ class _ToJagged(torch.autograd.Function):
         return None, padded, None, None
 
 
-def _to_jagged_autograd(name: str) -> Callable[..., Tensor]:
-    return autograd_kernel(name, lambda *args: _ToJagged.apply(getattr(_ops, name), *args))
+# FBGEMM's own gradients, in C++, call these operators again, and cost less than ours in Python.
+_HAS_GRADIENTS = has_autograd("jagged_to_padded_dense_forward")
+
+
+def _autograd(name: str, function: Any) -> Callable[..., Tensor] | None:
+    if _HAS_GRADIENTS:
+        return None
+    return autograd_kernel(name, lambda *args: function.apply(getattr(_ops, name), *args))
 
 
 def _vector_to_dense(values: Tensor, offsets: Tensor, length: int, padding_value: int) -> Tensor:
@@ -66,16 +73,11 @@ def _vector_to_dense(values: Tensor, offsets: Tensor, length: int, padding_value
 _PADDING = "Tensor values, Tensor[] offsets, SymInt[] max_lengths, float padding_value=0."
 _UNPADDING = "Tensor dense, Tensor[] x_offsets, SymInt? total_L=None"
 
-# FBGEMM's own gradients, in C++, call these operators again, and cost less than ours in Python.
-_needs_autograd = not has_autograd("jagged_to_padded_dense_forward")
-
 serve_natively(
     f"jagged_to_padded_dense_forward({_PADDING}) -> Tensor",
     portable.to_padded,
     fake=_padded_shape,
-    autograd=autograd_kernel("jagged_to_padded_dense_forward", _ToPadded.apply)
-    if _needs_autograd
-    else None,
+    autograd=_autograd("jagged_to_padded_dense_forward", _ToPadded),
     support=Support("any", "values"),
 )
 serve_natively(
@@ -83,14 +85,14 @@ serve_natively(
     " -> Tensor",
     portable.to_jagged,
     fake=_jagged_shape,
-    autograd=_to_jagged_autograd("jagged_to_padded_dense_backward"),
-    support=Support("any", "grad_output"),
+    autograd=_autograd("jagged_to_padded_dense_backward", _ToJagged),
+    support=Support("any"),
 )
 serve_natively(
     f"dense_to_jagged_forward({_UNPADDING}) -> Tensor",
     portable.to_jagged_rows,
     fake=_jagged_shape,
-    autograd=_to_jagged_autograd("dense_to_jagged_forward") if _needs_autograd else None,
+    autograd=_autograd("dense_to_jagged_forward", _ToJagged),
     support=Support("any", "dense"),
     error=ValueError,
 )
