@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <functional>
 #include <random>
 #include <string>
 #include <vector>
@@ -65,6 +66,16 @@ inline const std::vector<Pattern>& patterns() {
 
 inline std::string describe(const Pattern& pattern) {
   return std::to_string(pattern.m()) + " rows, " + std::to_string(pattern.entries()) + " entries";
+}
+
+template <class Error>
+std::string message_of(const std::function<void()>& call) {
+  try {
+    call();
+  } catch (const Error& error) {
+    return error.what();
+  }
+  return "no error";
 }
 
 }  // namespace sparsel::test

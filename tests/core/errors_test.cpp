@@ -1,22 +1,11 @@
 #include <gtest/gtest.h>
 
-#include <functional>
 #include <stdexcept>
 
 #include "cases.h"
 
 namespace sparsel::test {
 namespace {
-
-template <class Error>
-std::string message_of(const std::function<void()>& call) {
-  try {
-    call();
-  } catch (const Error& error) {
-    return error.what();
-  }
-  return "no error";
-}
 
 TEST(Errors, NameTheFirstBadIdAtAnyThreadCount) {
   Pattern a(random_ids(5000, 20), 10);

@@ -5,7 +5,7 @@ import textwrap
 
 import pytest
 
-from tests.processes import SPARSEL, profile_rows, run
+from tests.processes import ROOT, SPARSEL, profile_rows, run
 
 HIDE_FBGEMM = "import sys; sys.modules['fbgemm_gpu'] = None\n"
 PERMUTE = """
@@ -29,24 +29,51 @@ def servers(result):
 
 @pytest.mark.parametrize("modules", ["sparsel.fbgemm, fbgemm_gpu", "fbgemm_gpu, sparsel.fbgemm"])
 def test_either_import_order_takes_over_quietly(modules):
-    code = f"""
-import {modules}, torch
-with torch.profiler.profile() as profile:
-    permute(torch.float32)
-print(sum(event.name == "sparsel::permute_pooled_embs" for event in profile.events()))
-"""
-    result = run(sys.executable, "-c", PERMUTE + code)
-    assert result.stdout == "2\n"
-    assert "verrid" not in result.stderr
+    code = f"import {modules}, torch; torch.ops.fbgemm.invert_permute(torch.tensor([0, 0]))"
+    errors = run(sys.executable, "-c", code, check=False).stderr
+    assert errors.startswith("Traceback")
+    assert "invert_permute: permute must be a permutation" in errors
 
 
 def test_run_takes_over_and_hands_back_what_it_declines():
-    rows = profile_rows(
-        profiled("import fbgemm_gpu; permute(torch.float32); permute(torch.complex64)").stderr
-    )
+    code = """
+    import fbgemm_gpu
+    permute(torch.float32)
+    permute(torch.complex64)
+    torch.ops.fbgemm.invert_permute(torch.arange(3))
+    """
+    rows = profile_rows(profiled(code).stderr)
     why = "pooled_embs has dtype torch.complex64"
     assert rows["fbgemm.permute_pooled_embs_auto_grad", "original", why] == 1
-    assert sum(calls for (_, by, _), calls in rows.items() if by == "sparsel") == 2
+    assert rows["permute_pooled_embs", "sparsel", "cpu back end"] == 2
+    assert rows["fbgemm.invert_permute", "sparsel", "cpu back end"] == 1
+
+
+def test_other_devices_keep_their_kernels_and_get_the_missing_ones():
+    code = """
+    import fbgemm_gpu
+    from sparsel.fbgemm._serving import originals
+    vendor = torch.library.Library("fbgemm", "IMPL")
+    with originals():
+        vendor.impl("invert_permute", lambda permute: -permute, "CUDA")
+    vendor.impl("invert_permute", lambda permute: 10 * permute, "PrivateUse1")
+    permute = torch.tensor([1, 2, 0])
+    for device in ("CUDA", "PrivateUse1", "XPU"):
+        kernel = torch.library.get_kernel("fbgemm::invert_permute", device)
+        print(kernel.call_boxed(torch._C._dispatch_keys(permute), permute).tolist())
+    """
+    result = profiled(code)
+    assert result.stdout.splitlines() == ["[-1, -2, 0]", "[10, 20, 0]", "[2, 0, 1]"]
+    assert profile_rows(result.stderr) == {
+        ("fbgemm.invert_permute", "original", "the device has a kernel of its own"): 1,
+        ("fbgemm.invert_permute", "sparsel", "portable back end"): 1,
+    }
+
+
+def test_the_operators_pass_their_tests_without_fbgemm():
+    tests = sorted((ROOT / "tests" / "ops").glob("test_jagged*.py"))
+    options = ["-p", "tests.fbgemm.without_fbgemm", "-k", "not spoiled"]
+    run(sys.executable, "-m", "pytest", *options, *tests, cwd=ROOT)
 
 
 def test_run_defines_the_operators_when_they_are_first_used():
@@ -64,11 +91,6 @@ def test_run_defines_the_operators_when_they_are_first_used():
 def test_disable_leaves_the_original_in_charge():
     result = profiled("import sparsel.fbgemm; permute(torch.float32)", env={"SPARSEL_DISABLE": 1})
     assert "No call reached sparsel" in result.stderr
-
-
-def test_disable_keeps_the_operators_that_nobody_else_has():
-    code = HIDE_FBGEMM + "import sparsel.fbgemm; permute(torch.float32)"
-    assert servers(profiled(code, env={"SPARSEL_DISABLE": 1}))["permute_pooled_embs", "sparsel"]
 
 
 def write_package(folder, source):
@@ -90,11 +112,17 @@ def test_an_fbgemm_that_cannot_load_is_explained(tmp_path):
     assert "undefined symbol: _ZN3c10" in result.stderr
 
 
-def test_an_fbgemm_that_turns_up_late_is_refused_and_does_not_abort():
-    code = "import sparsel.fbgemm; del sys.modules['fbgemm_gpu']; import fbgemm_gpu"
-    result = run(sys.executable, "-c", HIDE_FBGEMM + code, check=False)
+def test_disable_keeps_what_nobody_else_has_and_a_late_fbgemm_does_not_abort():
+    code = """
+    import sparsel.fbgemm
+    permute(torch.float32)
+    del sys.modules["fbgemm_gpu"]
+    import fbgemm_gpu
+    """
+    result = profiled(HIDE_FBGEMM + textwrap.dedent(code), env={"SPARSEL_DISABLE": 1}, check=False)
     assert result.returncode == 1
-    assert result.stderr.endswith("has defined its operators; import it first\n")
+    assert "has defined its operators; import it first\n" in result.stderr
+    assert servers(result) == {("permute_pooled_embs", "sparsel"): 2}
 
 
 def test_an_unknown_schema_is_left_alone(tmp_path):

@@ -91,6 +91,24 @@ def test_same_wheel_on_the_newest_torch(wheels, tmp_path):
     environment.run("python", "-m", "pytest", tests, "-k", "not torchscript")
 
 
+@pytest.mark.parametrize("stack", ["oldest", "newest"])
+def test_jagged_operators_without_fbgemm(wheels, stack, tmp_path):
+    environment = with_torch(stack, tmp_path)
+    environment.pip("install", "--no-index", wheels["sparsel"])
+    tests = sorted((ROOT / "tests" / "ops").glob("test_jagged*.py"))
+    options = ["-k", "not script"] if stack == "newest" else []
+    environment.run("python", "-m", "pytest", *tests, *options)
+
+
+def test_fbgemm_for_another_torch_is_explained(wheels, tmp_path):
+    environment = with_torch("oldest", tmp_path)
+    environment.pip("install", "--no-deps", wheels["sparsel"], "fbgemm-gpu-cpu==1.9.*")
+    code = "import torch, sparsel.fbgemm; print(torch.ops.fbgemm.invert_permute(torch.arange(2)))"
+    result = environment.run("python", "-c", code)
+    assert result.stdout == "tensor([0, 1])\n"
+    assert "is built for torch 2.14, and this is torch 2.10" in result.stderr
+
+
 def test_install_from_git(tmp_path):
     environment = with_torch("newest-with-pyg", tmp_path)
     url = f"git+{ROOT.as_uri()}"

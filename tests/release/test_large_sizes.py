@@ -1,9 +1,12 @@
 """Counts past 2^31. These take about 7 GB of memory."""
 
+import pytest
 import torch
 
+import sparsel.fbgemm  # noqa: F401
 from sparsel._torch import ops
 
+fbgemm = torch.ops.fbgemm
 PAST_INT32 = 2**31 + 1024
 
 
@@ -20,3 +23,31 @@ def test_a_result_with_more_elements_than_int32():
     rowptr[-1] = 1
     out = ops.spmm(rowptr, torch.tensor([0]), None, torch.ones(1, 1024).half(), "sum")
     assert out[-2:].sum(1).tolist() == [0, 1024]
+
+
+def test_padding_past_int32():
+    offsets = torch.zeros(1025, dtype=torch.int32)
+    offsets[-1] = 2049
+    values = torch.ones(2049, 1024, dtype=torch.float16)
+    dense = fbgemm.jagged_to_padded_dense(values, [offsets], [2050], -1)
+    assert dense.numel() > PAST_INT32
+    assert dense[-2:, -2:, -1].tolist() == [[-1, -1], [1, -1]]
+    assert torch.equal(fbgemm.dense_to_jagged(dense, [offsets])[0], values)
+
+
+@pytest.mark.parametrize("form", ["1D", "2D"])
+def test_int32_lengths_that_add_up_past_int32(form):
+    lengths = torch.tensor([[2**30], [2**30], [1022], [2]], dtype=torch.int32)
+    values = torch.zeros(PAST_INT32, dtype=torch.uint8)
+    values[[0, -2, -1]] = torch.tensor([1, 2, 3], dtype=torch.uint8)
+    permute = getattr(fbgemm, f"permute_{form}_sparse_data")
+    _, out, _ = permute(torch.tensor([3, 1, 0, 2, 3]), lengths, values)
+    assert len(out) == PAST_INT32 + 2
+    assert out[[0, 1, 2**30 + 2, -3, -2, -1]].tolist() == [2, 3, 1, 0, 2, 3]
+
+
+def test_sums_past_int32():
+    ones = torch.ones(PAST_INT32, dtype=torch.uint8)
+    assert fbgemm.asynchronous_complete_cumsum(ones)[-3:].tolist() == [254, 255, 0]
+    segments = torch.tensor([0, 2**30, 2**30 + 3], dtype=torch.int32)
+    assert fbgemm.segment_sum_csr(2, segments, ones).tolist() == [0, 6]

@@ -27,7 +27,9 @@ def _jagged_shape(dense: Tensor, offsets: list[Tensor], total: int | None) -> Te
 
 class _ToPadded(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, operator: Any, values: Tensor, offsets: list[Tensor], *rest: Any) -> Tensor:
+    def forward(
+        ctx: Any, operator: Any, values: Tensor, offsets: list[Tensor], *rest: Any
+    ) -> Tensor:
         save(ctx, *offsets)
         ctx.rows = values.size(0)
         return below_autograd(operator, values, offsets, *rest)
