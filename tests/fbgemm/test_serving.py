@@ -85,6 +85,7 @@ def test_run_defines_the_operators_when_they_are_first_used():
     """
     result = profiled(HIDE_FBGEMM + textwrap.dedent(code), check=False)
     assert servers(result) == {("permute_pooled_embs", "sparsel"): 2}
+    assert result.stderr.startswith("Traceback")  # No warning comes before the refusal.
     assert "because pooled_embs has dtype torch.complex64, and no fbgemm_gpu" in result.stderr
 
 

@@ -92,14 +92,14 @@ class _SelectKeyed(torch.autograd.Function):
     def forward(ctx: Any, values: Tensor, *rest: Any) -> tuple[Tensor, ...]:
         out = below_autograd(_ops.keyed_jagged_index_select_dim1, values, *rest)
         save(ctx, *rest[:3])
-        ctx.batch_size, ctx.shape = rest[3], values.shape
+        ctx.batch_size, ctx.shape, ctx.total = rest[3], values.shape, out[0].size(0)
         ctx.mark_non_differentiable(*out[1:])
         return tuple(out)
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor, *unused: Tensor) -> tuple[Tensor | None, ...]:
         def select(rows: Tensor) -> Tensor:
-            arguments = *saved(ctx), ctx.batch_size, None, grad.size(0)
+            arguments = *saved(ctx), ctx.batch_size, None, ctx.total
             return _ops.keyed_jagged_index_select_dim1.default(rows, *arguments)[0]
 
         return _added_back(grad, ctx.shape, select), *[None] * 6

@@ -190,7 +190,10 @@ class _Operator:
 
     def install(self, kernel: Function, autograd: Function | None) -> None:
         taken = [device for device in _OTHER_DEVICES if self.has_kernel(device)]
-        routes = {"CPU": self._route(kernel, "CPU")}
+        routes = {}
+        if torch._C._dispatch_has_computed_kernel_for_dispatch_key(self.qualified, "CPU"):
+            # Under a native kernel too, as torch's one warning can be silenced only from here.
+            routes["CPU"] = self._route(kernel, "CPU")
         if not self.has_kernel("CompositeExplicitAutograd"):
             routes["CompositeExplicitAutograd"] = self._route(kernel, None)
         if autograd is not None and self.is_ours:
