@@ -20,6 +20,8 @@ EGO_SEEDS = 128
 WALK_LENGTH = 20
 FANOUT = 10
 HGT_QUOTAS = [512] * 4
+EPOCH_SEEDS = 16 * SEEDS
+EPOCH_FEATURES = 64
 
 TORCH_SPARSE, PYG_LIB = "torch_sparse", "pyg_lib"
 
@@ -157,15 +159,15 @@ def hgt(graph: Graph, library: str) -> Work:
     )
 
 
-def epoch(graph: Graph, features: int, most_seeds: int, library: str) -> Work:
+def epoch(graph: Graph, library: str) -> Work:
     """PyG's whole loader, which also gathers each batch's features."""
     import torch_geometric as pyg
 
     warnings.filterwarnings("ignore", "Using 'NeighborSampler' without a 'pyg-lib'")
     ptr, ids = adjacency = samples.plain(graph)
     edge_index = torch.stack([ids, torch.repeat_interleave(ptr.diff())])
-    data = pyg.data.Data(x=torch.ones(graph.rows, features), edge_index=edge_index)
-    seeds = samples.batches(graph.rows, most_seeds)[0]
+    data = pyg.data.Data(x=torch.ones(graph.rows, EPOCH_FEATURES), edge_index=edge_index)
+    seeds = samples.batches(graph.rows, EPOCH_SEEDS)[0]
     loader = pyg.loader.NeighborLoader(data, [FANOUT] * 2, seeds, is_sorted=True, batch_size=SEEDS)
 
     def run() -> Any:

@@ -134,7 +134,7 @@ TEST(Sampling, AWalkIsWhatTheGeneratorSays) {
     for (size_t step = 0; step <= 4; ++step) {
       ASSERT_EQ(walks[5 * walk + step], node);
       const int64_t length = graph().rowptr[node + 1] - graph().rowptr[node];
-      const int64_t draw = Random(7).fork(walk).below(step, length);
+      const int64_t draw = Random(7).fork(step).below(walk, length);
       if (length > 0) node = graph().col[graph().rowptr[node] + draw];
     }
   }

@@ -53,6 +53,11 @@ class Adjacency {
     return id;
   }
 
+  void read_neighbors(const int64_t* edges, int64_t count, int64_t* out) const {
+    const Adjacency in_registers = *this;
+    for (int64_t at = 0; at < count; ++at) out[at] = in_registers.neighbor(edges[at]);
+  }
+
   void prefetch_row(int64_t node) const {
     __builtin_prefetch(ptr_ + (is_valid_id(node, rows_) ? node : 0));
   }

@@ -60,24 +60,6 @@ class Budget {
   std::vector<float> shares_;
 };
 
-/// Appends those of the `drawn` edges that come from `members`, with their labels.
-void keep_members(EdgeList& drawn, const NodeTable& members, EdgeList& out) {
-  int64_t* owners = drawn.owner.data();
-  int64_t* neighbors = drawn.neighbor.data();
-  int64_t* edges = drawn.edge.data();
-  int64_t kept = 0;
-  for (int64_t at = 0, count = drawn.size(); at < count; ++at) {
-    owners[kept] = owners[at];
-    edges[kept] = edges[at];
-    neighbors[kept] = members.find(neighbors[at]);
-    kept += neighbors[kept] != NodeTable::kAbsent ? 1 : 0;
-  }
-  drawn.resize(kept);
-  out.owner.append(drawn.owner.all());
-  out.neighbor.append(drawn.neighbor.all());
-  out.edge.append(drawn.edge.all());
-}
-
 }  // namespace
 
 TypedSample sample_by_budget(Context& context, const TypedGraph& graph, int64_t hops,
@@ -93,13 +75,11 @@ TypedSample sample_by_budget(Context& context, const TypedGraph& graph, int64_t 
   const Random for_nodes = random.fork(1);
   Drawer drawer(context);
   EdgeList drawn(context);
-  const auto draw = [&](const Adjacency& adjacency, Ids nodes, int64_t hop, size_t type) {
-    drawn.resize(0);
-    drawer.draw(adjacency, nodes, 0, kEntriesConsidered, for_edges.fork(hop).fork(type), drawn);
-  };
   for (int64_t hop = 0; hop < hops; ++hop) {
     sample.for_each_edge_type([&](size_t at, const EdgeType& type, const Adjacency& adjacency) {
-      draw(adjacency, sample.frontier_nodes(type.target), hop, at);
+      drawn.resize(0);
+      drawer.draw(adjacency, sample.frontier_nodes(type.target), 0, kEntriesConsidered,
+                  for_edges.fork(hop).fork(at), drawn);
       budgets[type.source].spread(drawn.neighbor.data(), drawer.pointers());
     });
     for (size_t type = 0; type < budgets.size(); ++type) {
@@ -110,8 +90,10 @@ TypedSample sample_by_budget(Context& context, const TypedGraph& graph, int64_t 
     sample.end_hop();
   }
   sample.for_each_edge_type([&](size_t at, const EdgeType& type, const Adjacency& adjacency) {
-    draw(adjacency, sample.tables[type.target].nodes().all(), hops, at);
-    keep_members(drawn, sample.tables[type.source], sample.edges[at]);
+    EdgeList& edges = sample.edges[at];
+    drawer.draw(adjacency, sample.tables[type.target].nodes().all(), 0, kEntriesConsidered,
+                for_edges.fork(hops).fork(at), edges);
+    if (!sample.tables[type.source].find(edges.neighbor.data(), edges.size())) drop_absent(edges, 0);
   });
   return std::move(sample).finish();
 }

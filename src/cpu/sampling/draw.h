@@ -21,11 +21,19 @@ class Drawer {
   Ids pointers() const { return pointers_.all(); }
 
  private:
+  struct Draws {
+    int64_t* owners;
+    int64_t* neighbors;
+    int64_t* edges;
+    int64_t first_owner;
+  };
+
   void find_rows(const Adjacency& graph, Ids nodes, Rule rule, int64_t limit);
+  void draw_batch(const Adjacency& graph, int64_t first, int64_t last, Rule rule, Random random,
+                  Chooser& chooser, const Draws& out) const;
 
   Context* context_;
-  IdList begins_;
-  IdList lengths_;
+  std::vector<Row> rows_;
   IdList pointers_;
   std::vector<Chooser> choosers_;
 };

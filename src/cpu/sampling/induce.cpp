@@ -1,96 +1,97 @@
+// Most entries of a long row lead out of the sample. A filter drops nearly all of those without a
+// branch, and the table is asked only about the rest.
 #include "cpu/sampling/induce.h"
 
 #include <array>
+#include <atomic>
 #include <bit>
+#include <numeric>
+#include <utility>
 
-#include "cpu/parallel.h"
+#include "cpu/sampling/row_chunks.h"
 
 namespace sparsel::cpu {
 namespace {
 
 constexpr uint64_t kFilterBytesPerMember = 64;
-constexpr int64_t kRowsAhead = 8;
-constexpr int64_t kBatch = 512;
+constexpr int64_t kRowsInABatch = 32;
+constexpr int64_t kEntriesInABatch = 1024;
 
 }  // namespace
 
-// Most entries of a long row lead out of the sample. The filter drops nearly all of those without a
-// branch, and the table is asked about the rest a batch at a time.
-void Inducer::scan(const Adjacency& graph, const NodeTable& members, int64_t first, int64_t last,
-                   std::vector<Found>& found) const {
-  const Adjacency reader = graph;
-  const uint8_t* filter = filter_.data();
-  const int64_t mask = std::ssize(filter_) - 1;
-  std::array<int64_t, 2 * kBatch> owners;
-  std::array<int64_t, 2 * kBatch> edges;
-  std::array<Found, 2 * kBatch> confirmed;
-  int64_t waiting = 0;
-  const auto confirm = [&] {
-    int64_t kept = 0;
-    for (int64_t at = 0; at < waiting; ++at) {
-      const int64_t label = members.find(reader.neighbor(edges[at]));
-      confirmed[kept] = {owners[at], label, edges[at]};
-      kept += label != NodeTable::kAbsent ? 1 : 0;
-    }
-    found.insert(found.end(), confirmed.data(), confirmed.data() + kept);
-    waiting = 0;
-  };
-  for (int64_t owner = first; owner < last; ++owner) {
-    reader.prefetch_neighbor(rows_[std::min(owner + kRowsAhead, last - 1)].begin);
-    const int64_t end = rows_[owner].begin + rows_[owner].length;
-    for (int64_t edge = rows_[owner].begin; edge < end;) {
-      for (const int64_t stop = std::min(edge + kBatch, end); edge < stop; ++edge) {
-        const int64_t id = reader.neighbor(edge);
-        owners[waiting] = owner;
-        edges[waiting] = edge;
-        waiting += filter[id & mask];
-      }
-      if (waiting >= kBatch) confirm();
-    }
-  }
-  confirm();
-}
-
-void Inducer::induce(const Adjacency& graph, Ids owners, const NodeTable& members, EdgeList& out) {
+void Inducer::fill_filter(const NodeTable& members) {
   const uint64_t bytes = std::bit_ceil(std::min<uint64_t>(
       kFilterBytesPerMember * members.size(), static_cast<uint64_t>(members.highest()) + 1));
   filter_.assign(bytes, 0);
-  for (const int64_t id : members.nodes().all()) filter_[id & (bytes - 1)] = 1;
+  uint8_t* filter = filter_.data();
+  for (const int64_t id : members.nodes().all()) filter[id & (bytes - 1)] = 1;
+}
 
-  const int64_t count = std::ssize(owners);
-  rows_.resize(count);
-  work_.resize(count);
-  int64_t work = 0;
-  for (int64_t at = 0; at < count; ++at) {
-    rows_[at] = graph.row(owners[at]);
-    work_[at] = work;
-    work += rows_[at].length;
-  }
-
-  const Chunks chunks(*context_, work);
-  const auto first_row_from = [&](int64_t entry) {
-    return std::lower_bound(work_.begin(), work_.end(), entry) - work_.begin();
-  };
-  found_.resize(chunks.count());
-  parallel_tasks(*context_, chunks.count(), [&](int64_t chunk, int) {
-    found_[chunk].clear();
-    scan(graph, members, first_row_from(chunks.begin(chunk)), first_row_from(chunks.end(chunk)),
-         found_[chunk]);
-  });
-
-  std::vector<int64_t> starts{0};
-  for (const auto& found : found_) starts.push_back(starts.back() + std::ssize(found));
-  int64_t* owner = out.owner.extend(starts.back());
-  int64_t* neighbor = out.neighbor.extend(starts.back());
-  int64_t* edge = out.edge.extend(starts.back());
-  parallel_tasks(*context_, chunks.count(), [&](int64_t chunk, int) {
-    int64_t at = starts[chunk];
-    for (const Found& entry : found_[chunk]) {
-      owner[at] = entry.owner;
-      neighbor[at] = entry.label;
-      edge[at++] = entry.edge;
+void Inducer::scan(const Adjacency& graph, int64_t first, int64_t last,
+                   std::vector<int64_t>& candidates) {
+  const Adjacency in_registers = graph;
+  const uint8_t* filter = filter_.data();
+  const int64_t mask = std::ssize(filter_) - 1;
+  std::array<int64_t, 2 * kEntriesInABatch> batch;
+  int64_t waiting = 0;
+  candidates.clear();
+  for (int64_t row = first; row < last; ++row) {
+    if ((row - first) % kRowsInABatch == 0) {
+      for (int64_t next = row; next < std::min(row + kRowsInABatch, last); ++next) {
+        graph.prefetch_neighbor(rows_[next].begin);
+      }
     }
+    const int64_t end = rows_[row].begin + rows_[row].length;
+    for (int64_t edge = rows_[row].begin; edge < end;) {
+      for (const int64_t stop = std::min(edge + kEntriesInABatch, end); edge < stop; ++edge) {
+        batch[waiting] = edge;
+        waiting += filter[in_registers.neighbor(edge) & mask];
+      }
+      if (waiting < kEntriesInABatch) continue;
+      candidates.insert(candidates.end(), batch.data(), batch.data() + std::exchange(waiting, 0));
+    }
+    candidates_until_[row] = std::ssize(candidates) + waiting;
+  }
+  candidates.insert(candidates.end(), batch.data(), batch.data() + waiting);
+}
+
+void Inducer::induce(const Adjacency& graph, Ids owners, const NodeTable& members, EdgeList& out) {
+  fill_filter(members);
+  rows_.resize(owners.size());
+  candidates_until_.resize(owners.size());
+  entries_before_.resize(owners.size() + 1);
+  for (size_t at = 0; at < owners.size(); ++at) {
+    rows_[at] = graph.row(owners[at]);
+    entries_before_[at + 1] = entries_before_[at] + rows_[at].length;
+  }
+  const RowChunks chunks(*context_, entries_before_, kGrain);
+  candidates_.resize(chunks.count());
+  parallel_tasks(*context_, chunks.count(), [&](int64_t chunk, int) {
+    scan(graph, chunks.begin(chunk), chunks.end(chunk), candidates_[chunk]);
   });
+
+  std::vector<int64_t> starts{out.size()};
+  for (const auto& found : candidates_) starts.push_back(starts.back() + std::ssize(found));
+  for (IdList* list : {&out.owner, &out.neighbor, &out.edge}) list->extend(starts.back() - starts[0]);
+  std::atomic<bool> all_are_members = true;
+  parallel_tasks(*context_, chunks.count(), [&](int64_t chunk, int) {
+    const std::vector<int64_t>& edges = candidates_[chunk];
+    const int64_t count = std::ssize(edges);
+    int64_t* neighbors = out.neighbor.data() + starts[chunk];
+    std::copy(edges.begin(), edges.end(), out.edge.data() + starts[chunk]);
+    graph.read_neighbors(edges.data(), count, neighbors);
+    if (!members.find(neighbors, count)) all_are_members = false;
+
+    // Each row marks where it starts, and a running maximum spreads the marks.
+    int64_t* rows = out.owner.data() + starts[chunk];
+    std::fill_n(rows, count, 0);
+    for (int64_t row = chunks.begin(chunk), start = 0; start < count; ++row) {
+      rows[start] = row;
+      start = candidates_until_[row];
+    }
+    std::partial_sum(rows, rows + count, rows, [](int64_t a, int64_t b) { return std::max(a, b); });
+  });
+  if (!all_are_members) drop_absent(out, starts[0]);
 }
 
 }  // namespace sparsel::cpu

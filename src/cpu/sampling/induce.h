@@ -18,20 +18,15 @@ class Inducer {
   void induce(const Adjacency& graph, Ids owners, const NodeTable& members, EdgeList& out);
 
  private:
-  struct Found {
-    int64_t owner;
-    int64_t label;
-    int64_t edge;
-  };
-
-  void scan(const Adjacency& graph, const NodeTable& members, int64_t first, int64_t last,
-            std::vector<Found>& found) const;
+  void fill_filter(const NodeTable& members);
+  void scan(const Adjacency& graph, int64_t first, int64_t last, std::vector<int64_t>& candidates);
 
   Context* context_;
   std::vector<uint8_t> filter_;  // Indexed by an id's low bits; zero if no member has them.
   std::vector<Row> rows_;
-  std::vector<int64_t> work_;  // How many entries lie before each row.
-  std::vector<std::vector<Found>> found_;
+  std::vector<int64_t> entries_before_;
+  std::vector<int64_t> candidates_until_;  // For each row, in its chunk's list.
+  std::vector<std::vector<int64_t>> candidates_;
 };
 
 }  // namespace sparsel::cpu

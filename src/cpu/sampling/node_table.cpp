@@ -35,11 +35,12 @@ void NodeTable::reset(Ids seeds) {
 
 void NodeTable::make_room(int64_t lookups) {
   const int64_t most = size() + lookups;
-  const bool direct = highest_ / kDirectSlotsPerLookup < most;
-  if (is_direct() ? highest_ < span_ : !direct && 2 * most <= span_) return;
+  const bool direct = highest_ / kDirectSlotsPerLookup <= most;
+  if (is_direct() ? highest_ < span_ - 1 : !direct && 2 * most <= span_) return;
 
-  // The margin spares a rebuild when the next hop finds a slightly higher id.
-  span_ = direct ? highest_ + highest_ / 8 + 1 : std::bit_ceil(static_cast<uint64_t>(2 * most));
+  // The margin spares a rebuild when the next hop finds a slightly higher id. The last slot stays
+  // free, and stands for every id beyond it.
+  span_ = direct ? highest_ + highest_ / 8 + 2 : std::bit_ceil(static_cast<uint64_t>(2 * most));
   shift_ = direct ? 0 : 64 - std::countr_zero(static_cast<uint64_t>(span_));
   if (!memory_ || memory_->size() < span_) {
     slots_ = memory_.emplace(allocate<int32_t>(*context_, span_)).mutable_data<int32_t>();
@@ -82,6 +83,34 @@ void NodeTable::label(int64_t* ids, int64_t count) {
   }
   check_node_count(next);
   nodes_.resize(next);
+}
+
+bool NodeTable::find(int64_t* ids, int64_t count) const {
+  int64_t signs = 0;
+  const auto run = [&](const auto& slot_of) {
+    for (int64_t at = 0; at < count; ++at) signs |= ids[at] = slots_[slot_of(ids[at])];
+  };
+  if (is_direct()) {
+    run([free = span_ - 1](int64_t id) { return std::min(id, free); });
+  } else {
+    run([&](int64_t id) { return probe(id); });
+  }
+  return signs >= 0;
+}
+
+void drop_absent(EdgeList& edges, int64_t first) {
+  int64_t* owner = edges.owner.data();
+  int64_t* neighbor = edges.neighbor.data();
+  int64_t* edge = edges.edge.data();
+  int64_t kept = first;
+  for (int64_t at = first, size = edges.size(); at < size; ++at) {
+    const int64_t label = neighbor[at];
+    owner[kept] = owner[at];
+    neighbor[kept] = label;
+    edge[kept] = edge[at];
+    kept += label != NodeTable::kAbsent ? 1 : 0;
+  }
+  edges.resize(kept);
 }
 
 }  // namespace sparsel::cpu

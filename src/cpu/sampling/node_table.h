@@ -29,11 +29,8 @@ class NodeTable {
   /// Replaces each id by its label, and adds those that are new.
   void label(int64_t* ids, int64_t count);
 
-  /// The label of an id, or kAbsent.
-  int64_t find(int64_t id) const {
-    if (id > highest_) return kAbsent;
-    return slots_[is_direct() ? id : probe(id)];
-  }
+  /// Replaces each id by its label, or by kAbsent. Returns whether all are present.
+  bool find(int64_t* ids, int64_t count) const;
 
   Array finish() && { return std::move(nodes_).finish(); }
 
@@ -63,5 +60,8 @@ class NodeTable {
   int shift_ = 0;
   int64_t highest_ = -1;
 };
+
+/// Removes the edges from `first` on whose neighbour is NodeTable::kAbsent.
+void drop_absent(EdgeList& edges, int64_t first);
 
 }  // namespace sparsel::cpu

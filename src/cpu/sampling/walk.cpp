@@ -12,7 +12,7 @@ namespace {
 constexpr int64_t kWalksAbreast = 64;
 constexpr int64_t kStepGrain = 2048;
 
-/// Step s of walk w is draw s of random.fork(w).
+/// Step s of walk w is draw w of random.fork(s).
 void walk_abreast(const Adjacency graph, Random random, int64_t first, int64_t count,
                   int64_t length, const int64_t* start, int64_t* walks) {
   constexpr int64_t kStays = -1;
@@ -21,9 +21,10 @@ void walk_abreast(const Adjacency graph, Random random, int64_t first, int64_t c
   const auto path_of = [&](int64_t walk) { return walks + (first + walk) * (length + 1); };
   for (int64_t walk = 0; walk < count; ++walk) path_of(walk)[0] = nodes[walk] = start[first + walk];
   for (int64_t step = 0; step < length; ++step) {
+    const Random draws = random.fork(step);
     for (int64_t walk = 0; walk < count; ++walk) {
       const Row row = graph.row(nodes[walk]);
-      const int64_t edge = row.begin + random.fork(first + walk).below(step, row.length);
+      const int64_t edge = row.begin + draws.below(first + walk, row.length);
       graph.prefetch_neighbor(edge);
       edges[walk] = row.length == 0 ? kStays : edge;
     }
