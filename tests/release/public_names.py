@@ -10,7 +10,12 @@ import torch
 
 import torch_sparse
 
-OPERATORS = "cuda_version ind2ptr ptr2ind non_diag_mask spmm_sum spmm_mean spmm_min spmm_max"
+OPERATORS = """
+    cuda_version ind2ptr ptr2ind non_diag_mask spmm_sum spmm_mean spmm_min spmm_max partition
+    partition2 mt_partition random_walk saint_subgraph sample_adj relabel relabel_one_hop
+    ego_k_hop_sample_adj neighbor_sample hetero_neighbor_sample hetero_temporal_neighbor_sample
+    hgt_sample
+"""
 
 
 def parameters(function):

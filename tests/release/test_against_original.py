@@ -18,7 +18,7 @@ from tests.release.method_chains import STEPS
 
 HERE = Path(__file__).parent
 CHAINS = 3000
-SAMPLING_AND_PARTITIONING = re.compile("sample|saint|random_walk|partition|metis")
+SAMPLES = 300
 
 
 def from_environment(name):
@@ -43,10 +43,8 @@ def agree(theirs, ours):
 
 def test_the_original_test_suite_passes(tmp_path):
     folder = from_environment("SPARSEL_ORIGINAL_TESTS")
-    files = [
-        f for f in sorted(folder.glob("test_*.py")) if not SAMPLING_AND_PARTITIONING.search(f.name)
-    ]
-    assert len(files) == 15
+    files = sorted(folder.glob("test_*.py"))
+    assert len(files) == 20
     result = run(
         *(sys.executable, "-m", "pytest", "-q", "-p", "seeded", "-p", "no:cacheprovider"),
         *("-c", os.devnull, *files),
@@ -72,15 +70,18 @@ def test_random_method_chains_agree():
     assert set(names) == {"construct", *STEPS}
 
 
+def test_samples_that_take_every_neighbour_agree():
+    theirs, ours = outputs("whole_samples.py", SAMPLES)
+    assert len(ours) == SAMPLES
+    for seed, (expected, found) in enumerate(zip(theirs, ours, strict=True)):
+        assert found == expected, f"seed {seed}"
+
+
 def test_names_signatures_and_schemas_are_the_same():
     theirs, ours = outputs("public_names.py")
     # The original's modules also hold the functions that it turns into methods.
     by_products = re.compile(r"(storage|tensor)\.(?!get_layout|\w+_scipy)|\w+\.tmp")
-    expected = {
-        name: signature
-        for name, signature in theirs.items()
-        if not SAMPLING_AND_PARTITIONING.search(name) and not by_products.match(name)
-    }
+    expected = {name: found for name, found in theirs.items() if not by_products.match(name)}
     expected["tensor.to_scipy"][0] = "src"  # Its name is `self` there.
     expected["SparseTensor.from_scipy"].insert(0, "mat")  # There, an instance would fill it.
     assert len(expected) > 250

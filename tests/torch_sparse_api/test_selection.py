@@ -89,6 +89,14 @@ def test_permute(data, a):
     assert_matches(a.permute(perm), dense(a)[perm][:, perm])
 
 
+def test_a_slice_of_all_columns_copies_the_values_and_one_of_all_rows_does_not():
+    a = example()
+    a[:, :].storage.value().zero_()
+    assert_matches(a, dense(example()))
+    a[:].storage.value().zero_()
+    assert not dense(a).any()
+
+
 def test_reverse_cuthill_mckee_unscrambles_a_path():
     nodes = [3, 0, 5, 1, 4, 2]
     a = from_entries([(nodes[i], nodes[i + 1], i + 1) for i in range(5)], (6, 6))

@@ -45,12 +45,12 @@ def sample_neighbors(
 ) -> Sample:
     graph = [colptr], [row], [0, 0], [seeds], fanouts, [], []
     try:
-        *lists, counts = torch.ops.sparsel.sample_neighbors(
+        node, source, target, edge, counts = torch.ops.sparsel.sample_neighbors(
             *graph, len(fanouts), replace, induced, next_key()
         )
     except (IndexError, ValueError) as error:
         raise type(error)(_NUMBERED_TYPE.sub("", str(error))) from None
-    return Sample._make((*(only for (only,) in lists), counts))
+    return Sample(node[0], source[0], target[0], edge[0], counts)
 
 
 class TypedGraph:

@@ -93,7 +93,8 @@ TypedSample sample_by_budget(Context& context, const TypedGraph& graph, int64_t 
     EdgeList& edges = sample.edges[at];
     drawer.draw(adjacency, sample.tables[type.target].nodes().all(), 0, kEntriesConsidered,
                 for_edges.fork(hops).fork(at), edges);
-    if (!sample.tables[type.source].find(edges.neighbor.data(), edges.size())) drop_absent(edges, 0);
+    if (!sample.tables[type.source].find(edges.neighbor.data(), edges.size()))
+      drop_absent(edges, 0);
   });
   return std::move(sample).finish();
 }

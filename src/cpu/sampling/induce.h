@@ -18,15 +18,20 @@ class Inducer {
   void induce(const Adjacency& graph, Ids owners, const NodeTable& members, EdgeList& out);
 
  private:
+  /// The entries of some rows that pass the filter, and where each row's start.
+  struct Candidates {
+    std::vector<int64_t> pointers;
+    std::vector<int64_t> edges;
+  };
+
   void fill_filter(const NodeTable& members);
-  void scan(const Adjacency& graph, int64_t first, int64_t last, std::vector<int64_t>& candidates);
+  void scan(const Adjacency& graph, std::span<const Row> rows, Candidates& out) const;
 
   Context* context_;
   std::vector<uint8_t> filter_;  // Indexed by an id's low bits; zero if no member has them.
   std::vector<Row> rows_;
   std::vector<int64_t> entries_before_;
-  std::vector<int64_t> candidates_until_;  // For each row, in its chunk's list.
-  std::vector<std::vector<int64_t>> candidates_;
+  std::vector<Candidates> candidates_;
 };
 
 }  // namespace sparsel::cpu

@@ -18,7 +18,8 @@ class RowChunks {
 
   int64_t begin(int64_t chunk) const {
     if (chunk == count()) return std::ssize(starts_);
-    return std::lower_bound(starts_.begin(), starts_.end(), entries_.begin(chunk)) - starts_.begin();
+    return std::lower_bound(starts_.begin(), starts_.end(), entries_.begin(chunk)) -
+           starts_.begin();
   }
 
   int64_t end(int64_t chunk) const { return begin(chunk + 1); }
