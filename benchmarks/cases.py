@@ -23,12 +23,14 @@ class Work:
     """One contender's task, with its inputs ready.
 
     Only `call` is timed. If there is a `fresh`, it runs before each call and makes its argument.
-    `comparable` turns the result into the form that the reference has.
+    `comparable` turns the result into the form that the reference has. Work that times itself has
+    `seconds`, which is asked after each call, in place of the clock.
     """
 
     call: Callable[..., Any]
     fresh: Callable[[], Any] | None = None
     comparable: Callable[[Any], Any] = lambda result: result
+    seconds: Callable[[], float] | None = None
 
 
 @dataclass(frozen=True)

@@ -91,7 +91,7 @@ def first_call(
     resident = _reset_peak_memory() if measures_memory else None
     start = time.perf_counter()
     result = work.call(*arguments)
-    seconds = _last_seconds[contender.name] = time.perf_counter() - start
+    seconds = _last_seconds[contender.name] = _elapsed(work, start)
     peak = None if resident is None else _peak_memory() - resident
     return FirstCall(inspect(work.comparable(result)), seconds, peak)
 
@@ -129,6 +129,10 @@ def _arguments(work: Work) -> tuple[Any, ...]:
     return (work.fresh(),) if work.fresh else ()
 
 
+def _elapsed(work: Work, start: float) -> float:
+    return work.seconds() if work.seconds else time.perf_counter() - start
+
+
 def _repeat(work: Work, seconds: float) -> list[float]:
     """Calls at least once. Each time includes freeing the result."""
     times: list[float] = []
@@ -139,7 +143,7 @@ def _repeat(work: Work, seconds: float) -> list[float]:
             arguments = _arguments(work)
             start = time.perf_counter()
             work.call(*arguments)
-            times.append(time.perf_counter() - start)
+            times.append(_elapsed(work, start))
     finally:
         gc.enable()
     return times

@@ -16,6 +16,10 @@ def counts_threads():
     return Work(lambda: torch.tensor([float(torch.get_num_threads())]))
 
 
+def times_itself():
+    return Work(lambda: torch.ones(1), seconds=lambda: 0.25)
+
+
 def raises():
     raise NotImplementedError("no such dtype\nand a long explanation")
 

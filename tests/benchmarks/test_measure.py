@@ -64,6 +64,10 @@ def test_a_cases_own_number_of_threads_ends_with_it(run):
     assert run(contenders.counts_threads, ONE)["failure"] is None
 
 
+def test_work_may_time_itself(run):
+    assert run(contenders.times_itself, ONE)["timings"][0]["seconds"] == [0.25] * 3
+
+
 def test_a_yardstick_is_timed_but_not_checked(pool, tmp_path):
     ours, yardsticks = Contender(SPARSEL, ONE), (bandwidth.memcpy(4096), bandwidth.read(4096))
     group = Group("Test", (against(bandwidth.MEMCPY), against(bandwidth.READ)))

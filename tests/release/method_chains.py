@@ -100,7 +100,16 @@ def span_slice(draw, size):
     return slice(start, start + length)
 
 
+def has_one_start(a):
+    """Whether the symmetric graph is connected, with only one node of least degree."""
+    linked = a.set_value(None).to_symmetric().to_dense()
+    degrees = linked.sum(1) + linked.diag()
+    reach = (linked + torch.eye(len(linked))).double().matrix_power(len(linked))
+    return bool(reach.all()) and int((degrees == degrees.min()).sum()) == 1
+
+
 CONDITIONS = {
+    "one_start": has_one_start,
     "coalesced": lambda a: a.is_coalesced(),
     "valued": lambda a: a.has_value(),
     "scalar": lambda a: a.dim() == 2,
@@ -159,7 +168,7 @@ STEPS = {
         "scalar",
         lambda a, d: SparseTensor.from_torch_sparse_csr_tensor(a.to_torch_sparse_csr_tensor()),
     ),
-    "reverse_cuthill_mckee": ("scalar coalesced", lambda a, d: a.reverse_cuthill_mckee()),
+    "reverse_cuthill_mckee": ("scalar coalesced one_start", lambda a, d: a.reverse_cuthill_mckee()),
     "matmul": ("scalar", lambda a, d: a.matmul(d.features(a), d.choice(REDUCTIONS))),
     "arg": ("scalar coalesced", lambda a, d: d.choice([spmm_min, spmm_max])(a, d.features(a))),
     "gradients": ("scalar coalesced valued float", gradients),
