@@ -6,10 +6,11 @@ export PATH := $(CURDIR)/$(BIN):$(PATH)
 PIP_INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
 GOOGLETEST := /usr/src/googletest
-CXX_FILES = $(shell find include src frontends tests -name '*.[ch]' -o -name '*.[ch]pp' -o -name '*.cu*')
+CXX_FILES = $(shell find include src plugins frontends tests examples benchmarks \
+	-name '*.[ch]' -o -name '*.[ch]pp' -o -name '*.cu*')
 ORIGINAL_ENV := build/envs/original
 
-.PHONY: help build demo test test-core test-python test-release bench lint format pre-commit
+.PHONY: help build demo test test-core test-python test-roce test-release bench lint format pre-commit
 .PHONY: build-gpu test-gpu bench-gpu
 .NOTPARALLEL:
 
@@ -38,6 +39,11 @@ endif
 
 test-python: build .venv/.group-test
 	$(BIN)/python -m pytest $(ARGS)
+
+test-roce: .venv/.group-build ## test the RoCE plugin on Soft-RoCE, in a QEMU guest
+	$(BIN)/cmake --preset test --log-level=WARNING
+	$(BIN)/cmake --build --preset test --target net_tests
+	tests/net/soft_roce.sh build/release
 
 ifndef SPARSEL_ORIGINAL_PYTHON
 bench test-release: export SPARSEL_ORIGINAL_PYTHON := $(CURDIR)/$(ORIGINAL_ENV)/bin/python
@@ -72,7 +78,8 @@ lint: .venv/.group-lint .venv/.group-test .venv/.group-build ## check format, li
 	$(BIN)/mypy
 	@echo clang-format; $(BIN)/clang-format --dry-run --Werror $(CXX_FILES)
 	$(BIN)/cmake --preset test --log-level=WARNING
-	$(BIN)/run-clang-tidy.py -quiet -p build/release -source-filter '$(CURDIR)/(src|frontends|tests)/.*'
+	$(BIN)/run-clang-tidy.py -quiet -p build/release \
+		-source-filter '$(CURDIR)/((src|frontends|tests|examples)/.*|.*/Unity/.*)'
 
 format: .venv/.group-lint ## format all code
 	$(BIN)/ruff check --fix-only

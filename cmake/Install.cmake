@@ -1,7 +1,8 @@
 # `libraries` is what Python needs; `development` adds what find_package(sparsel) needs.
 include(CMakePackageConfigHelpers)
 
-install(TARGETS sparsel EXPORT sparsel LIBRARY DESTINATION lib COMPONENT libraries)
+install(TARGETS sparsel sparsel_net EXPORT sparsel LIBRARY DESTINATION lib COMPONENT libraries)
+install(TARGETS sparsel_conformance RUNTIME DESTINATION bin COMPONENT development)
 install(DIRECTORY include/sparsel DESTINATION include COMPONENT development)
 install(EXPORT sparsel NAMESPACE sparsel:: FILE sparsel-config.cmake
   DESTINATION lib/cmake/sparsel COMPONENT development)

@@ -1,0 +1,55 @@
+enable_language(C)
+set(CMAKE_C_STANDARD 11)
+
+function(test_plugin name source)
+  add_library(${name} MODULE ${source})
+  target_link_libraries(${name} PRIVATE sparsel_net_options)
+  target_compile_options(${name} PRIVATE -Wall -Wextra $<$<BOOL:${SPARSEL_WERROR}>:-Werror>)
+  target_compile_definitions(${name} PRIVATE ${ARGN})
+endfunction()
+test_plugin(example_plugin ${PROJECT_SOURCE_DIR}/examples/nic_plugin/plugin.c)
+test_plugin(odd_plugin odd_plugin.c)
+test_plugin(partial_plugin odd_plugin.c WITHOUT_CHANNELS)
+
+# An emulator would run these too slowly for their deadlines.
+if(CMAKE_CROSSCOMPILING)
+  return()
+endif()
+
+add_executable(net_tests
+  collectives_test.cpp faults_test.cpp frames_test.cpp listener_test.cpp loader_test.cpp ranks.cpp)
+target_link_libraries(net_tests PRIVATE sparsel_net sparsel_plugin_parts gtest_main)
+target_compile_options(net_tests PRIVATE -Og)
+target_compile_definitions(net_tests PRIVATE
+  EXAMPLE_PLUGIN="$<TARGET_FILE:example_plugin>"
+  ODD_PLUGIN="$<TARGET_FILE:odd_plugin>"
+  PARTIAL_PLUGIN="$<TARGET_FILE:partial_plugin>")
+set_target_properties(net_tests PROPERTIES UNITY_BUILD ON)  # As in src/net.
+add_dependencies(net_tests
+  sparsel_plugins sparsel_conformance example_plugin odd_plugin partial_plugin)
+
+set(local_suites "Loader.*:Control.*:Frames.*:Listener.*")
+add_test(NAME net.local COMMAND net_tests --gtest_brief=1 --gtest_filter=${local_suites})
+
+# Groups over one plugin. The remaining arguments are environment variables.
+function(test_groups name excluded)
+  add_test(NAME net.groups.${name}
+    COMMAND net_tests --gtest_brief=1 --gtest_filter=-${local_suites}:${excluded})
+  set_tests_properties(net.groups.${name} PROPERTIES ENVIRONMENT "${ARGN}" TIMEOUT 300)
+endfunction()
+test_groups(shm "" SPARSEL_NET_PROTOCOL=shm)
+test_groups(tcp "" SPARSEL_NET_PROTOCOL=tcp)
+test_groups(shm_without_streams "" SPARSEL_NET_PROTOCOL=shm SPARSEL_TEST_STREAMS=0)
+test_groups(example "Bundled.*"
+  SPARSEL_NET_PROTOCOL=example HCOMM_NIC_PLUGIN_SO=$<TARGET_FILE:example_plugin>)
+
+function(test_conformance name plugin)
+  add_test(NAME net.conformance.${name} COMMAND sparsel_conformance $<TARGET_FILE:${plugin}> ${ARGN})
+endfunction()
+test_conformance(shm sparsel_shm)
+test_conformance(tcp sparsel_tcp)
+test_conformance(tcp_ipv6 sparsel_tcp ::1)
+test_conformance(example example_plugin)
+test_conformance(notices_faults odd_plugin)
+set_tests_properties(net.conformance.notices_faults PROPERTIES
+  PASS_REGULAR_EXPRESSION "getListenPort gave 5, not 0.*15 of 16 checks failed")

@@ -1,0 +1,31 @@
+"""100,000 mixed collectives with checked results, and as much fuzzing, under each sanitizer."""
+
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.processes import ROOT, run
+
+CMAKE = Path(sys.executable).with_name("cmake")
+
+
+@pytest.fixture(scope="module", params=["sanitize", "threads"])
+def net_tests(request):
+    run(CMAKE, "--preset", request.param, cwd=ROOT)
+    run(CMAKE, "--build", "--preset", request.param, "--target", "net_tests", cwd=ROOT)
+    return ROOT / "build" / request.param / "tests" / "net" / "net_tests"
+
+
+def soak(net_tests, name, **env):
+    result = run(net_tests, f"--gtest_filter={name}", env={"SPARSEL_TEST_CALLS": 100_000, **env})
+    assert "[  PASSED  ] 1 test" in result.stdout
+
+
+@pytest.mark.parametrize("plugin", ["shm", "tcp"])
+def test_collectives(net_tests, plugin):
+    soak(net_tests, "Collectives.SurviveALongRandomMix", SPARSEL_NET_PROTOCOL=plugin)
+
+
+def test_frames(net_tests):
+    soak(net_tests, "Frames.SurviveFuzzing")
