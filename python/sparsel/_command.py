@@ -8,6 +8,7 @@ import sys
 from typing import NoReturn
 
 from sparsel import __version__, _frontends, _info, _profile
+from sparsel._takeover import gloo
 
 _PYTHON_MODES = ("-m", "-c")
 
@@ -20,10 +21,13 @@ def main() -> None:
     run = commands.add_parser(
         "run",
         help="run an unchanged Python program on sparsel's kernels",
-        usage="sparsel run [--profile] (script.py | -m module | -c code | -) [args ...]",
+        usage="sparsel run [options] (script.py | -m module | -c code | -) [args ...]",
         allow_abbrev=False,
     )
     run.add_argument("--profile", action="store_true", help="end with a table of sparse operators")
+    run.add_argument(
+        "--distributed", action="store_true", help="also serve process groups that ask for gloo"
+    )
     info = commands.add_parser("info", help="show what is installed and what is missing")
     info.add_argument("--json", action="store_true", help="print JSON")
 
@@ -37,7 +41,7 @@ def main() -> None:
     elif sys.flags.ignore_environment or sys.flags.no_site:
         run.error("Python's -E, -I and -S keep sparsel from starting; call sparsel.install()")
     else:
-        _become(program, options.profile)
+        _become(program, options.profile, options.distributed)
 
 
 def _split(arguments: list[str]) -> tuple[list[str], list[str]]:
@@ -52,11 +56,13 @@ def _is_our_option(argument: str) -> bool:
     return argument.startswith("-") and argument[:2] not in ("-", *_PYTHON_MODES)
 
 
-def _become(program: list[str], profile: bool) -> NoReturn:
+def _become(program: list[str], profile: bool, distributed: bool) -> NoReturn:
     """Replace this process by a plain `python`: nothing stands between it and the caller."""
     _frontends.enter_new_processes()
     if profile:
         _profile.request()
+    if distributed:
+        gloo.request()
     os.execv(sys.executable, [sys.executable, *_interpreter_options(), *program])
 
 

@@ -28,6 +28,7 @@ def collect() -> dict[str, Section]:
         "backends": _backends(torch),
         "torch_sparse": _torch_sparse(),
         "torch_geometric": _torch_geometric(),
+        "plugins": _plugins(),
         "takeovers": _takeovers(),
     }
 
@@ -36,10 +37,27 @@ def as_text(report: dict[str, Section]) -> str:
     lines = []
     for title, section in report.items():
         for key, value in section.items():
-            shown = ", ".join(value) if isinstance(value, list) else value
-            lines.append(f"{title:<17}{key + ':':<11}{'none' if value is None else shown}")
-            title = ""
+            for shown in _lines(value):
+                lines.append(f"{title:<17}{key + ':':<11}{shown}")
+                title = ""
     return "\n".join(lines)
+
+
+def _lines(value: Any) -> list[str]:
+    if not isinstance(value, list):
+        return ["none" if value is None else str(value)]
+    if all(isinstance(item, str) for item in value):
+        return [", ".join(value)] if value else []
+    return [_plugin_line(plugin) for plugin in value]
+
+
+def _plugin_line(plugin: Section) -> str:
+    if "reason" in plugin:
+        line = f"{plugin['path']}: {plugin['reason']}"
+    else:
+        protocols = ", ".join(map(str, plugin["protocols"]))
+        line = f"{plugin['name'] or 'unnamed'} (protocol {protocols}), {plugin['path']}"
+    return line if line.isprintable() else ascii(line)
 
 
 def _instruction_set() -> Section:
@@ -107,6 +125,23 @@ def _torch_geometric() -> Section:
     except importlib.metadata.PackageNotFoundError:
         reason = "not installed; only PyG programs need it"
         return {"version": None, "reason": reason, "remedy": "pip install torch-geometric"}
+
+
+def _plugins() -> Section:
+    try:
+        from sparsel import _native
+
+        found = _native.plugins()
+    except Exception as error:
+        return {"loaded": [], "skipped": [], **_failure(error)}
+    return {
+        "loaded": [
+            {key: plugin[key] for key in ("name", "protocols", "path")}
+            for plugin in found
+            if not plugin["skipped"]
+        ],
+        "skipped": [{"path": p["path"], "reason": p["skipped"]} for p in found if p["skipped"]],
+    }
 
 
 def _takeovers() -> Section:

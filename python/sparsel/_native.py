@@ -4,6 +4,7 @@ import ctypes
 import functools
 import os
 from pathlib import Path
+from typing import Any
 
 
 def library_path(name: str) -> Path:
@@ -16,6 +17,36 @@ def _core() -> ctypes.CDLL:
     core.sparsel_instruction_set.restype = ctypes.c_char_p
     core.sparsel_supported_instruction_sets.restype = ctypes.c_char_p
     return core
+
+
+@functools.cache
+def net() -> ctypes.CDLL:
+    return ctypes.CDLL(str(library_path("sparsel_net")))
+
+
+class _Plugin(ctypes.Structure):
+    _fields_ = (
+        ("path", ctypes.c_char_p),
+        ("name", ctypes.c_char_p),
+        ("skipped", ctypes.c_char_p),
+        ("protocol_count", ctypes.c_uint32),
+        ("protocols", ctypes.POINTER(ctypes.c_int32)),
+    )
+
+
+def plugins() -> list[dict[str, Any]]:
+    """The NIC plugins, in the order of loading: each one's protocols, or why it was skipped."""
+    found, count = ctypes.POINTER(_Plugin)(), ctypes.c_uint32()
+    net().SparselNetGetPlugins(ctypes.byref(found), ctypes.byref(count))
+    return [
+        {
+            "path": os.fsdecode(plugin.path),
+            "name": os.fsdecode(plugin.name),
+            "protocols": plugin.protocols[: plugin.protocol_count],
+            "skipped": plugin.skipped and os.fsdecode(plugin.skipped),
+        }
+        for plugin in found[: count.value]
+    ]
 
 
 def supported_instruction_sets() -> list[str]:

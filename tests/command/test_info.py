@@ -15,6 +15,7 @@ def test_json_describes_this_environment():
     assert report["instruction_set"]["selected"] in report["instruction_set"]["supported"]
     assert report["backends"]["cpu"] == "cpu"
     assert report["torch_sparse"]["provider"] == "sparsel"
+    assert [plugin["name"] for plugin in report["plugins"]["loaded"]] == ["roce", "shm", "tcp"]
     assert not any("remedy" in section for section in report.values())
 
 
@@ -30,7 +31,7 @@ def test_faults_get_a_reason_and_a_remedy(tmp_path):
     original = tmp_path / "torch_sparse.py"
     original.write_text("raise OSError('built for another torch')")
     (tmp_path / "torch.py").write_text("raise ModuleNotFoundError('no torch here', name='torch')")
-    env = {"PYTHONPATH": tmp_path, "SPARSEL_ISA": "mmx"}
+    env = {"PYTHONPATH": tmp_path, "SPARSEL_ISA": "mmx", "HCOMM_NIC_PLUGIN_SO": original}
     report = json.loads(run(SPARSEL, "info", "--json", env=env).stdout)
 
     assert report["torch_sparse"]["provider"] == "original"
@@ -40,3 +41,6 @@ def test_faults_get_a_reason_and_a_remedy(tmp_path):
     assert report["torch"]["remedy"] == "pip install 'torch>=2.10'"
     assert "mmx" in report["instruction_set"]["reason"]
     assert report["instruction_set"]["remedy"] == "correct or unset SPARSEL_ISA"
+    [skipped] = report["plugins"]["skipped"]
+    assert skipped == {"path": str(original), "reason": f"{original}: file too short"}
+    assert f"skipped:   {original}: {skipped['reason']}" in _info.as_text(report)

@@ -1,0 +1,49 @@
+"""`sparsel run --distributed`: serves the process groups for which a program asks gloo."""
+
+import functools
+import inspect
+import os
+from types import ModuleType
+from typing import Any
+
+from sparsel import _imports, _takeover
+
+_SETTING = "SPARSEL_DISTRIBUTED"
+
+
+def request() -> None:
+    os.environ[_SETTING] = "1"
+
+
+def start() -> None:
+    if os.environ.get(_SETTING) == "1" and not _takeover.disabled():
+        _imports.when_imported("torch.distributed.distributed_c10d", _wrap)
+
+
+def _wrap(c10d: ModuleType) -> None:
+    """Every group is made by one private function, however the program imported the public ones."""
+    make_group = c10d._new_process_group_helper
+    signature = inspect.signature(make_group)
+
+    @functools.wraps(make_group)
+    def make_ours(*args: Any, **kwargs: Any) -> Any:
+        call = signature.bind(*args, **kwargs)
+        asked = call.arguments["backend"]
+        config = c10d.BackendConfig(asked)
+        by_device = config.get_device_backend_map()
+        if set(by_device.values()) != {"gloo"} or "cpu" not in by_device:
+            return make_group(*args, **kwargs)
+
+        import sparsel.distributed  # noqa: F401
+
+        existing = set(c10d._world.pg_map)
+        call.arguments["backend"] = c10d.Backend("sparsel")
+        group, store = make_group(*call.args, **call.kwargs)
+        if store is not None and group not in existing:
+            group.stand_in_for_gloo()
+            # torch and its libraries decide much by this name, such as where shards live.
+            c10d._world.pg_map[group] = (asked, store)
+            c10d._world.pg_backend_config[group] = str(config)
+        return group, store
+
+    c10d._new_process_group_helper = make_ours  # type: ignore[attr-defined]

@@ -1,0 +1,160 @@
+"""One native group, through the C functions of src/net/python_api.cpp."""
+
+import ctypes
+import itertools
+import os
+import struct
+import weakref
+from collections.abc import Callable, Sequence
+from ctypes import POINTER, byref, c_bool, c_char_p, c_int, c_int64, c_size_t, c_void_p
+from enum import IntEnum
+
+from torch.distributed import DistBackendError
+
+from sparsel import _native
+
+ANY_RANK = -1
+
+
+class Collective(IntEnum):
+    """In the order of src/net/group/signature.h."""
+
+    BARRIER = 0
+    BROADCAST = 1
+    ALL_TO_ALL = 2
+    ALL_GATHER = 3
+    GATHER = 4
+    SCATTER = 5
+    ALL_REDUCE = 6
+    REDUCE = 7
+    REDUCE_SCATTER = 8
+
+
+class _Buffer(ctypes.Structure):
+    _fields_ = (("data", c_char_p), ("bytes", c_size_t))
+
+
+_AllGather = ctypes.CFUNCTYPE(c_bool, c_void_p, c_size_t, POINTER(_Buffer))
+_net = _native.net()
+
+
+def _function(name: str, result: type | None, *arguments: type) -> Callable:
+    function = getattr(_net, f"sparsel_{name}")
+    function.restype, function.argtypes = result, arguments
+    return function
+
+
+_create = _function(
+    "group_create", c_char_p, c_int, c_int, c_int64, c_char_p, c_char_p, _AllGather, c_void_p
+)
+_destroy = _function("group_destroy", None, c_void_p)
+_abort = _function("group_abort", None, c_void_p, c_char_p)
+_route = _function("group_route", c_char_p, c_void_p, c_int)
+_run = _function("group_run", c_char_p, c_void_p, c_char_p, c_char_p, c_int64)
+_post = _function(
+    "group_post", c_char_p, c_void_p, c_bool, c_void_p, c_size_t, c_int, c_int64, c_char_p, c_void_p
+)
+_is_done = _function("group_is_done", c_bool, c_void_p, c_void_p)
+_wait = _function("group_wait", c_char_p, c_void_p, c_void_p, c_int64, c_void_p)
+_destroy_ticket = _function("ticket_destroy", None, c_void_p)
+
+
+def _check(message: bytes | None) -> None:
+    if message is not None:
+        error = ValueError if message.startswith(b"A") else DistBackendError
+        raise error(f"sparsel: {message[1:].decode(errors='replace')}")
+
+
+class Ticket:
+    """A send or a receive that has been posted."""
+
+    def __init__(self) -> None:
+        self.handle = c_void_p()
+        weakref.finalize(self, _destroy_ticket, self.handle).atexit = False
+
+
+class Communicator:
+    """The native group ends with the last reference, so never during a call."""
+
+    def __init__(
+        self,
+        rank: int,
+        size: int,
+        timeout_ms: int,
+        interface: str,
+        meeting_host: str,
+        all_gather: Callable[[bytes], Sequence[bytes]],
+    ) -> None:
+        entries: list[bytes] = []  # Kept here while the native side reads them.
+        errors: list[BaseException] = []
+
+        def meet(own: int, length: int, everyones: Sequence[_Buffer]) -> bool:
+            try:
+                entries[:] = all_gather(ctypes.string_at(own, length))
+            except BaseException as error:  # It cannot pass through C.
+                errors.append(error)
+                return False
+            for peer, entry in enumerate(entries):
+                everyones[peer].data, everyones[peer].bytes = entry, len(entry)
+            return True
+
+        handle = c_void_p()
+        names = os.fsencode(interface), os.fsencode(meeting_host)
+        message = _create(rank, size, timeout_ms, *names, _AllGather(meet), byref(handle))
+        if errors:
+            raise errors.pop()
+        _check(message)
+        self._handle = handle
+        self.pid = os.getpid()
+        # The memory of each message in flight, whether or not anyone still holds its ticket.
+        self._in_flight: dict[Ticket, object] = {}
+        weakref.finalize(self, self._end, handle, self.pid, self._in_flight).atexit = False
+
+    @staticmethod
+    def _end(handle: c_void_p, pid: int, _memory_to_outlast_it: object) -> None:
+        if pid == os.getpid():  # A forked child has none of its threads.
+            _destroy(handle)
+
+    def route(self, peer: int) -> str:
+        return os.fsdecode(_route(self._handle, peer))
+
+    def abort(self, reason: str) -> None:
+        _abort(self._handle, reason.encode())
+
+    def run(
+        self,
+        collective: Collective,
+        inputs: list[int],
+        outputs: list[int],
+        type_name: bytes,
+        arithmetic: tuple[int, int],
+        root: int,
+        timeout_ms: int,
+    ) -> None:
+        """The lists hold an address and a size in bytes for each buffer."""
+        layout = f"6i{len(inputs) + len(outputs)}Q"
+        counts = len(inputs) // 2, len(outputs) // 2
+        call = struct.pack(layout, collective, *arithmetic, root, *counts, *inputs, *outputs)
+        _check(_run(self._handle, call, type_name, timeout_ms))
+
+    def post(
+        self, sends: bool, buffer: list[int], owner: object, peer: int, tag: int, type_name: bytes
+    ) -> Ticket:
+        # The oldest only, so that posting many at once takes no quadratic time.
+        for old in list(itertools.islice(self._in_flight, 2)):
+            if self.is_done(old):
+                self._in_flight.pop(old, None)
+        ticket = Ticket()
+        _check(_post(self._handle, sends, *buffer, peer, tag, type_name, byref(ticket.handle)))
+        self._in_flight[ticket] = owner
+        return ticket
+
+    def is_done(self, ticket: Ticket) -> bool:
+        return bool(_is_done(self._handle, ticket.handle))
+
+    def wait(self, ticket: Ticket, timeout_ms: int) -> int:
+        """Returns the peer."""
+        peer = c_int()
+        _check(_wait(self._handle, ticket.handle, timeout_ms, byref(peer)))
+        self._in_flight.pop(ticket, None)
+        return peer.value
