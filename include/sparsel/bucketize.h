@@ -26,6 +26,7 @@ struct Sharding {
   View block_sizes;
   int64_t my_size;
   std::optional<View> total_num_blocks = std::nullopt;
+  // NOLINTNEXTLINE(readability-redundant-member-init): it lets a braced list stop short quietly.
   std::vector<View> block_bucketize_pos = {};
   bool keep_orig_idx = false;                                    ///< The new id is the id.
   std::optional<View> keep_orig_idx_per_feature = std::nullopt;  ///< Bools that override it.
