@@ -15,6 +15,7 @@ class Process(Enum):
     SPARSEL = "sparsel"
     PROFILED = "sparsel, profiled"  # apart, because timing each kernel call has a cost
     PEERS = "peers"  # sparsel's environment, with every takeover off
+    THREADED_PEERS = "peers, threaded"  # the same, with FBGEMM told to thread its serving
     ORIGINAL = "original"
 
 

@@ -117,8 +117,14 @@ class Pool:
         threads = str(self.threads)
         environment = {**_SETTLED_MALLOC, **_BOUND_THREADS, **os.environ}
         environment |= {"OMP_NUM_THREADS": threads, "MKL_NUM_THREADS": threads}
-        if process in (Process.PEERS, Process.ORIGINAL):
+        if process in (Process.PEERS, Process.THREADED_PEERS, Process.ORIGINAL):
             environment["SPARSEL_DISABLE"] = "1"
+        if process in (Process.PEERS, Process.THREADED_PEERS):
+            # Else FBGEMM finds an unfilled copy of torch's processor facts, and runs scalar code.
+            environment["TORCH_USE_RTLD_GLOBAL"] = "1"
+        if process is Process.THREADED_PEERS:
+            environment["FBGEMM_TBE_MAX_NUM_THREADS"] = threads
+            environment["FBGEMM_TBE_MIN_TABLES_PER_THREAD"] = "1"
         if process is Process.ORIGINAL:
             assert self._original_python is not None
             environment.pop("PYTHONPATH", None)

@@ -59,7 +59,7 @@ def set_threads(threads: int) -> None:
 def introduce(process: Process) -> dict[str, str]:
     """Makes sure that the process is the side it stands for, and describes it."""
     facts = {"torch": str(torch.__version__), "SciPy": metadata.version("scipy")}
-    if process is Process.PEERS:
+    if process in (Process.PEERS, Process.THREADED_PEERS):
         return facts
 
     import torch_sparse

@@ -9,6 +9,7 @@ add_library(sparsel SHARED
   ops/context.cpp
   ops/convert.cpp
   ops/diag.cpp
+  ops/embedding.cpp
   ops/padding.cpp
   ops/permute.cpp
   ops/ranges.cpp
@@ -23,6 +24,12 @@ add_library(sparsel SHARED
   cpu/coalesce.cpp
   cpu/convert.cpp
   cpu/diag.cpp
+  cpu/embedding/layout.cpp
+  cpu/embedding/lookup.cpp
+  cpu/embedding/pooling.cpp
+  cpu/embedding/quantize.cpp
+  cpu/embedding/update.cpp
+  cpu/embedding/uses.cpp
   cpu/fingerprint.cpp
   cpu/indices.cpp
   cpu/isa.cpp
@@ -30,6 +37,7 @@ add_library(sparsel SHARED
   cpu/parallel.cpp
   cpu/permute.cpp
   cpu/ranges.cpp
+  cpu/row_walk.cpp
   cpu/scan.cpp
   cpu/select.cpp
   cpu/spmm.cpp
@@ -60,13 +68,14 @@ set(avx512_flags -DSPARSEL_VECTOR_BYTES=64 -mfma -mf16c -mavx512f -mavx512bw -ma
 set(avx512_emulated_flags -DSPARSEL_VECTOR_BYTES=64)
 
 foreach(name IN LISTS SPARSEL_INSTRUCTION_SETS)
-  add_library(sparsel_${name} OBJECT cpu/simd/kernels.cpp)
+  add_library(sparsel_${name} OBJECT cpu/simd/embedding_kernels.cpp cpu/simd/kernels.cpp)
   target_link_libraries(sparsel_${name} PRIVATE sparsel_internal)
   target_compile_definitions(sparsel_${name} PRIVATE
     SPARSEL_ISA=${name} SPARSEL_KERNEL_TABLE=${name}_kernels)
   # The kernels are unrolled in the source. -O3 would double their size and build time.
   target_compile_options(sparsel_${name} PRIVATE
-    $<$<CONFIG:Release>:-O2 -ftree-vectorize -falign-loops=32> -ffp-contract=fast ${${name}_flags})
+    $<$<CONFIG:Release>:-O2 -ftree-vectorize -falign-loops=32> -ffp-contract=fast -fno-math-errno
+    ${${name}_flags})
   target_sources(sparsel PRIVATE $<TARGET_OBJECTS:sparsel_${name}>)
   string(TOUPPER SPARSEL_HAS_${name} definition)
   set_property(SOURCE cpu/isa.cpp APPEND PROPERTY COMPILE_DEFINITIONS ${definition})

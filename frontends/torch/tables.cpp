@@ -1,8 +1,109 @@
+// The operators on embedding tables.
+#include <array>
+
 #include "binding.h"
 #include "families.h"
+#include "ops/errors.h"
+#include "sparsel/embedding.h"
 
 namespace sparsel::pytorch {
+namespace {
 
-void register_tables(TorchLibraryOpaque* /*library*/) {}
+Tables tables_in(const View& weights, Call& call) {
+  return {weights, call.tensor(), call.tensor(), call.optional_tensor()};
+}
+
+Tables tables(Call& call) { return tables_in(call.tensor(), call); }
+
+Tables packed_tables(Call& call) {
+  Tables read = tables(call);
+  read.packing = {call.tensor(), call.integer(), {call.integer(), call.integer()}};
+  return read;
+}
+
+Batch bags(Call& call) {
+  Batch read{call.tensor(), call.tensor(), enumerator<Pooling>(call), call.optional_tensor()};
+  const std::vector<View> parts = call.tensors();
+  require(parts.empty() || parts.size() == 3, "a variable batch is described by three tensors");
+  if (!parts.empty()) read.variable = {parts[0], parts[1], parts[2]};
+  return read;
+}
+
+/// Given as the RowFormat of that dtype.
+DType result_dtype(Call& call) {
+  const auto format = enumerator<RowFormat>(call);
+  if (format == RowFormat::kFloat32) return DType::kFloat32;
+  if (format == RowFormat::kFloat16) return DType::kFloat16;
+  require(format == RowFormat::kBFloat16,
+          "lookup: the result must be float32, float16 or bfloat16");
+  return DType::kBFloat16;
+}
+
+/// A setting that changes from step to step comes as a tensor, which a compiled graph reads anew.
+template <class T>
+std::optional<T> setting(Call& call, std::string_view name) {
+  const std::optional<View> view = call.optional_tensor();
+  if (!view) return std::nullopt;
+  require(view->dtype() == dtype_of<T>(), name, " must have dtype ", dtype_of<T>(), ", but has ",
+          view->dtype());
+  require(view->size() == 1, name, " must have one element, but has shape ", view->shape());
+  return *view->data<T>();
+}
+
+std::optional<OptimizerState> state(Call& call) {
+  const std::optional<MutableView> values = call.optional_mutable_tensor();
+  const std::optional<View> starts = call.optional_tensor();
+  if (!values || !starts) return std::nullopt;
+  return OptimizerState{*values, *starts};
+}
+
+void update(Call& call) {
+  const MutableView weights = call.mutable_tensor();
+  const Tables given_tables = tables_in(weights, call);
+  const Batch given_bags = bags(call);
+  const View grad = call.tensor();
+  const Optimizer optimizer{.method = enumerator<Method>(call),
+                            .learning_rate = setting<float>(call, "learning_rate").value_or(0),
+                            .eps = call.number(),
+                            .weight_decay = call.number(),
+                            .decoupled = call.flag(),
+                            .max_norm = call.number(),
+                            .beta1 = call.number(),
+                            .beta2 = call.number(),
+                            .step = setting<int64_t>(call, "step").value_or(1),
+                            .rounding_seed = setting<int64_t>(call, "rounding_seed"),
+                            .first = state(call),
+                            .second = state(call),
+                            .row_steps = state(call)};
+  update_tables(call.context(), weights, given_tables, given_bags, grad, optimizer);
+}
+
+constexpr const char* kGradient =
+    "weights starts columns first_rows? ids offsets pooling# sample_weights? variable[] grad";
+
+constexpr std::array kOperators{
+    Operator{"lookup",
+             "weights starts columns first_rows? ids offsets pooling# sample_weights? variable[] "
+             "size# dtype#",
+             forward<lookup, tables, bags, integer, result_dtype>},
+    Operator{"lookup_packed",
+             "weights starts columns first_rows? formats row_alignment# exponent_bits# "
+             "exponent_bias# ids offsets pooling# sample_weights? variable[] size# dtype#",
+             forward<lookup, packed_tables, bags, integer, result_dtype>},
+    Operator{"lookup_weights_grad", kGradient, forward<lookup_weights_grad, tables, bags, tensor>},
+    Operator{"lookup_tables_grad", kGradient, forward<lookup_tables_grad, tables, bags, tensor>},
+    Operator{"update_tables",
+             "weights starts columns first_rows? ids offsets pooling# sample_weights? variable[] "
+             "grad method# learning_rate eps# weight_decay# decoupled# max_norm# beta1# beta2# "
+             "step? rounding_seed? first? first_starts? second? second_starts? row_steps? "
+             "row_steps_starts?",
+             update},
+    Operator{"quantize_rows", "rows bits# header_last#",
+             forward<quantize_rows, tensor, integer, flag>},
+};
+
+}  // namespace
+
+void register_tables(TorchLibraryOpaque* library) { register_all<kOperators>(library); }
 
 }  // namespace sparsel::pytorch

@@ -7,6 +7,7 @@
 #include "sparsel/context.h"
 #include "sparsel/convert.h"
 #include "sparsel/diag.h"
+#include "sparsel/embedding.h"
 #include "sparsel/isa.h"
 #include "sparsel/padding.h"
 #include "sparsel/permute.h"

@@ -34,6 +34,11 @@ const Backend& cpu_backend() {
       .dense_to_jagged = cpu::dense_to_jagged,
       .block_bucketize_sparse_features = cpu::block_bucketize_sparse_features,
       .bounds_check_indices = cpu::bounds_check_indices,
+      .lookup = cpu::lookup,
+      .lookup_weights_grad = cpu::lookup_weights_grad,
+      .lookup_tables_grad = cpu::lookup_tables_grad,
+      .update_tables = cpu::update_tables,
+      .quantize_rows = cpu::quantize_rows,
   };
   return kBackend;
 }

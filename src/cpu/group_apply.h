@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <span>
 #include <utility>
 #include <vector>
 
@@ -43,6 +44,39 @@ class SortedRecords {
     sort(records_.data(), size, key_bits, fill);
   }
 
+  /// Sorts each stretch, from starts[i] to starts[i + 1], on its own, by its lowest key_bits[i]
+  /// bits.
+  SortedRecords(Context& context, std::span<const int64_t> starts, std::span<const int> key_bits,
+                Fill fill)
+      : context_(&context), size_(starts.back()), records_(context, size_) {
+    // One thread sorts a stretch with the fewest passes, if the other threads have work meanwhile.
+    const int64_t share = size_ / (2 * int64_t{context.threads()});
+    const int64_t most = std::clamp(share, 2 * kGrain, kMaxLoneStretch);
+    const auto stretches = std::ssize(key_bits);
+    int64_t largest = 0;
+    for (int64_t at = 0; at < stretches; ++at) {
+      const int64_t first = starts[at];
+      const int64_t length = starts[at + 1] - first;
+      if (length <= most) {
+        largest = std::max(largest, length);
+        continue;
+      }
+      sort(records_.data() + first, length, key_bits[at],
+           [&](int64_t begin, int64_t end, R* out) { fill(first + begin, first + end, out); });
+    }
+    const Chunks chunks(context, stretches, ceil_div(stretches * kGrain / 8, size_ + 1));
+    Scratch<R> spares(context, worker_count(context, chunks.count()) * largest);
+    parallel_tasks(context, chunks.count(), [&](int64_t chunk, int worker) {
+      for (int64_t at = chunks.begin(chunk); at < chunks.end(chunk); ++at) {
+        const int64_t length = starts[at + 1] - starts[at];
+        if (length > most) continue;
+        R* records = records_.data() + starts[at];
+        fill(starts[at], starts[at + 1], records);
+        sort_in_cache(records, spares.data() + worker * largest, length, key_bits[at]);
+      }
+    });
+  }
+
   const R* data() const { return records_.data(); }
 
   /// Calls prepare(number of groups), which returns `apply`. Then calls apply(group, first), in
@@ -71,6 +105,7 @@ class SortedRecords {
   static constexpr int kDigitBits = 11;   // More output streams than this fall out of the cache.
   static constexpr int kBucketBits = 12;  // What a bucket would hold if keys were even.
   static constexpr int64_t kMaxBucket = int64_t{1} << 16;
+  static constexpr int64_t kMaxLoneStretch = int64_t{1} << 18;
   static constexpr int64_t kFillBlock = 256;
 
   static size_t digit(const R& record, int shift, size_t mask) {
@@ -146,6 +181,7 @@ class SortedRecords {
   }
 
   static void sort_in_cache(R* records, R* spare, int64_t size, int bits) {
+    if (bits == 0) return;
     if (size <= 32) return insertion_sort(records, size);
     const int64_t passes = ceil_div(bits, std::min(kDigitBits, bit_width(size)));
     const auto digit_bits = static_cast<int>(ceil_div(bits, passes));

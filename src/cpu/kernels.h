@@ -75,7 +75,10 @@ struct OrderFaults {
   bool repeats;
 };
 
+struct EmbeddingKernels;
+
 struct Kernels {
+  const EmbeddingKernels* embedding;
   ReduceKernel (*reduce_kernel)(DType, Reduce, bool with_arg, int64_t width);
   DotKernel (*dot_kernel)(DType, int64_t width);
 

@@ -38,4 +38,10 @@ decltype(sparsel::dense_to_jagged) dense_to_jagged;
 decltype(sparsel::block_bucketize_sparse_features) block_bucketize_sparse_features;
 decltype(sparsel::bounds_check_indices) bounds_check_indices;
 
+decltype(sparsel::lookup) lookup;
+decltype(sparsel::lookup_weights_grad) lookup_weights_grad;
+decltype(sparsel::lookup_tables_grad) lookup_tables_grad;
+decltype(sparsel::update_tables) update_tables;
+decltype(sparsel::quantize_rows) quantize_rows;
+
 }  // namespace sparsel::cpu

@@ -41,6 +41,11 @@ class Backend {
   decltype(&sparsel::dense_to_jagged) dense_to_jagged = nullptr;
   decltype(&sparsel::block_bucketize_sparse_features) block_bucketize_sparse_features = nullptr;
   decltype(&sparsel::bounds_check_indices) bounds_check_indices = nullptr;
+  decltype(&sparsel::lookup) lookup = nullptr;
+  decltype(&sparsel::lookup_weights_grad) lookup_weights_grad = nullptr;
+  decltype(&sparsel::lookup_tables_grad) lookup_tables_grad = nullptr;
+  decltype(&sparsel::update_tables) update_tables = nullptr;
+  decltype(&sparsel::quantize_rows) quantize_rows = nullptr;
 };
 
 /// For an entry that a back end may lack.

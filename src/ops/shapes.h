@@ -5,6 +5,7 @@
 #include <array>
 
 #include "sparsel/context.h"
+#include "sparsel/embedding.h"
 #include "sparsel/spmm.h"
 
 namespace sparsel {
@@ -31,6 +32,12 @@ inline Shape with_rows(const View& mat, int64_t rows) {
 
 inline int64_t entry_count(const Segments& segments, const View& mat) {
   return segments.col ? segments.col->size() : mat.shape()[-2];
+}
+
+inline Shape lookup_shape(const Tables& tables, const Batch& bags, int64_t size) {
+  if (bags.variable) return {size};
+  if (bags.pooling == Pooling::kNone) return {bags.ids.size(), size};
+  return {(bags.offsets.size() - 1) / tables.starts.size(), size};
 }
 
 /// The rows in which diagonal k of an m by n matrix has an entry.

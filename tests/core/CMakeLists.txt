@@ -20,7 +20,7 @@ endforeach()
 if(CMAKE_BUILD_TYPE STREQUAL Release AND NOT CMAKE_CROSSCOMPILING)
   foreach(name IN LISTS SPARSEL_INSTRUCTION_SETS)
     add_test(NAME isolation.${name} COMMAND ${CMAKE_COMMAND} -DNM=${CMAKE_NM} -DNAME=${name}
-      -DOBJECT=$<TARGET_OBJECTS:sparsel_${name}> -P ${CMAKE_CURRENT_SOURCE_DIR}/isolation.cmake)
+      "-DOBJECT=$<TARGET_OBJECTS:sparsel_${name}>" -P ${CMAKE_CURRENT_SOURCE_DIR}/isolation.cmake)
   endforeach()
   add_test(NAME install COMMAND ${CMAKE_COMMAND} -DBUILD=${PROJECT_BINARY_DIR}
     -DGENERATOR=${CMAKE_GENERATOR} -P ${CMAKE_CURRENT_SOURCE_DIR}/install.cmake)

@@ -2,7 +2,7 @@
 
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 import torch
@@ -23,8 +23,9 @@ def kernel(schema: str, portable: Callable[..., Any]) -> Callable[[Function], Fu
 
     def define(shapes: Function) -> Function:
         name = LIBRARY.define(schema)
-        LIBRARY.impl(name, guarded(name, portable), "CompositeExplicitAutograd")
-        torch.library.register_fake(f"sparsel::{name}", guarded(name, shapes), lib=LIBRARY)
+        names = [each.name for each in torch._C.parse_schema(schema).arguments]
+        LIBRARY.impl(name, guarded(name, portable, names), "CompositeExplicitAutograd")
+        torch.library.register_fake(f"sparsel::{name}", guarded(name, shapes, names), lib=LIBRARY)
         KERNEL_NAMES.append(name)
         for watcher in _kernel_watchers:
             watcher(name)
@@ -54,9 +55,11 @@ def data_dependent_size() -> Any:
     return torch.library.get_ctx().new_dynamic_size()
 
 
-def guarded(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
+def guarded(
+    name: str, function: Callable[..., Any], parameters: Sequence[str] = ()
+) -> Callable[..., Any]:
     """Refuses mixed devices and names the operator in errors, as the native kernels do."""
-    parameters = list(inspect.signature(function).parameters)
+    parameters = parameters or list(inspect.signature(function).parameters)
 
     @functools.wraps(function)
     def call(*args: Any) -> Any:

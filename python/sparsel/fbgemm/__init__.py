@@ -6,4 +6,16 @@ It has no names of its own. docs/fbgemm.md lists the operators.
 # ruff: noqa: F401
 from sparsel import _torch  # First, as it explains a missing or old torch.
 
-from . import _bounds, _bucketize, _padding, _permute, _pooled, _ranges, _sums
+from . import (
+    _bounds,
+    _bucketize,
+    _dense,
+    _fused,
+    _inner,
+    _padding,
+    _permute,
+    _pooled,
+    _quantized,
+    _ranges,
+    _sums,
+)

@@ -24,6 +24,40 @@ SPARSEL_INLINE auto is_number(V floats) {
   return floats == floats;  // NOLINT(misc-redundant-expression): false only for NaN
 }
 
+template <int Lanes>
+SPARSEL_INLINE Floats<Lanes> square_root(Floats<Lanes> floats) {
+  if constexpr (Lanes == 1) {
+    return __builtin_sqrtf(floats);
+  } else {
+    SPARSEL_UNROLL
+    for (int lane = 0; lane < Lanes; ++lane) floats[lane] = __builtin_sqrtf(floats[lane]);
+    return floats;
+  }
+}
+
+template <int Lanes>
+SPARSEL_INLINE Words<Lanes> widen_bytes(const uint8_t* bytes) {
+#ifdef __AVX512F__
+  if constexpr (Lanes == 16) {
+    return bits_as<Words<16>>(_mm512_maskz_cvtepu8_epi32(0xFFFF, load_raw<__m128i>(bytes)));
+  }
+#endif
+#ifdef __AVX2__
+  if constexpr (Lanes == 8) {
+    return bits_as<Words<8>>(_mm256_cvtepu8_epi32(_mm_cvtsi64_si128(load_raw<int64_t>(bytes))));
+  }
+#endif
+  if constexpr (Lanes == 4) {
+    using Bytes = Vector<uint8_t, 16>;
+    const auto given = bits_as<Bytes>(Words<4>{load_raw<uint32_t>(bytes)});
+    const auto halves = bits_as<HalfWords<8>>(__builtin_shufflevector(
+        given, Bytes{}, 0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23));
+    return bits_as<Words<4>>(
+        __builtin_shufflevector(halves, HalfWords<8>{}, 0, 8, 1, 9, 2, 10, 3, 11));
+  }
+  return convert<uint32_t, Lanes>(load_raw<Vector<uint8_t, Lanes>>(bytes));
+}
+
 /// Puts each 16-bit element in the upper half of a word. Compilers do this poorly by themselves.
 template <int Lanes>
 SPARSEL_INLINE Words<Lanes> to_upper_halves(HalfWords<Lanes> halves) {

@@ -14,15 +14,17 @@ struct TileReader {
   using Tile = typename Reducer::Tile;
   using T = typename Tile::T;
 
+  SPARSEL_INLINE void prefetch_row(int64_t id) const {
+    const uintptr_t row = address_of_row(columns, id, stride);
+    prefetch<(Tile::kBytes > kCacheLine ? Tile::kBytes - kCacheLine : 1)>(row);
+    if constexpr (Tile::kLanes > 1) prefetch<1>(row + tile.bytes() - 1);
+  }
+
   SPARSEL_INLINE void read(Reducer& reducer, int64_t entry) {
     // Prefetching even a cached table is cheaper than a branch that decides whether to.
-    constexpr int kBytes = Tile::kElements * sizeof(T);
-    const uintptr_t ahead = address_of_row(columns, ids_ahead[entry], width);
-    prefetch<(kBytes > kCacheLine ? kBytes - kCacheLine : 1)>(ahead);
-    if constexpr (Tile::kLanes > 1) prefetch<1>(ahead + tile.span * sizeof(T) - 1);
-
+    prefetch_row(ids_ahead[entry]);
     if (is_row(ids[entry], rows)) [[likely]] {
-      const T* row = columns + ids[entry] * width;
+      const T* row = columns + ids[entry] * stride;
       asm("" : "+r"(row));  // Keeps the address in one register: indexed loads are slower.
       reducer.include(tile, row, weights[entry], static_cast<int>(entry));
     } else {
@@ -33,7 +35,8 @@ struct TileReader {
   SPARSEL_INLINE Reducer reduce(const Gather& gather, int64_t entry, int64_t end) {
     Reducer reducer(gather, static_cast<int>(entry));
     // A narrow tile would wait for its own last result, so long rows take turns with four.
-    if constexpr (Tile::kCount <= 2 && !Reducer::kTracksArg && !std::is_integral_v<T>) {
+    if constexpr (Tile::kCount <= 2 && !Reducer::kTracksArg &&
+                  !std::is_integral_v<typename Tile::Scalar>) {
       if (end - entry >= 16) {
         Reducer second = reducer;
         Reducer third = reducer;
@@ -56,7 +59,7 @@ struct TileReader {
   Tile tile;
   const T* columns;
   int64_t rows;
-  int64_t width;
+  int64_t stride;
   const int64_t* ids;
   const int64_t* ids_ahead;
   const typename Tile::Scalar* weights;

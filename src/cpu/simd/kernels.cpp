@@ -4,57 +4,29 @@
 #include "cpu/simd/gather_dot.h"
 #include "cpu/simd/gather_reduce.h"
 #include "cpu/simd/scans.h"
+#include "cpu/simd/tiling.h"
 
 namespace sparsel::cpu {
 namespace SPARSEL_ISA {
+
+extern const EmbeddingKernels kEmbeddingKernels;
+
 namespace {
 
-template <class T>
-constexpr int kFullLanes = kVectorBytes / sizeof(Accumulator<T>);
-
-/// Vectors narrower than 16 bytes are no better than scalars.
-template <class T, int Lanes>
-constexpr int kFewerLanes = Lanes * sizeof(Accumulator<T>) > 16 ? Lanes / 2 : 1;
-
-/// A reduction, and the most vectors that it keeps in registers.
-struct SumFamily {
-  template <class Tile>
-  using Reducer = Sum<Tile>;
-  static constexpr int kMaxCount = 8;
+template <class T, template <class> class Reducer, int MaxCount>
+struct Family {
+  using Scalar = Accumulator<T>;
+  // Features are rarely integers, and wide tiles for them would double the build time.
+  static constexpr int kMaxCount = std::is_integral_v<T> ? 2 : MaxCount;
+  template <int Lanes, int Count, bool ManyTiles>
+  static constexpr ReduceKernel kKernel =
+      gather_reduce<T, reduce_rows<Reducer<Tile<T, Lanes, Count>>, ManyTiles>>;
 };
 
-template <bool TracksArg>
-struct ExtremeFamily {
-  template <class Tile>
-  using Reducer = Extreme<Tile, TracksArg>;
-  static constexpr int kMaxCount = TracksArg ? 4 : 8;
-};
-
-template <class Family, class T, int Lanes, int MaxCount, int Count = MaxCount>
-ReduceKernel with_count(int64_t count) {
-  if constexpr (Count > 1) {
-    if (count < Count) return with_count<Family, T, Lanes, MaxCount, Count - 1>(count);
-  }
-  using Reducer = typename Family::template Reducer<Tile<T, Lanes, Count>>;
-  // A row is cut into equal tiles, so small ones come only alone.
-  constexpr bool kManyTiles = Lanes == kFullLanes<T> && 2 * Count > MaxCount;
-  return gather_reduce<T, reduce_rows<Reducer, kManyTiles>>;
-}
-
-template <class Family, class T, int Lanes = kFullLanes<T>>
-ReduceKernel for_width(int64_t width) {
-  if constexpr (Lanes == 1) {
-    return with_count<Family, T, 1, 16 / sizeof(Accumulator<T>) - 1>(width);
-  } else {
-    if (width < Lanes) return for_width<Family, T, kFewerLanes<T, Lanes>>(width);
-    // Features are rarely integers, and wide tiles for them would double the build time.
-    constexpr bool kWideTiles = Lanes == kFullLanes<T> && !std::is_integral_v<T>;
-    constexpr int kMaxCount = kWideTiles ? Family::kMaxCount : 2;
-    const int64_t vectors = (width + Lanes - 1) / Lanes;
-    const int64_t tiles = (vectors + kMaxCount - 1) / kMaxCount;
-    return with_count<Family, T, Lanes, kMaxCount>((vectors + tiles - 1) / tiles);
-  }
-}
+template <class Tile>
+using ExtremeAlone = Extreme<Tile, false>;
+template <class Tile>
+using ExtremeWithArg = Extreme<Tile, true>;
 
 template <class T>
 ReduceKernel for_reduction(Reduce reduce, bool with_arg, int64_t width) {
@@ -62,10 +34,10 @@ ReduceKernel for_reduction(Reduce reduce, bool with_arg, int64_t width) {
     if constexpr (!std::is_integral_v<T>) {
       if (width == 1) return gather_reduce<T, sum_column<T>>;
     }
-    return for_width<SumFamily, T>(width);
+    return kernel_for_width<Family<T, Sum, 8>>(width);
   }
-  return with_arg ? for_width<ExtremeFamily<true>, T>(width)
-                  : for_width<ExtremeFamily<false>, T>(width);
+  return with_arg ? kernel_for_width<Family<T, ExtremeWithArg, 4>>(width)
+                  : kernel_for_width<Family<T, ExtremeAlone, 8>>(width);
 }
 
 ReduceKernel reduce_kernel(DType dtype, Reduce reduce, bool with_arg, int64_t width) {
@@ -91,13 +63,13 @@ ReduceKernel reduce_kernel(DType dtype, Reduce reduce, bool with_arg, int64_t wi
   }
 }
 
-template <class T, int Lanes = kFullLanes<T>>
+template <class T, int Lanes = kFullLanes<Accumulator<T>>>
 DotKernel dot_for_width(int64_t width) {
   if constexpr (Lanes > 1) {
-    if (width < Lanes) return dot_for_width<T, kFewerLanes<T, Lanes>>(width);
+    if (width < Lanes) return dot_for_width<T, kFewerLanes<Accumulator<T>, Lanes>>(width);
   }
   if (width == 1) return gather_dot<T, 1, 1>;
-  if constexpr (Lanes == kFullLanes<T>) {
+  if constexpr (Lanes == kFullLanes<Accumulator<T>>) {
     if (width == 16) return gather_dot<T, Lanes, 16>;
     if (width == 32) return gather_dot<T, Lanes, 32>;
     if (width == 64) return gather_dot<T, Lanes, 64>;
@@ -123,6 +95,7 @@ DotKernel dot_kernel(DType dtype, int64_t width) {
 }  // namespace SPARSEL_ISA
 
 extern const Kernels SPARSEL_KERNEL_TABLE{
+    .embedding = &SPARSEL_ISA::kEmbeddingKernels,
     .reduce_kernel = SPARSEL_ISA::reduce_kernel,
     .dot_kernel = SPARSEL_ISA::dot_kernel,
     .ids_are_valid = SPARSEL_ISA::ids_are_valid,

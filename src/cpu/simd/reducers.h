@@ -18,8 +18,11 @@ struct Tile {
   static constexpr int kLanes = LaneCount;
   static constexpr int kCount = VectorCount;
   static constexpr int kElements = kLanes * kCount;
+  static constexpr int kBytes = kElements * sizeof(T);
 
   SPARSEL_INLINE explicit Tile(int64_t width) : span(width < kElements ? width : kElements) {}
+
+  SPARSEL_INLINE int64_t bytes() const { return span * sizeof(T); }
 
   SPARSEL_INLINE int64_t offset(int vector) const {
     return vector == kCount - 1 && kCount > 1 && kLanes > 1 ? span - kLanes : vector * kLanes;

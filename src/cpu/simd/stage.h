@@ -29,6 +29,13 @@ SPARSEL_INLINE uintptr_t address_of_row(const T* table, int64_t id, int64_t widt
   return reinterpret_cast<uintptr_t>(table) + static_cast<uint64_t>(id) * width * sizeof(T);
 }
 
+template <class T>
+SPARSEL_INLINE void prefetch_whole_row(const T* table, int64_t row, int64_t width, int64_t stride) {
+  const uintptr_t first = address_of_row(table, row, stride);
+  const uintptr_t bytes = first % kCacheLine + width * sizeof(T);
+  for (uintptr_t at = 0; at < bytes; at += kCacheLine) prefetch<1>(first - first % kCacheLine + at);
+}
+
 class IdStage {
  public:
   /// `count` ids from `first`, unchecked, followed by kMaxLookahead more that can be read.

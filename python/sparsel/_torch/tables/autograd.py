@@ -1,0 +1,75 @@
+"""A lookup whose backward pass gives the tables a gradient, or updates them instead."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+from torch.autograd.function import once_differentiable
+
+from ..autograd import save, saved
+from . import kernels
+from .arguments import Bags, Tables
+
+
+class Backward(NamedTuple):
+    """What the backward pass does besides differentiating."""
+
+    # Called with the float32 gradient of the result. The tables then get no gradient.
+    update: Callable[[Tables, Bags, Tensor], None] | None = None
+    max_gradient: float | None = None
+    # One flag for each feature: whether its sample weights get a gradient other than 0.
+    weighted_features: Tensor | None = None
+
+
+def lookup(
+    trained: Tensor, tables: Tables, bags: Bags, size: int, result_format: int, backward: Backward
+) -> Tensor:
+    """`trained` is the tables' weights or, with an update, any tensor that stands in for them."""
+    weights = bags.sample_weights
+    if torch.is_grad_enabled() and (
+        trained.requires_grad or (weights is not None and weights.requires_grad)
+    ):
+        return _Lookup.apply(trained, weights, (tables, bags, size, result_format, backward))
+    return kernels.lookup(tables, bags, size, result_format)
+
+
+class _Lookup(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, trained: Tensor, sample_weights: Tensor | None, call: Any) -> Tensor:
+        tables, bags, size, result_format, backward = call
+        # Fused tables are not saved: it is no fault if another lookup's update has changed them.
+        save(ctx, bags.ids, bags.offsets, sample_weights, None if backward.update else trained)
+        ctx.call = tables, bags.pooling, bags.variable, backward
+        return kernels.lookup(tables, bags, size, result_format)
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        tables, pooling, variable, backward = ctx.call
+        ids, offsets, sample_weights, _ = saved(ctx)
+        bags = Bags(ids, offsets, pooling, sample_weights, variable)
+        grad = grad.float().contiguous()
+        if backward.max_gradient is not None:
+            grad = grad.clamp(-backward.max_gradient, backward.max_gradient)
+
+        for_tables = for_weights = None
+        if ctx.needs_input_grad[1]:  # First, as it needs the rows that the lookup read.
+            for_weights = kernels.weights_grad(tables, bags, grad)
+            if backward.weighted_features is not None:
+                for_weights.masked_fill_(_for_each_id(backward.weighted_features == 0, bags), 0)
+        if ctx.needs_input_grad[0] and backward.update:
+            backward.update(tables, bags, grad)
+        elif ctx.needs_input_grad[0]:
+            for_tables = kernels.tables_grad(tables, bags, grad)
+        return for_tables, for_weights, None
+
+
+def _for_each_id(flags: Tensor, bags: Bags) -> Tensor:
+    features = flags.numel()
+    if bags.variable:
+        first_bags = bags.variable[0]
+    else:
+        batch = (bags.offsets.numel() - 1) // features
+        first_bags = torch.arange(features + 1, device=flags.device) * batch
+    return flags.repeat_interleave(bags.offsets[first_bags].diff(), output_size=bags.ids.numel())

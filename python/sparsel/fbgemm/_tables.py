@@ -1,0 +1,74 @@
+"""What the table lookups share: reading FBGEMM's arguments, and saying where we differ."""
+
+import functools
+import sys
+import warnings
+
+import torch
+from torch import Tensor
+
+from sparsel._torch.tables.arguments import DTYPE_OF_FORMAT, FORMAT_OF_DTYPE, MEAN, NONE, Bags
+
+from ._serving import Declined
+
+
+def bags_of(
+    indices: Tensor,
+    offsets: Tensor,
+    pooling_mode: int,
+    indice_weights: Tensor | None,
+    first_bags: Tensor | None = None,
+    out_starts: Tensor | None = None,
+    rank_bags: Tensor | None = None,
+) -> Bags:
+    variable = []
+    if first_bags is not None:
+        if rank_bags is None or out_starts is None:
+            raise ValueError(
+                "B_offsets needs vbe_output_offsets_feature_rank and vbe_B_offsets_rank_per_feature"
+            )
+        variable = [first_bags, rank_bags, out_starts]
+    if indice_weights is None or pooling_mode == NONE:
+        return Bags(indices, offsets, pooling_mode, None, variable)
+    return Bags(indices, offsets, pooling_mode, indice_weights.float(), variable)
+
+
+def result_size(bags: Bags, total_width: int, max_width: int, variable_size: int) -> int:
+    if bags.variable:
+        return variable_size
+    return max_width if bags.pooling == NONE else total_width
+
+
+def require_float_result(output_dtype: int) -> None:
+    if output_dtype not in DTYPE_OF_FORMAT:
+        raise Declined("its output is quantized")
+
+
+def require_float_tables(weights: Tensor) -> None:
+    if weights.dtype not in FORMAT_OF_DTYPE:
+        raise Declined(f"its tables have dtype {weights.dtype}")
+
+
+def require_no_cache(uvm_weights: Tensor, cache: Tensor | None) -> None:
+    if uvm_weights.numel() > 0 or (cache is not None and cache.numel() > 0):
+        raise Declined("its tables are cached or in managed memory")
+
+
+def warn_of_weighted_mean(weights: Tensor, bags: Bags) -> None:
+    if bags.pooling == MEAN and bags.sample_weights is not None and torch.is_grad_enabled():
+        warn_of(weights, "the division by a bag's length in the gradients of a weighted mean")
+
+
+def warn_of(weights: Tensor, option: str) -> None:
+    if weights.is_cpu:
+        _warn_once(option)
+
+
+@functools.cache
+def _warn_once(option: str) -> None:
+    if sys.modules.get("fbgemm_gpu") is not None:
+        warnings.warn(
+            f"sparsel applies {option}, which fbgemm_gpu can ignore on the CPU. "
+            "Results may differ from those without sparsel.",
+            stacklevel=1,
+        )

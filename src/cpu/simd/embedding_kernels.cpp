@@ -1,0 +1,112 @@
+// Picks the embedding kernels. The build compiles this file once per instruction set.
+#include "cpu/embedding/kernels.h"
+#include "cpu/simd/optimizers.h"
+#include "cpu/simd/pool.h"
+#include "cpu/simd/quantize.h"
+#include "cpu/simd/row_tiles.h"
+#include "cpu/simd/tiling.h"
+
+namespace sparsel::cpu::SPARSEL_ISA {
+namespace {
+
+template <class T>
+struct PlainFamily {
+  using Scalar = float;
+  static constexpr int kMaxCount = 8;
+  template <int Lanes, int Count, bool ManyTiles>
+  static constexpr PoolKernel kKernel = pool_rows<RowSum<PlainTile<T, Lanes, Count>>, ManyTiles>;
+};
+
+template <RowFormat Format>
+struct CodedFamily {
+  using Scalar = float;
+  static constexpr int kMaxCount = Format == RowFormat::kFloat8 ? 4 : 8;  // It needs the registers.
+  template <int Lanes, int Count, bool ManyTiles>
+  static constexpr PoolKernel kKernel =
+      pool_rows<RowSum<CodedTile<Format, Lanes, Count>>, ManyTiles>;
+};
+
+PoolKernel pool_kernel(RowFormat format, int64_t width) {
+  switch (format) {
+    case RowFormat::kFloat16:
+      return kernel_for_width<PlainFamily<Float16>>(width);
+    case RowFormat::kBFloat16:
+      return kernel_for_width<PlainFamily<BFloat16>>(width);
+    case RowFormat::kFloat8:
+      return kernel_for_width<CodedFamily<RowFormat::kFloat8>>(width);
+    case RowFormat::kInt8:
+      return kernel_for_width<CodedFamily<RowFormat::kInt8>>(width);
+    case RowFormat::kInt4:
+      return kernel_for_width<CodedFamily<RowFormat::kInt4>>(width);
+    case RowFormat::kInt2:
+      return kernel_for_width<CodedFamily<RowFormat::kInt2>>(width);
+    default:
+      return kernel_for_width<PlainFamily<float>>(width);
+  }
+}
+
+template <class Visitor>
+auto visit_float(DType dtype, const Visitor& visitor) {
+  if (dtype == DType::kFloat16) return visitor(Float16{});
+  return dtype == DType::kBFloat16 ? visitor(BFloat16{}) : visitor(float{});
+}
+
+template <class T>
+void store_row(const void* state, int64_t row, float* values) {
+  const auto& target = *static_cast<const RowStore*>(state);
+  T* out = static_cast<T*>(target.out) + (row - target.first_row) * target.stride;
+  prefetch_whole_row(out, kOutputLookahead, target.width, target.stride);
+  for_each_vector(target.width, [=]<int Lanes>(int64_t at) SPARSEL_INLINE_LAMBDA {
+    store<Lanes>(out + at, load<Lanes>(values + at));
+  });
+}
+
+auto store_kernel(DType dtype) {
+  return visit_float(dtype, []<class T>(T) { return &store_row<T>; });
+}
+
+void dot(const void* state, int64_t row, float* values) {
+  const auto& target = *static_cast<const RowDot*>(state);
+  const float* grad = target.grad + target.at[row];
+  target.out[row] = sum_over_row(target.width, [=]<int Lanes>(int64_t at) SPARSEL_INLINE_LAMBDA {
+    return load<Lanes>(values + at) * load<Lanes>(grad + at);
+  });
+}
+
+template <class Step>
+UpdateKernel step_kernel(DType dtype) {
+  return visit_float(dtype, []<class T>(T) {
+    return UpdateKernel{take_gradient<T, Step>, prefetch_first_groups<T, Step>};
+  });
+}
+
+UpdateKernel update_kernel(DType dtype, Method method) {
+  switch (method) {
+    case Method::kAdagrad:
+      return step_kernel<Adagrad>(dtype);
+    case Method::kRowwiseAdagrad:
+      return step_kernel<RowwiseAdagrad>(dtype);
+    case Method::kAdam:
+      return step_kernel<Adam>(dtype);
+    default:
+      return step_kernel<Sgd>(dtype);
+  }
+}
+
+void quantize_any(Table rows, DType dtype, int bits, uint8_t* codes, uint8_t* headers,
+                  int64_t stride) {
+  visit_float(dtype, []<class T>(T) { return &quantize<T>; })(rows, bits, codes, headers, stride);
+}
+
+}  // namespace
+
+extern const EmbeddingKernels kEmbeddingKernels{
+    .pool_kernel = pool_kernel,
+    .store_kernel = store_kernel,
+    .dot = dot,
+    .update_kernel = update_kernel,
+    .assign_kernel = step_kernel<Assign>,
+    .quantize = quantize_any,
+};
+
+}  // namespace sparsel::cpu::SPARSEL_ISA

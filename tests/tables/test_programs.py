@@ -1,0 +1,47 @@
+import json
+import re
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from importlib.util import find_spec
+from pathlib import Path
+
+import pytest
+
+from tests.processes import ROOT, SPARSEL, profile_rows, run
+
+DLRM = Path(__file__).with_name("dlrm.py")
+
+
+def run_ranks(folder, ranks, *command):
+    folder.mkdir()
+    environment = {"GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": 1}
+
+    def run_rank(rank):
+        return run(*command, DLRM, folder, rank, ranks, env=environment, timeout=300)
+
+    with ThreadPoolExecutor(ranks) as pool:
+        first, *_ = pool.map(run_rank, range(ranks))
+    return json.loads(first.stdout.splitlines()[-1]), first.stderr
+
+
+@pytest.mark.skipif(find_spec("torchrec") is None, reason="TorchRec is not installed")
+@pytest.mark.parametrize("ranks", [1, 2])
+def test_torchrec_trains_and_serves_alike(ranks, tmp_path):
+    theirs, _ = run_ranks(tmp_path / "plain", ranks, sys.executable)
+    ours, report = run_ranks(tmp_path / "served", ranks, SPARSEL, "run", "--profile")
+    assert ours["losses"] == pytest.approx(theirs["losses"], abs=1e-4)
+    assert sum(ours["losses"][-10:]) < 0.95 * sum(ours["losses"][:10])
+    assert ours["scores"] == pytest.approx(theirs["scores"], abs=1e-5)
+    calls = profile_rows(report)
+    assert calls["update_tables", "sparsel", "cpu back end"] == 60
+    assert calls["lookup_tables_grad", "sparsel", "cpu back end"] == 60
+    assert calls["lookup_packed", "sparsel", "cpu back end"] >= 2
+
+
+def test_the_recommender_beats_the_most_popular(data_dir):
+    output = run(
+        sys.executable, ROOT / "examples" / "recommender.py", data_dir / "wiki_vote.npz"
+    ).stdout
+    popular, trained, quantized = map(float, re.findall(r"([\d.]+)%", output))
+    assert trained > 1.5 * popular
+    assert quantized > 0.9 * trained
