@@ -7,7 +7,7 @@ add_subdirectory(${SPARSEL_GOOGLETEST} googletest EXCLUDE_FROM_ALL SYSTEM)
 target_compile_options(gtest PRIVATE -O0)
 
 add_executable(core_tests
-  errors_test.cpp jagged_test.cpp main.cpp spmm_test.cpp spspmm_test.cpp structure_test.cpp)
+  embedding_test.cpp errors_test.cpp jagged_test.cpp main.cpp spmm_test.cpp spspmm_test.cpp structure_test.cpp)
 include(sampling.cmake)
 target_link_libraries(core_tests PRIVATE sparsel sparsel_internal gtest)
 target_compile_options(core_tests PRIVATE -O0)

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sparsel._torch.tables import kernels
-from sparsel._torch.tables.arguments import ADAM, FLOAT32, MEAN, ROWWISE_ADAGRAD, SGD
+from sparsel._torch.tables.arguments import ADAM, FLOAT32, MEAN, ROWWISE_ADAGRAD, SGD, Packing
 from tests.ops.cases import DEVICE, assert_same, tensor
 from tests.ops.tables import (
     METHODS,
@@ -142,3 +142,20 @@ def test_roundings_are_independent_of_each_other():
 def test_stochastic_rounding_keeps_special_values(dtype, value):
     rounded = rounded_once(value, 0.0, dtype, shape=(3, 21))
     assert_same(tensor(rounded), torch.full((3, 21), value, dtype=dtype))
+
+
+def test_shapes_and_schemas_match_the_kernels():
+    batch = uniform([(4, 2), (3, 3)], [2, 1], is_weighted=True)
+    tables, bags = batch.tables(random_tables(batch.sizes)[0]), batch.bags()
+    packed = tables._replace(weights=tables.weights.view(torch.uint8), starts=tables.starts * 4)
+    grad, ops = tensor(torch.randn(batch.shape)), torch.ops.sparsel
+    for operator, given_arguments in {
+        ops.lookup: (*tables, *bags, 5, FLOAT32),
+        ops.lookup_packed: (*packed, *Packing(tensor([0, 0], torch.uint8)), *bags, 5, FLOAT32),
+        ops.lookup_weights_grad: (*tables, *bags, grad),
+        ops.lookup_tables_grad: (*tables, *bags, grad),
+        ops.update_tables: (*tables, *bags, grad, *optimizer_for(batch, **ADAM_SETTINGS)),
+        ops.quantize_rows: (grad, 4, True),
+    }.items():
+        results = torch.library.opcheck(operator.default, given_arguments)
+        assert set(results.values()) == {"SUCCESS"}

@@ -4,6 +4,7 @@ import pytest
 import torch
 
 import sparsel.fbgemm  # noqa: F401
+from sparsel import nn
 from sparsel._torch import ops
 
 fbgemm = torch.ops.fbgemm
@@ -51,3 +52,26 @@ def test_sums_past_int32():
     assert fbgemm.asynchronous_complete_cumsum(ones)[-3:].tolist() == [254, 255, 0]
     segments = torch.tensor([0, 2**30, 2**30 + 3], dtype=torch.int32)
     assert fbgemm.segment_sum_csr(2, segments, ones).tolist() == [0, 6]
+
+
+def test_a_table_past_two_to_the_31_elements():
+    rows = 2**25 + 3
+    tables = nn.FusedEmbeddingBags(
+        [(2, 64), (rows, 64)], nn.SGD(0.5), device="meta", dtype=torch.half
+    )
+    tables.to_empty(device="cpu").step.zero_()
+    tables.table(0)[0], tables.table(1)[-2:] = 1, 2
+    out = tables(torch.tensor([[0, rows - 1]]))
+    assert out.tolist() == [[1] * 64 + [2] * 64]
+    out.sum().backward()
+    assert tables.table(1)[-2:].tolist() == [[2] * 64, [1.5] * 64]
+
+
+def test_a_table_past_two_to_the_31_rows():
+    rows = 2**32 + 2
+    tables = nn.FusedEmbeddingBags([(rows, 1)], nn.SGD(0.5), device="meta", dtype=torch.half)
+    tables.to_empty(device="cpu").step.zero_()
+    ids = torch.tensor([1, rows - 1, 2**31])
+    tables.table(0)[ids] = 2
+    tables(ids[[0, 1, 1], None]).sum().backward()
+    assert tables.table(0)[ids].flatten().tolist() == [1.5, 1, 2]

@@ -15,10 +15,10 @@ from torchrec.distributed.planner import EmbeddingShardingPlanner, ParameterCons
 from torchrec.inference.modules import quantize_inference_model
 from torchrec.models.dlrm import DLRM
 
-ROWS = {"users": 300, "items": 50, "tags": 8, "places": 20}
+ROWS = {"users": 300, "films": 50, "tags": 8, "places": 20}
 SHARDING = {
     "users": "table_wise",
-    "items": "table_wise",
+    "films": "table_wise",
     "tags": "data_parallel",
     "places": "table_wise",
 }

@@ -1,5 +1,9 @@
 """Checks, or repairs in place, the bags of an embedding lookup."""
 
+from typing import Any
+
+import torch
+
 from ._portable import bounds as portable
 from ._serving import Support, serve_natively
 
@@ -12,3 +16,15 @@ serve_natively(
     fake=lambda *args: None,
     support=Support("indices"),
 )
+
+
+_check = torch.ops.fbgemm.bounds_check_indices.default
+
+
+# Only the compiler comes here. It believes the schema, and copies `weights` back; if they need a
+# gradient, torch 2.14 can copy another tensor's values over them. No CPU kernel writes to them.
+@_check.py_impl(torch._C.DispatchKey.AutogradCPU)
+def _hiding_weights(*args: Any, **options: Any) -> None:
+    options.pop("weights", None)
+    with torch._C._AutoDispatchBelowAutograd():
+        _check(*[None if at == 5 else each for at, each in enumerate(args)], **options)

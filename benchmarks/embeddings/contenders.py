@@ -1,69 +1,36 @@
-"""Embedding tables and their batches, as FBGEMM's modules, `sparsel.nn` and `torch.nn` hold them.
+"""A workload on FBGEMM's modules, on `sparsel.nn` and on `torch.nn`.
 
-Calls take turns with enough batches that the rows which one reads have left the cache. A worker
-keeps its last module, since filling the tables takes far longer than a case.
+A worker keeps its last module, since filling the tables takes far longer than a case.
 """
 
 import gc
 import importlib
 import itertools
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from benchmarks.cases import Work
+from benchmarks.cases import SPARSEL, Contender, Process, Work
+from benchmarks.embeddings.workloads import Model, Workload
+
+FBGEMM = "FBGEMM"
 
 LEARNING_RATE = 0.01
 EPS = 1e-8
-_COLD_BYTES = 256 << 20
-_MAX_BATCHES = 256
-_ZIPF_EXPONENT = 1.05
 _PATTERN_ROWS = 1021
 
 _kept: dict[Any, Any] = {}
 
 
-@dataclass(frozen=True)
-class Model:
-    name: str
-    rows: tuple[int, ...]
-    width: int
-    bag: int  # ids in a bag
-
-
-@dataclass(frozen=True)
-class Workload:
-    model: Model
-    batch: int
-    is_zipf: bool
-
-    @property
-    def lookups(self) -> int:
-        return len(self.model.rows) * self.batch * self.model.bag
-
-    def offsets(self) -> Tensor:
-        return torch.arange(0, self.lookups + 1, self.model.bag)
-
-    def batches(self, row_bytes: int) -> list[Tensor]:
-        """Ids of shape [tables, ids of a table]."""
-        count = min(_MAX_BATCHES, -(-_COLD_BYTES // (self.lookups * row_bytes)))
-        generator = np.random.default_rng(0)
-        rows = np.array(self.model.rows)[:, None]
-        draws = generator.random((count, len(rows), self.batch * self.model.bag))
-        if not self.is_zipf:
-            return list(torch.from_numpy((draws * rows).astype(np.int64)))
-        power = 1 - _ZIPF_EXPONENT
-        ranks = ((1 + draws * ((rows + 1.0) ** power - 1)) ** (1 / power)).astype(np.int64)
-        # Popular rows are not neighbours in a real table.
-        return list(torch.from_numpy(ranks * 2_654_435_761 % rows))
-
-    def gradient(self) -> Tensor:
-        shape = (self.batch, len(self.model.rows) * self.model.width)
-        return torch.randn(shape, generator=torch.Generator().manual_seed(0))
+def with_and_without(prepare: Callable[..., Work], *arguments: Any) -> list[Contender]:
+    """The same program with our operators under it, and with FBGEMM's."""
+    return [
+        Contender(SPARSEL, partial(prepare, *arguments, is_served=True), process=Process.SPARSEL),
+        Contender(FBGEMM, partial(prepare, *arguments, is_served=False)),
+    ]
 
 
 def fbgemm_lookup(workload: Workload, precision: str, is_served: bool) -> Work:
@@ -87,7 +54,7 @@ def fbgemm_step(workload: Workload, precision: str, optimizer: str, is_served: b
 
 def fbgemm_serving(workload: Workload, precision: str, is_served: bool) -> Work:
     model = workload.model
-    module = _keep((model, precision), lambda: _serving_module(model, precision, is_served))
+    module = keep((model, precision), lambda: _serving_module(model, precision, is_served))
     row_bytes = module.split_embedding_weights(split_scale_shifts=False)[0][0].size(1)
     batches = [ids.int() for ids in workload.batches(row_bytes)]
     return _without_gradients(module, batches, workload.offsets().int())
@@ -102,7 +69,7 @@ def fused_module_step(workload: Workload) -> Work:
         sizes = [(rows, model.width) for rows in model.rows]
         return nn.FusedEmbeddingBags(sizes, nn.Adagrad(LEARNING_RATE, eps=EPS))
 
-    module = _keep((model, "fused"), build)
+    module = keep((model, "fused"), build)
     states = module.state_dict()["sum"].view(-1, model.width).split(model.rows)
     offsets, gradient = workload.offsets(), workload.gradient()
     return _step(
@@ -125,7 +92,7 @@ def torch_step(workload: Workload) -> Work:
         ]
         return bags, torch.optim.Adagrad([bag.weight for bag in bags], LEARNING_RATE, eps=EPS)
 
-    bags, optimizer = _keep((model, "torch"), build)
+    bags, optimizer = keep((model, "torch"), build)
     starts = torch.arange(workload.batch) * model.bag
     gradient = workload.gradient()
 
@@ -170,7 +137,7 @@ def _pattern(width: int) -> Tensor:
     return torch.randn(_PATTERN_ROWS, width, generator=torch.Generator().manual_seed(1))
 
 
-def _keep(key: Any, build: Callable[[], Any]) -> Any:
+def keep(key: Any, build: Callable[[], Any]) -> Any:
     if key not in _kept:
         _kept.clear()
         gc.collect()
@@ -187,7 +154,7 @@ def _fbgemm(name: str, is_served: bool) -> Any:
 def _training_module(model: Model, precision: str, optimizer: str, is_served: bool) -> Any:
     ops = _fbgemm("training", is_served)
     place = (ops.EmbeddingLocation.HOST, ops.ComputeDevice.CPU)
-    return _keep(
+    return keep(
         (model, precision, optimizer),
         lambda: ops.SplitTableBatchedEmbeddingBagsCodegen(
             [(rows, model.width, *place) for rows in model.rows],

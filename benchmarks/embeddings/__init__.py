@@ -1,0 +1,1 @@
+"""What the suites on embedding tables share."""
