@@ -1,6 +1,5 @@
-import doctest
-
 from tests.fbgemm import support_table
+from tests.pages import check_examples
 
 
 def test_the_support_table_is_current():
@@ -8,8 +7,4 @@ def test_the_support_table_is_current():
 
 
 def test_the_examples_print_what_they_show():
-    page = support_table.PAGE.read_text().replace("```", "")
-    examples = doctest.DocTestParser().get_doctest(page, {}, "fbgemm.md", None, 0)
-    failed, attempted = doctest.DocTestRunner().run(examples)
-    assert attempted > 0
-    assert failed == 0
+    check_examples(support_table.PAGE)

@@ -1,4 +1,4 @@
-from tests.fbgemm.test_docs import check_examples
+from tests.pages import check_examples
 from tests.processes import ROOT
 
 
