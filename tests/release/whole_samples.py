@@ -1,11 +1,14 @@
-"""Prints what the samplers of whichever torch_sparse this Python imports give when nothing is left
-to chance. Usage: python whole_samples.py GRAPHS.
+"""Prints what this Python's torch_sparse and NeighborLoader sample when nothing is left to chance.
+
+Usage: python whole_samples.py GRAPHS. In the original's environment, pyg-lib serves the loader.
 """
 
 import json
 import sys
 
 import torch
+from torch_geometric.data import HeteroData
+from torch_geometric.loader import NeighborLoader
 
 from torch_sparse import SparseTensor
 
@@ -17,7 +20,14 @@ EDGE_TYPES = [("b", "to", "a"), ("a", "to", "b"), ("b", "to", "b")]
 def lists(result):
     if isinstance(result, dict):
         return {name: lists(part) for name, part in result.items()}
-    return result.tolist() if isinstance(result, torch.Tensor) else list(map(lists, result))
+    if isinstance(result, list | tuple):
+        return list(map(lists, result))
+    return result.tolist() if isinstance(result, torch.Tensor) else result
+
+
+def batch_of(graph, seeds, hops):
+    (batch,) = NeighborLoader(graph, [-1] * hops, seeds, is_sorted=True, batch_size=9)
+    return {str(store._key): store.to_dict() for store in batch.stores}
 
 
 def samples(seed):
@@ -35,7 +45,12 @@ def samples(seed):
     plain = ptr["b__to__b"], ids["b__to__b"]
     typed = list(SIZES), EDGE_TYPES, ptr, ids, {"b": seeds}, dict.fromkeys(ptr, (-1,) * hops)
     by_budget = OPS.hgt_sample(ptr, ids, {"b": seeds}, dict.fromkeys(SIZES, (99,) * hops), hops)
+    graph = HeteroData({kind: {"num_nodes": size} for kind, size in SIZES.items()})
+    for triple, a in zip(EDGE_TYPES, matrices.values(), strict=True):
+        graph[triple].edge_index = torch.stack(a.coo()[1::-1])
     return {
+        "loader": batch_of(graph.to_homogeneous().sort(sort_by_row=False), seeds.unique(), hops),
+        "typed loader": batch_of(graph, ("b", seeds.unique()), hops),
         "relabel": OPS.relabel(plain[1], seeds),
         "relabel_one_hop": OPS.relabel_one_hop(*plain, plain[1] / 2, seeds, directed),
         "sample_adj": OPS.sample_adj(*plain, seeds, -1, False),
@@ -50,4 +65,5 @@ def samples(seed):
 
 
 if __name__ == "__main__":
+    torch.set_num_threads(1)  # With more, pyg-lib's order of edge types changes.
     json.dump([lists(samples(seed)) for seed in range(int(sys.argv[1]))], sys.stdout)
