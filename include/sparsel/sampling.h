@@ -2,7 +2,7 @@
 //
 // These operators need a context of the CPU back end. They check only the pointers and ids that
 // they read, and their cost does not depend on the rest of the graph. The same `key` gives the same
-// sample. One sample holds fewer than 2^31 nodes of a type.
+// sample. One sample holds fewer than 2^31 nodes of a type, and has fewer than 2^16 hops.
 #pragma once
 
 #include <optional>
@@ -76,6 +76,8 @@ SPARSEL_EXPORT EgoNetworks sample_ego_networks(Context& context, const Csr& grap
                                                const View& seeds, int64_t depth,
                                                const Fanout& fanout, uint64_t key);
 
+// NOLINTBEGIN(readability-redundant-member-init): without `= {}`, GCC warns when one is left out.
+
 /// Edges of one type: row i lists the sources of those that end in node i of the target type.
 struct EdgeType {
   int64_t source;
@@ -95,6 +97,8 @@ struct NodeType {
   /// For sample_by_budget: how many nodes to add at each hop, all candidates if negative.
   std::vector<int64_t> quotas = {};
 };
+
+// NOLINTEND(readability-redundant-member-init)
 
 /// A plain graph has one type of each. Errors call a type by its position in these lists.
 struct TypedGraph {

@@ -43,10 +43,10 @@ class TypedSample(NamedTuple):
 def sample_neighbors(
     colptr: Tensor, row: Tensor, seeds: Tensor, fanouts: Sequence[int], replace: bool, induced: bool
 ) -> Sample:
-    graph = [colptr], [row], [0, 0], [seeds], fanouts, [], []
+    graph = [colptr], [row], [0, 0], [seeds]
     try:
         node, source, target, edge, counts = torch.ops.sparsel.sample_neighbors(
-            *graph, len(fanouts), replace, induced, next_key()
+            *graph, fanouts, [], [], len(fanouts), replace, induced, next_key()
         )
     except (IndexError, ValueError) as error:
         raise type(error)(_NUMBERED_TYPE.sub("", str(error))) from None

@@ -36,7 +36,8 @@ def neighbor_sample(
 
 
 def hetero_neighbor_sample(*arguments: Any) -> tuple[Any, ...]:
-    return hetero_temporal_neighbor_sample(*arguments[:6], None, *arguments[6:])
+    without_times = (*arguments[:6], None, *arguments[6:])
+    return hetero_temporal_neighbor_sample(*without_times)
 
 
 def hetero_temporal_neighbor_sample(
