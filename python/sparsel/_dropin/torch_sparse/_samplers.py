@@ -36,7 +36,7 @@ def neighbor_sample(
 
 
 def hetero_neighbor_sample(*arguments: Any) -> tuple[Any, ...]:
-    without_times = (*arguments[:6], None, *arguments[6:])
+    without_times: tuple[Any, ...] = (*arguments[:6], None, *arguments[6:])
     return hetero_temporal_neighbor_sample(*without_times)
 
 
