@@ -38,20 +38,20 @@ Channel::Channel(Endpoint& endpoint, const HcommChannelDesc& desc)
 void Channel::start() {
   session_.start(
       [this](Connection connection) {
-        swap_regions(connection);
+        trade_regions(connection);
         transport_ = endpoint_.open(std::move(connection), desc_, completions_);
       },
       [this](const Event& stop) { completions_.fail(guarded([&] { transport_->serve(stop); })); });
 }
 
-void Channel::swap_regions(const Connection& connection) {
+void Channel::trade_regions(const Connection& connection) {
   const auto [peer, count] =
-      connection.swap(std::array<uint64_t, 2>{endpoint_.registry().id(), offered_.size()});
+      connection.trade(std::array<uint64_t, 2>{endpoint_.registry().id(), offered_.size()});
   if (count > kMaxRegions) throw Error(HCCL_E_REMOTE, "the peer offers too many regions");
   peer_ = peer;
   reachable_.resize(count);
-  connection.swap(std::as_bytes(std::span(offered_)),
-                  std::as_writable_bytes(std::span(reachable_)));
+  connection.trade(std::as_bytes(std::span(offered_)),
+                   std::as_writable_bytes(std::span(reachable_)));
 }
 
 void Channel::require_ready() const {

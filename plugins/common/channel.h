@@ -23,7 +23,7 @@ class Channel {
   void fence();
 
  private:
-  void swap_regions(const Connection& connection);
+  void trade_regions(const Connection& connection);
   void require_ready() const;
   void require_index(uint32_t index) const;
   uint64_t remote_key(uint64_t address, uint64_t bytes) const;

@@ -43,7 +43,7 @@ void Connection::receive(std::span<std::byte> bytes) const {
   }
 }
 
-void Connection::swap(std::span<const std::byte> ours, std::span<std::byte> theirs) const {
+void Connection::trade(std::span<const std::byte> ours, std::span<std::byte> theirs) const {
   if (is_server) send(ours);
   receive(theirs);
   if (!is_server) send(ours);

@@ -23,12 +23,12 @@ struct Connection {
   void receive(std::span<std::byte> bytes) const;
 
   /// Sends `ours` and fills `theirs`. The two sides take turns, so the sizes do not matter.
-  void swap(std::span<const std::byte> ours, std::span<std::byte> theirs) const;
+  void trade(std::span<const std::byte> ours, std::span<std::byte> theirs) const;
 
   template <class T>
-  T swap(const T& ours) const {
+  T trade(const T& ours) const {
     T theirs{};
-    swap(std::as_bytes(std::span(&ours, 1)), std::as_writable_bytes(std::span(&theirs, 1)));
+    trade(std::as_bytes(std::span(&ours, 1)), std::as_writable_bytes(std::span(&theirs, 1)));
     return theirs;
   }
 };

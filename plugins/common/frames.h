@@ -13,11 +13,7 @@ namespace sparsel::net {
 /// Each request is answered, in order. A write and the answer to a read carry `bytes` of payload,
 /// which goes straight to its place: nothing is allocated on a peer's word.
 struct Frame {
-  enum Kind : uint32_t {
-    kWrite = 1,
-    kRead,
-    kAnswer
-  };  // NOLINT(performance-enum-size): on the wire
+  enum Kind : uint8_t { kWrite = 1, kRead, kAnswer };
 
   uint32_t kind = 0;
   uint32_t notify = kNoNotify;

@@ -54,7 +54,7 @@ void Session::start(std::function<void(Connection)> open,
     const HcommResult result = guarded([&] {
       const Deadline deadline = Clock::now() + kTimeToMeet;
       Connection connection = appointment_ ? accept(deadline) : connect(deadline);
-      check(connection.swap(terms_));
+      check(connection.trade(terms_));
       open(std::move(connection));
     });
     status_ = result == HCCL_SUCCESS     ? HCOMM_CHANNEL_STATUS_READY

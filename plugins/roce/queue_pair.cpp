@@ -58,10 +58,10 @@ QueuePairTransport::QueuePairTransport(const Port& port, Connection connection,
 
   const Address ours{port.gid.gid, pair_->qp_num, static_cast<uint32_t>(random_bits() & 0xFFFFFFU),
                      port.attributes.active_mtu, port.attributes.max_msg_sz};
-  const Address theirs = connection.swap(ours);
+  const Address theirs = connection.trade(ours);
   piece_bytes_ = std::max(std::min(ours.largest_message, theirs.largest_message), 1U << 12U);
   connect(port, ours, theirs, desc);
-  connection.swap(true);  // Neither may send before the other can receive.
+  connection.trade(true);  // Neither may send before the other can receive.
   socket_ = std::move(connection.socket);
 }
 

@@ -8,8 +8,8 @@
 
 #include <algorithm>
 #include <array>
-#include <cstring>
 
+#include "net/support/copy.h"
 #include "sparsel/net/stream.h"
 
 namespace sparsel::net {
@@ -105,7 +105,7 @@ size_t RingPipe::receive(std::span<std::byte> into) {
   const size_t wanted = std::min(into.size(), kStepBytes);
   const size_t bytes = std::min(unread(wanted), wanted);
   if (bytes > 0) {
-    std::memcpy(into.data(), incoming_ + read_ % kRingBytes, bytes);
+    copy_piece(into, {incoming_ + read_ % kRingBytes, bytes});
     consume(bytes);
   } else if (peer_is_gone_) {
     fail_closed();

@@ -56,8 +56,8 @@ void require_count(uint32_t count) {
 template <class Ops>
 std::string table_fault(const Ops* table, const TableRules& rules) {
   if (table == nullptr) return "is NULL";
-  const std::string fault = header_fault(table->header, rules.magic, rules.version,
-                                         offsetof(Ops, destroy) + sizeof table->destroy);
+  std::string fault = header_fault(table->header, rules.magic, rules.version,
+                                   offsetof(Ops, destroy) + sizeof table->destroy);
   if (!fault.empty()) return fault;
   if (table->header.size == rules.size_in_layout_a) {
     return text("has size ", table->header.size,
@@ -142,12 +142,12 @@ ChannelHandle create_channel(const EndpointInstance& endpoint, const HcommChanne
   return reinterpret_cast<ChannelHandle>(channel) | kPluginChannelBit;
 }
 
-/// Calls an endpoint's operation, if none of the `required` pointers is null.
+/// Calls an endpoint's operation, if it `has_pointers` that are required.
 template <class Op, class... Arguments>
-HcommResult forward(EndpointHandle endpoint, std::initializer_list<const void*> required,
-                    Op HcommNicEndpointOps::* op, Arguments... arguments) {
+HcommResult forward(EndpointHandle endpoint, bool has_pointers, Op HcommNicEndpointOps::* op,
+                    Arguments... arguments) {
   return guarded([&] {
-    for (const void* pointer : required) require_pointers(pointer);
+    if (!has_pointers) throw Error(HCCL_E_PTR, "a pointer is null");
     pass_on(endpoint_of(endpoint).call(op, arguments...));
   });
 }
@@ -192,30 +192,30 @@ HcommResult HcommEndpointDestroy(EndpointHandle endpoint) {
 }
 
 HcommResult HcommEndpointGetListenPort(EndpointHandle endpoint, uint32_t* port) {
-  return forward(endpoint, {port}, &HcommNicEndpointOps::getListenPort, port);
+  return forward(endpoint, port != nullptr, &HcommNicEndpointOps::getListenPort, port);
 }
 
 HcommResult HcommMemReg(EndpointHandle endpoint, const char* tag, const CommMem* mem,
                         HcommMemHandle* handle) {
-  return forward(endpoint, {mem, handle}, &HcommNicEndpointOps::registerMemory, mem, tag, handle);
+  return forward(endpoint, mem && handle, &HcommNicEndpointOps::registerMemory, mem, tag, handle);
 }
 
 HcommResult HcommMemUnreg(EndpointHandle endpoint, HcommMemHandle handle) {
-  return forward(endpoint, {handle}, &HcommNicEndpointOps::unregisterMemory, handle);
+  return forward(endpoint, handle != nullptr, &HcommNicEndpointOps::unregisterMemory, handle);
 }
 
 HcommResult HcommMemExport(EndpointHandle endpoint, HcommMemHandle handle, void** desc,
                            uint32_t* len) {
-  return forward(endpoint, {handle, desc, len}, &HcommNicEndpointOps::memoryExport, handle, desc,
+  return forward(endpoint, handle && desc && len, &HcommNicEndpointOps::memoryExport, handle, desc,
                  len);
 }
 
 HcommResult HcommMemImport(EndpointHandle endpoint, const void* desc, uint32_t len, CommMem* mem) {
-  return forward(endpoint, {desc, mem}, &HcommNicEndpointOps::memoryImport, desc, len, mem);
+  return forward(endpoint, desc && mem, &HcommNicEndpointOps::memoryImport, desc, len, mem);
 }
 
 HcommResult HcommMemUnimport(EndpointHandle endpoint, const void* desc, uint32_t len) {
-  return forward(endpoint, {desc}, &HcommNicEndpointOps::memoryUnimport, desc, len);
+  return forward(endpoint, desc != nullptr, &HcommNicEndpointOps::memoryUnimport, desc, len);
 }
 
 HcommResult HcommChannelCreate(EndpointHandle endpoint, CommEngine /*engine*/,

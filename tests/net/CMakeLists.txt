@@ -11,7 +11,7 @@ test_plugin(example_plugin ${PROJECT_SOURCE_DIR}/examples/nic_plugin/plugin.c)
 test_plugin(odd_plugin odd_plugin.c)
 test_plugin(partial_plugin odd_plugin.c WITHOUT_CHANNELS)
 
-# An emulator would run these too slowly for their deadlines.
+# An emulator would run the rest too slowly for its deadlines.
 if(CMAKE_CROSSCOMPILING)
   return()
 endif()
@@ -34,22 +34,29 @@ add_test(NAME net.local COMMAND net_tests --gtest_brief=1 --gtest_filter=${local
 # Groups over one plugin. The remaining arguments are environment variables.
 function(test_groups name excluded)
   add_test(NAME net.groups.${name}
-    COMMAND net_tests --gtest_brief=1 --gtest_filter=-${local_suites}:${excluded})
+    COMMAND net_tests --gtest_brief=1 --gtest_filter=-${local_suites}:Large.*:${excluded})
   set_tests_properties(net.groups.${name} PROPERTIES ENVIRONMENT "${ARGN}" TIMEOUT 300)
 endfunction()
 test_groups(shm "" SPARSEL_NET_PROTOCOL=shm)
 test_groups(tcp "" SPARSEL_NET_PROTOCOL=tcp)
 test_groups(shm_without_streams "" SPARSEL_NET_PROTOCOL=shm SPARSEL_TEST_STREAMS=0)
-test_groups(example "Bundled.*"
-  SPARSEL_NET_PROTOCOL=example HCOMM_NIC_PLUGIN_SO=$<TARGET_FILE:example_plugin>)
 
 function(test_conformance name plugin)
   add_test(NAME net.conformance.${name} COMMAND sparsel_conformance $<TARGET_FILE:${plugin}> ${ARGN})
 endfunction()
 test_conformance(shm sparsel_shm)
 test_conformance(tcp sparsel_tcp)
-test_conformance(tcp_ipv6 sparsel_tcp ::1)
 test_conformance(example example_plugin)
 test_conformance(notices_faults odd_plugin)
 set_tests_properties(net.conformance.notices_faults PROPERTIES
   PASS_REGULAR_EXPRESSION "getListenPort gave 5, not 0.*15 of 16 checks failed")
+
+# These would show a sanitizer no more of our code.
+if(CMAKE_BUILD_TYPE STREQUAL Release)
+  test_groups(example "Bundled.*"
+    SPARSEL_NET_PROTOCOL=example HCOMM_NIC_PLUGIN_SO=$<TARGET_FILE:example_plugin>)
+  test_conformance(tcp_ipv6 sparsel_tcp ::1)
+  add_test(NAME net.large COMMAND net_tests --gtest_brief=1 --gtest_filter=Large.*)
+  add_test(NAME net.install COMMAND ${CMAKE_COMMAND} -DBUILD=${PROJECT_BINARY_DIR}
+    -DGENERATOR=${CMAKE_GENERATOR} -P ${CMAKE_CURRENT_SOURCE_DIR}/install.cmake)
+endif()

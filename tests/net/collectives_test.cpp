@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdlib>
+#include <cstring>
 #include <random>
 #include <thread>
 
@@ -11,19 +12,25 @@ namespace {
 
 using Values = std::vector<uint32_t>;
 
+// The sanitizers would spend most of their time in the two loops that make the data.
+#define UNWATCHED __attribute__((no_sanitize("address", "thread", "undefined")))
+
 /// What `from` gives `to` in one call. No two values of a test are likely to be equal.
-Values values(size_t count, int from, int to, uint32_t seed) {
+UNWATCHED Values values(size_t count, int from, int to, uint32_t seed) {
   Values result(count);
   uint32_t next = (seed * 131 + from) * 2654435761U + to * 40503U;
-  for (uint32_t& value : std::span(result)) value = next += 2246822519U;
+  uint32_t* data = result.data();
+  for (size_t i = 0; i < count; ++i) data[i] = next += 2246822519U;
   return result;
 }
 
-Values sum_of_all(int size, size_t count, int to, uint32_t seed) {
+UNWATCHED Values sum_of_all(int size, size_t count, int to, uint32_t seed) {
   Values sum(count);
+  uint32_t* data = sum.data();
   for (int rank = 0; rank < size; ++rank) {
     const Values term = values(count, rank, to, seed);
-    std::transform(sum.begin(), sum.end(), term.begin(), sum.begin(), std::plus());
+    const uint32_t* addend = term.data();
+    for (size_t i = 0; i < count; ++i) data[i] += addend[i];
   }
   return sum;
 }
@@ -125,6 +132,10 @@ TEST(Collectives, AreRightAtEverySizeOfMessageAndGroup) {
   }
 }
 
+TEST(Collectives, AreRightBeyondTheCache) {
+  run_group(2, [](Group& group) { EXPECT_TRUE(is_right(group, 3, 1000001, 1)); });
+}
+
 TEST(Collectives, SurviveALongRandomMix) {
   const char* setting = std::getenv("SPARSEL_TEST_CALLS");
   const long calls = setting == nullptr ? 300 : std::strtol(setting, nullptr, 10);
@@ -217,6 +228,22 @@ TEST(Messages, MatchByTagAndKeepTheirOrder) {
       EXPECT_EQ(group.wait(*group.receive(bytes_of(got), 0, tags[i])), 0);
       EXPECT_TRUE(got == sent[i]) << i;
     }
+  });
+}
+
+TEST(Large, MessagesWaitForTheirReceive) {
+  run_group(2, [](Group& group) {
+    std::vector<uint8_t> data(120 << 20, group.rank());
+    std::shared_ptr<Message> message;
+    if (group.rank() == 1) {
+      message = group.send(bytes_of(data), 0, 0);
+      std::this_thread::sleep_for(std::chrono::milliseconds(300));
+      EXPECT_FALSE(group.is_done(*message));
+    }
+    group.barrier();
+    if (group.rank() == 0) message = group.receive(bytes_of(data), 1, 0);
+    group.wait(*message);
+    EXPECT_EQ(std::memchr(data.data(), 0, data.size()), nullptr);
   });
 }
 

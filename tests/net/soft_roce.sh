@@ -69,7 +69,8 @@ rdma link add rxe0 type rxe netdev d0
 cd ${build@Q}
 src/net/sparsel-conformance src/net/sparsel_plugins/libsparsel_roce.so 192.0.2.1
 SPARSEL_NET_PROTOCOL=roce SPARSEL_NET_IFNAME=d0 SPARSEL_TEST_CALLS=100 tests/net/net_tests \
-  --gtest_filter='${TESTS:-Collectives.Survive*:Messages.*:KilledPeer.IsNamedByRanks*}'
+  --gtest_brief=1 --gtest_color=no \
+  --gtest_filter='Collectives.Survive*:Messages.*Order:Messages.*Collectives:KilledPeer.IsNamedByRanks*'
 END
 
 timeout 600 qemu-system-x86_64 -accel tcg,thread=multi -cpu max -smp 2 -m 1024 \

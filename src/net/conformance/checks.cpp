@@ -13,21 +13,27 @@ using namespace std::chrono_literals;
 
 constexpr uint32_t kSeconds = Side::kSeconds;
 
-uint8_t pattern(size_t at, size_t seed) { return 1 + (at + at / 253 + 7 * seed) % 251; }
+/// Bytes that are never zero, and repeat only after a prime number of them.
+std::vector<uint8_t> pattern(size_t bytes, size_t seed) {
+  constexpr size_t kPeriod = 4099;
+  std::vector<uint8_t> data(bytes);
+  for (size_t at = 0; at < std::min(bytes, kPeriod); ++at) data[at] = 1 + (at + 7 * seed) % 251;
+  for (size_t at = kPeriod; at < bytes; at *= 2) {
+    std::memcpy(&data[at], data.data(), std::min(at, bytes - at));
+  }
+  return data;
+}
 
 void fill(uint8_t* data, size_t bytes, size_t seed) {
-  for (size_t at = 0; at < bytes; ++at) data[at] = pattern(at, seed);
+  std::memcpy(data, pattern(bytes, seed).data(), bytes);
 }
 
 bool holds(const uint8_t* data, size_t bytes, size_t seed) {
-  for (size_t at = 0; at < bytes; ++at) {
-    if (data[at] != pattern(at, seed)) return false;
-  }
-  return true;
+  return std::memcmp(data, pattern(bytes, seed).data(), bytes) == 0;
 }
 
 bool is_zero(std::span<const uint8_t> bytes) {
-  return std::all_of(bytes.begin(), bytes.end(), [](uint8_t byte) { return byte == 0; });
+  return std::memcmp(bytes.data(), std::vector<uint8_t>(bytes.size()).data(), bytes.size()) == 0;
 }
 
 void fence(ChannelHandle channel) { expect_success(HcommChannelFence(channel), "fence"); }
@@ -133,8 +139,9 @@ void writes_and_reads_exact_ranges(Side& side) {
   for (const bool reads : {false, true}) {
     for (const size_t bytes : kSizes) {
       fill(source.local() + 1, bytes, bytes + (side.is_first() ? 1 : 0));
-      std::fill(target.bytes.begin(), target.bytes.end(), 0);
-      side.meet();
+      std::memset(target.local(), 0, target.bytes.size());
+      record(channel, 1);
+      wait(channel, 1);
       if (reads) {
         expect_success(HcommReadNbi(channel, target.local() + kMargin, source.remote + 1, bytes),
                        "readNbi");
@@ -166,7 +173,7 @@ void needs_no_help_from_the_target(Side& side) {
     fill(memory.local(), kBytes, 5);
     write(channel, memory.remote, memory.local(), kBytes);
     fence(channel);
-    std::fill_n(memory.local(), kBytes, 0);
+    std::memset(memory.local(), 0, kBytes);
     expect_success(HcommReadNbi(channel, memory.local() + kBytes, memory.remote, kBytes),
                    "readNbi");
     fence(channel);
@@ -225,10 +232,9 @@ void refuses_bad_notify_arguments(Side& side) {
 void takes_a_thread_argument(Side& side) {
   constexpr ThreadHandle kThread = 0;
   Memory& memory = side.add_memory(32);
-  const ChannelHandle channel = side.connect();
   uint8_t* local = memory.local();
   fill(local, 8, 1);
-  side.meet();
+  const ChannelHandle channel = side.connect();
   expect_success(HcommWriteNbiOnThread(kThread, channel, memory.remote + 8, local, 8), "write");
   expect_success(HcommWriteWithNotifyNbiOnThread(kThread, channel, memory.remote + 16, local, 8, 1),
                  "write with notify");
@@ -245,7 +251,7 @@ void exports_and_imports(Side& side) {
   void* blob = nullptr;
   uint32_t bytes = 0;
   expect_success(HcommMemExport(side.endpoint(), memory.handle, &blob, &bytes), "memoryExport");
-  const std::string theirs = side.swap({static_cast<const char*>(blob), bytes});
+  const std::string theirs = side.trade({static_cast<const char*>(blob), bytes});
   CommMem imported{};
   expect_success(HcommMemImport(side.endpoint(), theirs.data(), theirs.size(), &imported),
                  "memoryImport");
@@ -266,7 +272,7 @@ void stays_inside_registered_memory(Side& side) {
   Memory& target = side.add_memory(kBytes);
   Memory& source = side.add_memory(2 * kBytes);
   std::vector<uint8_t> unregistered(kBytes);
-  uint8_t* remote_unregistered = side.swap_value(unregistered.data());
+  uint8_t* remote_unregistered = side.trade_value(unregistered.data());
   fill(source.local(), source.bytes.size(), 0);
   uint8_t* from = source.local();
 

@@ -30,7 +30,7 @@ Side::Side(bool is_first, int socket, const EndpointDesc& desc)
   expect_success(HcommEndpointCreate(&desc, &endpoint_), "creating an endpoint");
   uint32_t port = 0;
   expect_success(HcommEndpointGetListenPort(endpoint_, &port), "getListenPort");
-  const uint32_t theirs = swap_value(port);
+  const uint32_t theirs = trade_value(port);
   server_port_ = is_first ? port : theirs;
 }
 
@@ -50,7 +50,7 @@ Memory& Side::add_memory(size_t bytes) {
   memory.bytes.resize(bytes);
   const CommMem range{COMM_MEM_TYPE_HOST, memory.local(), bytes};
   expect_success(HcommMemReg(endpoint_, "conformance", &range, &memory.handle), "registerMemory");
-  memory.remote = swap_value(memory.local());
+  memory.remote = trade_value(memory.local());
   return memory;
 }
 
@@ -100,7 +100,7 @@ ChannelHandle Side::connect(const HcommChannelDesc& desc) {
   return channel;
 }
 
-std::string Side::swap(const std::string& ours) const {
+std::string Side::trade(const std::string& ours) const {
   const std::string packet = "." + ours;  // An empty packet would look like the end.
   send(socket_, packet.data(), packet.size(), MSG_NOSIGNAL);
   std::string theirs(1 << 16, '\0');

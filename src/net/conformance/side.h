@@ -58,14 +58,14 @@ class Side {
   ChannelHandle connect(const HcommChannelDesc& desc);
   ChannelHandle connect() { return connect(describe("conformance")); }
 
-  std::string swap(const std::string& ours) const;
+  std::string trade(const std::string& ours) const;
   template <class T>
-  T swap_value(T value) const {
-    const std::string theirs = swap({reinterpret_cast<const char*>(&value), sizeof(T)});
+  T trade_value(T value) const {
+    const std::string theirs = trade({reinterpret_cast<const char*>(&value), sizeof(T)});
     std::memcpy(static_cast<void*>(&value), theirs.data(), sizeof(T));
     return value;
   }
-  void meet() const { swap(""); }
+  void meet() const { trade(""); }
 
   /// The second side kills itself, and the first returns when it is gone.
   void kill_second();

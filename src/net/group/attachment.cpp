@@ -16,8 +16,8 @@ void require_success(HcommResult result, const Plugin& plugin, const Parts&... w
 
 }  // namespace
 
-Attachment::Attachment(CommProtocol protocol, const CommAddr& address)
-    : plugin_(*plugin_for(protocol)) {
+Attachment::Attachment(CommProtocol protocol, const CommAddr& address, std::shared_ptr<void> token)
+    : token_(std::move(token)), plugin_(*plugin_for(protocol)) {
   const EndpointDesc desc = host_endpoint(protocol, address);
   EndpointHandle endpoint = nullptr;
   require_success(HcommEndpointCreate(&desc, &endpoint), plugin_, "an endpoint at ",

@@ -12,7 +12,8 @@ namespace sparsel::net {
 /// An endpoint that listens, and the one region that it may have registered. Errors are thrown.
 class Attachment {
  public:
-  Attachment(CommProtocol protocol, const CommAddr& address);
+  /// Holds `token` until everything is closed.
+  Attachment(CommProtocol protocol, const CommAddr& address, std::shared_ptr<void> token);
   Attachment(const Attachment&) = delete;
   Attachment& operator=(const Attachment&) = delete;
   ~Attachment();
@@ -26,6 +27,7 @@ class Attachment {
   HcommMemHandle* arena_handle() { return &arena_handle_; }
 
  private:
+  std::shared_ptr<void> token_;
   const Plugin& plugin_;
   std::optional<Pages> arena_;
   std::shared_ptr<void> endpoint_;

@@ -69,44 +69,65 @@ struct Shared {
   }
 };
 
-void send_slots(Shared& shared) {
-  const ChannelHandle channel = shared.outgoing->handle();
-  const auto remote = [&](size_t offset) {
-    return reinterpret_cast<void*>(shared.theirs + offset);
-  };
-  uint64_t posted = 0;
-  uint64_t freed = 0;
-  while (true) {
-    std::unique_lock lock(shared.mutex);
-    shared.wakes_sender.wait_for(lock, kPulse,
-                                 [&] { return shared.filled > posted || shared.is_abandoned; });
-    if (shared.is_abandoned) return;
-    const uint64_t filled = shared.filled;
-    lock.unlock();
+class Sender {
+ public:
+  explicit Sender(Shared& shared) : shared_(shared), channel_(shared.outgoing->handle()) {}
 
-    if (filled > posted && posted - freed == kSlots) {
-      const int32_t result = HcommChannelNotifyWait(channel, 0, 1);
-      if (result != HCCL_SUCCESS && result != HCCL_E_TIMEOUT) return;
-      if (result == HCCL_SUCCESS) ++freed;
+  void run() {
+    while (const std::optional<uint64_t> filled = await_work()) {
+      if (*filled == posted_ || !has_room()) pulse();
+      while (posted_ < std::min(*filled, freed_ + kSlots)) post_slot();
+      shared_.fence(channel_);
+      if (shared_.delivered != posted_) shared_.tell_user([&] { shared_.delivered = posted_; });
     }
-    const uint64_t end = std::min(filled, freed + kSlots);
-    if (posted == end) {
-      shared.post(channel, [&] {
-        return HcommWriteNbi(channel, remote(offsetof(PipeMemory, peer_pulse)),
-                             &shared.ours->own_pulse, sizeof(uint64_t));
-      });
-    }
-    for (; posted < end; ++posted) {
-      const Slot& slot = shared.ours->outgoing[posted % kSlots];
-      void* place = remote(offsetof(PipeMemory, incoming) + posted % kSlots * sizeof slot);
-      shared.post(channel, [&] {
-        return HcommWriteWithNotifyNbi(channel, place, &slot, offsetof(Slot, data) + slot.bytes, 0);
-      });
-    }
-    shared.fence(channel);
-    if (shared.delivered != posted) shared.tell_user([&] { shared.delivered = posted; });
+    // An empty slot ends the peer's threads, and its answer ends our receiver's wait.
+    if (!has_room()) return;
+    shared_.ours->outgoing[posted_ % kSlots].bytes = 0;
+    post_slot();
+    shared_.fence(channel_);
   }
-}
+
+ private:
+  /// The count of filled slots, or nothing once the user can fill no more.
+  std::optional<uint64_t> await_work() {
+    std::unique_lock lock(shared_.mutex);
+    const auto is_over = [&] { return shared_.is_abandoned || shared_.receiver_ended; };
+    shared_.wakes_sender.wait_for(lock, kPulse,
+                                  [&] { return shared_.filled > posted_ || is_over(); });
+    return is_over() ? std::nullopt : std::optional(shared_.filled);
+  }
+
+  bool has_room() {
+    if (posted_ - freed_ < kSlots) return true;
+    const int32_t result = HcommChannelNotifyWait(channel_, 0, 1);
+    if (result != HCCL_SUCCESS && result != HCCL_E_TIMEOUT) fail_closed();
+    if (result == HCCL_SUCCESS) ++freed_;
+    return result == HCCL_SUCCESS;
+  }
+
+  void* remote(size_t offset) const { return reinterpret_cast<void*>(shared_.theirs + offset); }
+
+  void pulse() {
+    shared_.post(channel_, [&] {
+      return HcommWriteNbi(channel_, remote(offsetof(PipeMemory, peer_pulse)),
+                           &shared_.ours->own_pulse, sizeof(uint64_t));
+    });
+  }
+
+  void post_slot() {
+    const size_t index = posted_++ % kSlots;
+    const Slot& slot = shared_.ours->outgoing[index];
+    void* place = remote(offsetof(PipeMemory, incoming) + index * sizeof slot);
+    shared_.post(channel_, [&] {
+      return HcommWriteWithNotifyNbi(channel_, place, &slot, offsetof(Slot, data) + slot.bytes, 0);
+    });
+  }
+
+  Shared& shared_;
+  ChannelHandle channel_;
+  uint64_t posted_ = 0;
+  uint64_t freed_ = 0;
+};
 
 void receive_slots(Shared& shared) {
   const ChannelHandle channel = shared.incoming->handle();
@@ -115,7 +136,7 @@ void receive_slots(Shared& shared) {
     std::unique_lock lock(shared.mutex);
     shared.wakes_receiver.wait(
         lock, [&] { return shared.arrived - shared.emptied < kSlots || shared.is_abandoned; });
-    if (shared.is_abandoned) return;
+    if (shared.is_abandoned) shared.emptied = shared.arrived;
     const uint64_t emptied = shared.emptied;
     lock.unlock();
 
@@ -124,11 +145,9 @@ void receive_slots(Shared& shared) {
       guarded([&] { shared.post(channel, [&] { return HcommChannelNotifyRecord(channel, 0); }); });
     }
     const int32_t result = HcommChannelNotifyWait(channel, 0, 1);
-    if (result == HCCL_SUCCESS) {
-      shared.tell_user([&] { ++shared.arrived; });
-    } else if (result != HCCL_E_TIMEOUT || shared.flag(&Shared::sender_ended)) {
-      return;
-    }
+    if (result == HCCL_E_TIMEOUT && !shared.flag(&Shared::sender_ended)) continue;
+    if (result != HCCL_SUCCESS || shared.ours->incoming[shared.arrived % kSlots].bytes == 0) return;
+    shared.tell_user([&] { ++shared.arrived; });
   }
 }
 
@@ -136,7 +155,7 @@ class ChannelPipe final : public Pipe {
  public:
   explicit ChannelPipe(std::shared_ptr<Shared> shared) : shared_(std::move(shared)) {}
 
-  /// The threads are not joined, since a plugin may keep them for half a minute.
+  /// The threads are not joined, since a plugin may keep them for half a minute. See `Closing`.
   ~ChannelPipe() override {
     const std::lock_guard lock(shared_->mutex);
     shared_->is_abandoned = true;
@@ -148,18 +167,17 @@ class ChannelPipe final : public Pipe {
     std::thread([shared = shared_, work, ended] {
       guarded([&] { work(*shared); });
       shared->tell_user([&] { *shared.*ended = true; });
+      shared->wakes_sender.notify_one();
     }).detach();
   }
 
   size_t send(std::span<const iovec> parts) override {
-    std::unique_lock lock(shared_->mutex);
-    if (shared_->sender_ended) fail_closed();
+    const std::lock_guard lock(shared_->mutex);
+    if (shared_->sender_ended || shared_->receiver_ended) fail_closed();
     if (shared_->filled - shared_->delivered == kSlots) return 0;
     Slot& slot = shared_->ours->outgoing[shared_->filled % kSlots];
-    lock.unlock();
     const size_t taken = gather_into(slot.data, parts);
     slot.bytes = taken;
-    lock.lock();
     if (taken > 0) ++shared_->filled;
     shared_->wakes_sender.notify_one();
     return taken;
@@ -216,7 +234,7 @@ std::unique_ptr<Pipe> make_channel_pipe(std::unique_ptr<OwnedChannel> outgoing,
   shared->ours = &ours;
   shared->theirs = theirs;
   auto pipe = std::make_unique<ChannelPipe>(std::move(shared));
-  pipe->start(send_slots, &Shared::sender_ended);
+  pipe->start([](Shared& state) { Sender(state).run(); }, &Shared::sender_ended);
   pipe->start(receive_slots, &Shared::receiver_ended);
   return pipe;
 }

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 #include <array>
-#include <cstring>
 #include <thread>
 
+#include "net/support/copy.h"
 #include "net/support/envelope.h"
 
 namespace sparsel::net {
@@ -178,7 +178,7 @@ bool Exchange::receive_some(int peer) {
 bool Exchange::copy_some() {
   if (copy_from_.empty() || signatures_missing_ > 0) return false;
   const size_t bytes = std::min(copy_from_.size(), kCopyStepBytes);
-  std::memcpy(copy_to_.data(), copy_from_.data(), bytes);
+  copy_piece(copy_to_, copy_from_.first(bytes));
   copy_from_ = copy_from_.subspan(bytes);
   copy_to_ = copy_to_.subspan(bytes);
   return true;

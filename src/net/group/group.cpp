@@ -75,7 +75,7 @@ Signature signature_of(Collective collective, std::string_view type, int root = 
 Signature signature_of(Collective collective, const Reducer& reducer, Reduction reduction,
                        int root = Signature::kNone) {
   Signature signature = signature_of(collective, reducer.type, root);
-  signature.reduction = static_cast<int8_t>(reduction);
+  signature.reduction = static_cast<int16_t>(reduction);
   return signature;
 }
 
@@ -93,7 +93,8 @@ void require_same_size(Input input, Output output) {
 
 struct Group::State {
   State(const GroupOptions& options, Mesh mesh)
-      : routes(std::move(mesh.routes)),
+      : closing(std::move(mesh.closing)),
+        routes(std::move(mesh.routes)),
         timeout(bounded(options.timeout)),
         message_timeout(timeout),
         health(options.size),
@@ -138,7 +139,7 @@ struct Group::State {
 
   /// A collective that is one message to each rank and one from it, either of which may be empty.
   template <class InputFor, class OutputFrom>
-  void swap(const Signature& signature, const InputFor& input_for, const OutputFrom& output_from) {
+  void trade(const Signature& signature, const InputFor& input_for, const OutputFrom& output_from) {
     const int rank = exchange.rank();
     require_same_size(input_for(rank), output_from(rank));
     const auto sizes = [&](int peer) {
@@ -154,6 +155,7 @@ struct Group::State {
     });
   }
 
+  Closing closing;
   std::vector<std::string> routes;
   milliseconds timeout;
   const milliseconds message_timeout;
@@ -196,7 +198,7 @@ void Group::all_to_all(std::span<const Input> inputs, std::span<const Output> ou
   state_->require_list("outputs", outputs.size());
   Overlaps overlaps(outputs, outputs[rank()]);
   const std::vector<Input> safe = overlaps.protect(inputs, rank());
-  state_->swap(
+  state_->trade(
       signature_of(Collective::kAllToAll, type), [&](int peer) { return safe[peer]; },
       [&](int peer) { return outputs[peer]; });
 }
@@ -205,7 +207,7 @@ void Group::all_gather(Input input, std::span<const Output> outputs, std::string
   state_->require_list("outputs", outputs.size());
   Overlaps overlaps(outputs, outputs[rank()]);
   const Input safe = overlaps.protect(input, true);
-  state_->swap(
+  state_->trade(
       signature_of(Collective::kAllGather, type), [&](int) { return safe; },
       [&](int peer) { return outputs[peer]; });
 }
@@ -216,7 +218,7 @@ void Group::gather(Input input, std::span<const Output> outputs, int root, std::
   if (is_root) state_->require_list("outputs", outputs.size());
   Overlaps overlaps(is_root ? outputs : outputs.first(0), is_root ? outputs[root] : Output());
   const Input safe = overlaps.protect(input, true);
-  state_->swap(
+  state_->trade(
       signature_of(Collective::kGather, type, root),
       [&](int peer) { return peer == root ? safe : Input(); },
       [&](int peer) { return is_root ? outputs[peer] : Output(); });
@@ -228,7 +230,7 @@ void Group::scatter(std::span<const Input> inputs, Output output, int root, std:
   if (is_root) state_->require_list("inputs", inputs.size());
   Overlaps overlaps({&output, 1}, output);
   const std::vector<Input> safe = overlaps.protect(is_root ? inputs : inputs.first(0), root);
-  state_->swap(
+  state_->trade(
       signature_of(Collective::kScatter, type, root),
       [&](int peer) { return is_root ? safe[peer] : Input(); },
       [&](int peer) { return peer == root ? output : Output(); });

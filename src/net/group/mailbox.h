@@ -14,11 +14,7 @@
 namespace sparsel::net {
 
 struct Label {
-  enum Kind : uint64_t {
-    kData = 1,
-    kGoodbye,
-    kGaveUp
-  };  // NOLINT(performance-enum-size): on the wire
+  enum Kind : uint8_t { kData = 1, kGoodbye, kGaveUp };
 
   uint64_t kind = kData;
   int64_t tag = 0;

@@ -60,8 +60,8 @@ class MeshBuilder {
     int peer;
     Offer ours;
     Offer theirs;
-    PipeMemory* memory = nullptr;  ///< One for each lane, unless the route has streams.
-    std::vector<std::unique_ptr<OwnedChannel>> channels{};
+    PipeMemory* memory;  ///< One for each lane, unless the route has streams.
+    std::vector<std::unique_ptr<OwnedChannel>> channels;
 
     bool has_streams() const { return ours.has_streams != 0 && theirs.has_streams != 0; }
   };
@@ -130,7 +130,7 @@ class MeshBuilder {
          preferred_protocols(or_setting(options_.protocols, "SPARSEL_NET_PROTOCOL"))) {
       if (attachments_.contains(protocol)) continue;
       try {
-        const auto attachment = std::make_shared<Attachment>(protocol, address);
+        const auto attachment = std::make_shared<Attachment>(protocol, address, token_);
         attachments_[protocol] = attachment;
         const bool has_streams = options_.streams && attachment->plugin().streams != nullptr;
         offers.push_back({protocol, address, attachment->port(), has_streams});
@@ -149,7 +149,7 @@ class MeshBuilder {
       for (const Offer& b : offers_[high]) {
         if (a.protocol == b.protocol &&
             (a.protocol != SPARSEL_NET_PROTOCOL_SHM || is_neighbour(peer))) {
-          return rank_ == low ? Route{peer, a, b} : Route{peer, b, a};
+          return {peer, rank_ == low ? a : b, rank_ == low ? b : a, nullptr, {}};
         }
       }
     }
@@ -259,6 +259,7 @@ class MeshBuilder {
 
   Mesh make_pipes() {
     Mesh mesh;
+    mesh.closing = Closing(token_->get_future());
     mesh.for_collectives.resize(options_.size);
     mesh.for_messages.resize(options_.size);
     mesh.routes.resize(options_.size);
@@ -274,6 +275,8 @@ class MeshBuilder {
 
   const GroupOptions& options_;
   int rank_;
+  /// Its future is ready when the last endpoint has let go of it.
+  std::shared_ptr<std::promise<void>> token_ = std::make_shared<std::promise<void>>();
   std::vector<Card> cards_;
   std::map<CommProtocol, std::shared_ptr<Attachment>> attachments_;
   std::vector<std::vector<Offer>> offers_;

@@ -21,13 +21,13 @@ enum class Collective : uint8_t {
 };
 
 struct Signature {
-  static constexpr int8_t kNone = -1;
+  static constexpr int16_t kNone = -1;
 
   Collective collective = Collective::kBarrier;
-  int8_t reduction = kNone;
-  int16_t unused = 0;
+  uint8_t unused = 0;
+  int16_t reduction = kNone;
   int32_t root = kNone;
-  TypeName type{};
+  TypeName type;
   /// The sizes that concern this pair. Where a call has one size, both are that.
   uint64_t bytes_given = 0;
   uint64_t bytes_expected = 0;
