@@ -217,7 +217,7 @@ def test_backend():
 
 
 def as_gloo(rank):
-    assert dist.get_backend() in ("gloo", "undefined")  # what torch makes of what was asked
+    assert dist.get_backend() == "gloo"
     for group in (None, dist.new_group(), dist.new_group(backend="cpu:gloo")):
         assert sparsel.distributed.routes(group) == {1 - rank: "shm"}
     dist.monitored_barrier()
@@ -235,9 +235,19 @@ def as_gloo(rank):
     dist.barrier()
 
 
-@pytest.mark.parametrize("backend", ["gloo", None])
-def test_standing_in_for_gloo(backend):
-    run_ranks(as_gloo, 2, env={"SPARSEL_DISTRIBUTED": "1"}, backend=backend)
+def test_standing_in_for_gloo():
+    run_ranks(as_gloo, 2, env={"SPARSEL_DISTRIBUTED": "1"}, backend="gloo")
+
+
+def is_ours(rank):
+    assert sparsel.distributed.routes() == {1 - rank: "shm"}
+    dist.barrier()
+
+
+def test_standing_in_for_gloo_as_the_default_backend():
+    run_ranks(
+        is_ours, 2, env={"SPARSEL_DISTRIBUTED": "1", "CUDA_VISIBLE_DEVICES": ""}, backend=None
+    )
 
 
 def is_not_ours(rank):

@@ -79,7 +79,7 @@ def _meet(store: dist.Store, rank: int, size: int, timeout: timedelta) -> Commun
 
 
 class SparselGroup(dist.ProcessGroup):
-    supports_coalescing = False
+    supports_coalescing = supports_splitting = False  # torch asks these of `_get_backend`.
 
     def __init__(self, store: dist.Store, rank: int, size: int, timeout: timedelta) -> None:
         super().__init__(rank, size)  # type: ignore[call-arg]
@@ -349,7 +349,7 @@ class SparselGroup(dist.ProcessGroup):
         type_name = _tensors.type_name([tensor])
         buffer = staging.buffers([tensor], None, not sends)
         ticket = self._communicator().post(sends, buffer, (tensor, staging), peer, tag, type_name)
-        return MessageWork(self._communicator, ticket, staging.write_back)
+        return MessageWork(self._communicator, ticket, staging.write_back, self._timeout_ms)
 
     @_served()
     def send(self, tensors: Tensors, dstRank: int, tag: int) -> dist.Work:

@@ -15,10 +15,10 @@ _DTYPES = {
     )
 }
 _REDUCTIONS = {
-    getattr(ReduceOp, name): code
+    int(getattr(ReduceOp, name)): code  # A key that is one of torch's enums is slow to find.
     for code, name in enumerate(["SUM", "AVG", "PRODUCT", "MIN", "MAX", "BAND", "BOR", "BXOR"])
 }
-_LINEAR = (_REDUCTIONS[ReduceOp.SUM], _REDUCTIONS[ReduceOp.AVG])
+_LINEAR = (0, 1)  # The sum and the average, which treat the two parts of a complex number alike.
 
 
 class Unsupported(NotImplementedError):
@@ -46,7 +46,7 @@ def _name_of(dtype: torch.dtype) -> bytes:
 def arithmetic(dtype: torch.dtype, op: ReduceOp) -> tuple[int, int]:
     """The native codes of the two."""
     kind = op.op  # type: ignore[attr-defined]
-    reduction = _REDUCTIONS.get(kind)
+    reduction = _REDUCTIONS.get(int(kind))
     code = _DTYPES.get(dtype.to_real() if dtype.is_complex and reduction in _LINEAR else dtype)
     if code is None or reduction is None:
         raise Unsupported(f"sparsel has no {kind} of {dtype}")
@@ -55,9 +55,10 @@ def arithmetic(dtype: torch.dtype, op: ReduceOp) -> tuple[int, int]:
 
 def row_splits(tensor: Tensor, splits: Sequence[int], size: int) -> list[int]:
     """The bytes for each rank, of splits along the first dimension. No splits mean equal ones."""
-    if tensor.dim() == 0:
+    shape = tensor.shape
+    if not shape:
         raise ValueError("sparsel: a tensor with no dimensions cannot be split")
-    rows = tensor.size(0)
+    rows = shape[0]
     if not splits and rows % size == 0:
         return [tensor.nbytes // size] * size
     if len(splits) != size or sum(splits) != rows or min(splits) < 0:

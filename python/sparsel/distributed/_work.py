@@ -154,16 +154,19 @@ class MessageWork(dist.Work):
         communicator: Callable[[], Communicator],
         ticket: Ticket,
         write_back: Callable[[], None],
+        timeout_ms: int,
     ) -> None:
         super().__init__()
         self._communicator = communicator
         self._ticket = ticket
         self._write_back = write_back
+        self._timeout_ms = timeout_ms
         self._peer: int | None = None
 
     def wait(self, timeout: timedelta = _NO_TIMEOUT) -> bool:
         if self._peer is None:
-            self._peer = self._communicator().wait(self._ticket, max(milliseconds(timeout), 0))
+            timeout_ms = milliseconds(timeout) if timeout > _NO_TIMEOUT else self._timeout_ms
+            self._peer = self._communicator().wait(self._ticket, timeout_ms)
             self._write_back()
         return True
 
