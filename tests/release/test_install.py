@@ -55,15 +55,21 @@ def check_plain_import(environment):
     assert info(environment)["torch_sparse"]["provider"] == "sparsel"
 
 
+def check_distributed(environment):
+    environment.run("python", "-m", "pytest", ROOT / "tests" / "distributed", "-k", "not torchrec")
+
+
 def test_wheel_is_tied_to_no_python_and_no_framework(wheels):
     assert re.fullmatch(r"sparsel-[\d.]+-py3-none-linux_\w+\.whl", wheels["sparsel"].name)
     assert wheels["torch_sparse"].name == "torch_sparse-0.6.18+sparsel-py3-none-any.whl"
     with zipfile.ZipFile(wheels["sparsel"]) as wheel:
         names = wheel.namelist()
         metadata = wheel.read(next(name for name in names if name.endswith("/METADATA")))
-    assert b"Requires-Dist" not in metadata
+    assert all(b"extra ==" in line for line in re.findall(b"Requires-Dist.*", metadata))
     assert all(name.startswith("sparsel") for name in names)
     assert {"sparsel/lib/libsparsel.so", "sparsel/lib/libsparsel_torch.so"} <= set(names)
+    assert "sparsel/lib/sparsel_plugins/libsparsel_tcp.so" in names
+    assert "sparsel/bin/sparsel-conformance" in names
     assert any(name.startswith("sparsel/include/sparsel/") for name in names)
 
 
@@ -76,6 +82,7 @@ def test_same_wheel_under_pyg(wheels, stack, tmp_path):
 
     # The takeovers depend on details of torch, so their own tests run here too.
     environment.run("python", "-m", "pytest", ROOT / "tests" / "takeover")
+    check_distributed(environment)
 
 
 def test_same_wheel_on_the_newest_torch(wheels, tmp_path):
@@ -89,6 +96,7 @@ def test_same_wheel_on_the_newest_torch(wheels, tmp_path):
 
     tests = ROOT / "tests" / "takeover" / "test_sparse_mm.py"
     environment.run("python", "-m", "pytest", tests, "-k", "not torchscript")
+    check_distributed(environment)
 
 
 @pytest.mark.parametrize("stack", ["oldest", "newest"])
