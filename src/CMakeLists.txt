@@ -2,6 +2,7 @@ find_package(Threads REQUIRED)
 
 add_library(sparsel SHARED
   ops/array.cpp
+  ops/bandwidth.cpp
   ops/bounds.cpp
   ops/bucketize.cpp
   ops/checks.cpp
@@ -13,12 +14,14 @@ add_library(sparsel SHARED
   ops/padding.cpp
   ops/permute.cpp
   ops/ranges.cpp
+  ops/sampling.cpp
   ops/select.cpp
   ops/spmm.cpp
   ops/spspmm.cpp
   ops/sums.cpp
   ops/transpose.cpp
   cpu/backend.cpp
+  cpu/bandwidth.cpp
   cpu/bounds.cpp
   cpu/bucketize.cpp
   cpu/coalesce.cpp
@@ -38,6 +41,15 @@ add_library(sparsel SHARED
   cpu/permute.cpp
   cpu/ranges.cpp
   cpu/row_walk.cpp
+  cpu/sampling/budget.cpp
+  cpu/sampling/draw.cpp
+  cpu/sampling/ego.cpp
+  cpu/sampling/induce.cpp
+  cpu/sampling/neighbors.cpp
+  cpu/sampling/node_table.cpp
+  cpu/sampling/subgraph.cpp
+  cpu/sampling/typed.cpp
+  cpu/sampling/walk.cpp
   cpu/scan.cpp
   cpu/select.cpp
   cpu/spmm.cpp
@@ -46,7 +58,6 @@ add_library(sparsel SHARED
   cpu/sums.cpp
   cpu/survey.cpp
   cpu/transpose.cpp)
-include(sampling.cmake)
 add_library(sparsel::sparsel ALIAS sparsel)
 target_compile_features(sparsel PUBLIC cxx_std_20)
 target_include_directories(sparsel PUBLIC

@@ -1,6 +1,7 @@
 // The whole C++ API. Start with context.h, which states what all operators have in common.
 #pragma once
 
+#include "sparsel/bandwidth.h"
 #include "sparsel/bounds.h"
 #include "sparsel/bucketize.h"
 #include "sparsel/coalesce.h"
@@ -12,6 +13,7 @@
 #include "sparsel/padding.h"
 #include "sparsel/permute.h"
 #include "sparsel/ranges.h"
+#include "sparsel/sampling.h"
 #include "sparsel/select.h"
 #include "sparsel/spmm.h"
 #include "sparsel/spspmm.h"

@@ -1,1 +1,0 @@
-target_sources(core_tests PRIVATE sampling_test.cpp)
