@@ -139,7 +139,7 @@ ChannelHandle create_channel(const EndpointInstance& endpoint, const HcommChanne
   const auto* channel = instantiate<HcommNicChannelOps>(
       *endpoint.plugin, endpoint.protocol, kChannelRules,
       [&](void** context, auto** ops) { return create(endpoint.context, &desc, context, ops); });
-  return reinterpret_cast<ChannelHandle>(channel) | kPluginChannelBit;
+  return handle_of(channel);
 }
 
 /// Calls an endpoint's operation, if it `has_pointers` that are required.

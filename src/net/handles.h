@@ -28,6 +28,10 @@ inline ChannelInstance& channel_of(ChannelHandle handle) {
   return *reinterpret_cast<ChannelInstance*>(handle & ~kPluginChannelBit);
 }
 
+inline ChannelHandle handle_of(const ChannelInstance* channel) {
+  return reinterpret_cast<ChannelHandle>(channel) | kPluginChannelBit;
+}
+
 /// As HcommChannelCreate, for one stream of a plugin that has them. Throws.
 ChannelHandle create_stream(EndpointHandle endpoint, const HcommChannelDesc& desc);
 

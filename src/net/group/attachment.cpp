@@ -1,6 +1,5 @@
 #include "net/group/attachment.h"
 
-#include "net/handles.h"
 #include "net/support/address.h"
 #include "net/support/error.h"
 #include "sparsel/net/api.h"
@@ -41,16 +40,21 @@ OwnedChannel::OwnedChannel(std::shared_ptr<Attachment> attachment, HcommChannelD
                            bool is_stream)
     : attachment_(std::move(attachment)) {
   if (is_stream) {
-    handle_ = create_stream(attachment_->endpoint(), desc);
+    channel_ = &channel_of(create_stream(attachment_->endpoint(), desc));
     return;
   }
   desc.notifyNum = 1;
   desc.memHandles = attachment_->arena_handle();
   desc.memHandleNum = 1;
-  require_success(HcommChannelCreate(attachment_->endpoint(), COMM_ENGINE_CPU, &desc, 1, &handle_),
+  ChannelHandle created = 0;
+  require_success(HcommChannelCreate(attachment_->endpoint(), COMM_ENGINE_CPU, &desc, 1, &created),
                   attachment_->plugin(), "a channel");
+  channel_ = &channel_of(created);
 }
 
-OwnedChannel::~OwnedChannel() { HcommChannelDestroy(&handle_, 1); }
+OwnedChannel::~OwnedChannel() {
+  const ChannelHandle owned = handle();
+  HcommChannelDestroy(&owned, 1);
+}
 
 }  // namespace sparsel::net

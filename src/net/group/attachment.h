@@ -4,7 +4,7 @@
 #include <memory>
 #include <optional>
 
-#include "net/loader.h"
+#include "net/handles.h"
 #include "net/support/posix.h"
 
 namespace sparsel::net {
@@ -43,11 +43,11 @@ class OwnedChannel {
   OwnedChannel& operator=(const OwnedChannel&) = delete;
   ~OwnedChannel();
 
-  ChannelHandle handle() const { return handle_; }
+  ChannelHandle handle() const { return handle_of(channel_); }
 
  private:
   std::shared_ptr<Attachment> attachment_;
-  ChannelHandle handle_ = 0;
+  ChannelInstance* channel_ = nullptr;  ///< Not the handle, whose tag hides it from leak checkers.
 };
 
 }  // namespace sparsel::net
