@@ -125,8 +125,16 @@ def test_an_update_far_below_the_last_place_arrives_in_the_end():
     assert torch.equal(generator, torch.get_rng_state())
 
 
+def test_ids_after_the_last_bag_are_ignored():
+    table, weights = torch.randn(3, 4), torch.ones(4, requires_grad=True)
+    out = dense(table, batch([1, 2, 99, 0], [0, 1, 2], weights=weights))
+    assert_close(out, table[1:])
+    out.sum().backward()
+    assert_close(weights.grad, torch.cat([table[1:].sum(1), torch.zeros(2)]))
+
+
 def test_rounding_goes_on_alike_in_a_copy_of_the_table():
-    gradients = list(torch.randn(6, 1, 64) / 100)
+    gradients = list(torch.randn(40, 1, 64).sign() / 100)  # As of an L1 loss.
     unbroken = round_stochastically(torch.ones(1, 64).half(), gradients)
-    saved = round_stochastically(torch.ones(1, 64).half(), gradients[:3]).clone()
-    assert torch.equal(round_stochastically(saved, gradients[3:]), unbroken)
+    saved = round_stochastically(torch.ones(1, 64).half(), gradients[:20]).clone()
+    assert torch.equal(round_stochastically(saved, gradients[20:]), unbroken)

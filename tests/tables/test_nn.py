@@ -79,7 +79,7 @@ def test_options_of_rowwise_adagrad():
 
 def test_the_three_forms_of_a_batch_agree():
     bags, ids, weights = torch_bags(), random_ids(), torch.rand(6, 2, 3, requires_grad=True)
-    tables = nn.FusedEmbeddingBags.from_modules(bags, nn.SGD(0))
+    tables = nn.FusedEmbeddingBags.from_modules(bags, nn.SGD()).eval()
     expected = through_torch(bags, ids.unbind(1), [None, None], weights.unbind(1))
     by_feature = [each.transpose(0, 1).flatten() for each in (ids, weights)]
     for out in (
@@ -222,6 +222,9 @@ MISTAKES = {
     r"feature_tables\[1\] is 2": lambda: fused(feature_tables=[0, 2]),
     "not torch.float64": lambda: fused().double(),
     "lr must be finite and not negative, but is nan": lambda: nn.SGD(float("nan")),
+    "takes no parameters": lambda: nn.SGD(fused().parameters()),
+    "list or tuple of tensors": lambda: fused()([[0], [1]]),
+    "but is torch.int8": lambda: nn.QuantizedEmbeddingBags(SIZES, torch.int8),
     "betas must be": lambda: nn.Adam(betas=(0.9, 1)),
     r"ids must have shape \[batch, 2\]": lambda: fused()(torch.zeros(4, 3).long()),
     "one tensor for each of 2 features, but has 1": lambda: fused()([ONE]),
@@ -238,3 +241,25 @@ MISTAKES = {
 def test_mistakes_are_named(message):
     with pytest.raises((IndexError, RuntimeError, TypeError, ValueError), match=message):
         MISTAKES[message]()
+
+
+def test_frozen_modules_stay_frozen():
+    frozen = torch.nn.EmbeddingBag.from_pretrained(torch.ones(3, 2))
+    assert not nn.FusedEmbeddingBags.from_modules([frozen], nn.SGD())(ONE[None]).requires_grad
+    with pytest.raises(ValueError, match="some modules are frozen"):
+        nn.FusedEmbeddingBags.from_modules([frozen, torch.nn.EmbeddingBag(3, 2)], nn.SGD())
+
+
+def test_a_gradient_that_needs_the_old_rows_fails():
+    tables, ids = fused(), random_ids()
+    hidden, weights = torch.ones(5, requires_grad=True), torch.ones(6, 2, 3, requires_grad=True)
+    for earlier in (lambda: tables.table(0) @ hidden, lambda: tables(ids, None, weights)):
+        with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+            (earlier().sum() + tables(ids).sum()).backward()
+
+
+def test_a_parameter_can_be_copied_into_a_table():
+    tables, source = fused(), torch.nn.Embedding(*SIZES[1])
+    tables.table(-1).copy_(source.weight)
+    assert torch.equal(tables.table(1), source.weight)
+    assert not tables.weight.requires_grad

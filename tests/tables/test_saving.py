@@ -4,6 +4,7 @@ import io
 import pytest
 import torch
 from torch import tensor
+from torch.distributed.checkpoint.state_dict import get_model_state_dict, set_model_state_dict
 from torch.testing import assert_close
 
 from sparsel import nn
@@ -75,6 +76,15 @@ def test_format_1_of_quantized_tables_loads():
         assert each(tensor([[0, 0]])).tolist() == [[1, 29, 7, 0.5]]
 
 
+@pytest.mark.parametrize("convert", [lambda tables: tables, nn.QuantizedEmbeddingBags.from_float])
+def test_the_helpers_of_distributed_checkpoints(convert):
+    source, target = (
+        torch.nn.Sequential(convert(nn.FusedEmbeddingBags(SIZES, nn.Adam(lr)))) for lr in (1, 2)
+    )
+    set_model_state_dict(target, get_model_state_dict(source))
+    assert_close(target.state_dict(), source.state_dict(), rtol=0, atol=0)
+
+
 def state_of(sizes=SIZES, optimizer=nn.Adagrad, **changes):
     return nn.FusedEmbeddingBags(sizes, optimizer(0.5)).state_dict() | changes
 
@@ -87,6 +97,7 @@ MISFITS = {
     "the optimizer that were saved": lambda: state_of(optimizer=nn.Adam),
     "build it with the class": lambda: nn.QuantizedEmbeddingBags(SIZES).state_dict(),
     r"the saved sum is torch.float32 of shape \[3\]": lambda: state_of(sum=torch.zeros(3)),
+    "the saved sum is on the meta device": lambda: state_of(sum=torch.zeros(212, device="meta")),
     "the saved lr is a str": lambda: state_of(lr="fast"),
 }
 

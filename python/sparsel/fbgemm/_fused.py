@@ -135,7 +135,7 @@ def update_tables(
     optimizer: Optimizer, rounds_stochastically: bool, tables: Tables, bags: Bags, grad: Tensor
 ) -> None:
     if rounds_stochastically:
-        optimizer = optimizer._replace(rounding_seed=rounding_seed(tables.weights, grad))
+        optimizer = optimizer._replace(rounding_seed=rounding_seed(tables.weights, bags.ids, grad))
     kernels.update_tables(tables, bags, grad, optimizer)
 
 

@@ -28,9 +28,21 @@ def bags_of(
                 "B_offsets needs vbe_output_offsets_feature_rank and vbe_B_offsets_rank_per_feature"
             )
         variable = [first_bags, rank_bags, out_starts]
+    if pooling_mode != NONE and (used := _used_ids(indices, offsets)) is not None:
+        indices = indices[:used]
+        indice_weights = None if indice_weights is None else indice_weights[:used]
     if indice_weights is None or pooling_mode == NONE:
         return Bags(indices, offsets, pooling_mode, None, variable)
     return Bags(indices, offsets, pooling_mode, indice_weights.float(), variable)
+
+
+def _used_ids(indices: Tensor, offsets: Tensor) -> int | None:
+    """FBGEMM ignores padding after the last bag. We see it where values can be read for free."""
+    if type(offsets) is Tensor and offsets.is_cpu and offsets.dim() == indices.dim() == 1:
+        last = offsets[-1].item() if offsets.numel() > 0 else None
+        if isinstance(last, int) and 0 <= last < indices.numel():
+            return last
+    return None
 
 
 def result_size(bags: Bags, total_width: int, max_width: int, variable_size: int) -> int:

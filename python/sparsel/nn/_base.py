@@ -24,6 +24,7 @@ class TableModule(torch.nn.Module):
     """Holds all tables in the one buffer `weight`."""
 
     weight: Tensor
+    version = _FORMAT_VERSION  # Distributed checkpoints want an attribute for each saved entry.
 
     def __init__(
         self, sizes: Iterable[Size], mode: str, feature_tables: Sequence[int] | None
@@ -73,7 +74,9 @@ class TableModule(torch.nn.Module):
     def _stored(self, table: int) -> Tensor:
         if table not in range(-len(self.sizes), len(self.sizes)):
             raise IndexError(f"there is no table {table} among {len(self.sizes)}")
-        return self.weight.split(self._table_lengths())[table].view(self.sizes[table][0], -1)
+        lengths = self._table_lengths()
+        stored = self.weight.detach().narrow(0, sum(lengths[:table]), lengths[table])
+        return stored.view(self.sizes[table][0], -1)
 
     def _place_metadata(self) -> None:
         """Not buffers, which `to_empty` would leave undefined and DDP would broadcast."""
@@ -134,8 +137,10 @@ class TableModule(torch.nn.Module):
             for key, value in state_dict.items()
             if key.startswith(prefix)
         }
-        if not given:
-            missing_keys += [prefix + name for name in self._description() | self._saved_tensors()]
+        names = self._description() | self._saved_tensors()
+        if given.keys().isdisjoint(names):
+            missing_keys += [prefix + name for name in names]
+            unexpected_keys += [prefix + name for name in given]
         elif fault := self._fault_of(given):
             error_msgs.append(f"{prefix.removesuffix('.') or 'the tables'}: {fault}")
         else:
@@ -144,7 +149,8 @@ class TableModule(torch.nn.Module):
     def _restore(self, given: dict[str, Tensor], assign: bool) -> None:
         for name, buffer in self.named_buffers(recurse=False):
             if assign:
-                setattr(self, name, given[name].detach().contiguous())
+                dtype = given[name].dtype if name == "weight" else buffer.dtype
+                setattr(self, name, given[name].detach().to(dtype).contiguous())
             else:
                 buffer.copy_(given[name].detach())
         self._place_metadata()
@@ -154,6 +160,8 @@ class TableModule(torch.nn.Module):
         for name, value in given.items():
             if not isinstance(value, Tensor):
                 return f"the saved {name} is a {type(value).__name__}, not a tensor"
+            if value.is_meta and not self.weight.is_meta:
+                return f"the saved {name} is on the meta device, and so has no values"
         if "version" in given and given["version"].tolist() != _FORMAT_VERSION:
             return (
                 f"saved in format {given['version'].tolist()}, but this sparsel reads format "
@@ -170,6 +178,8 @@ class TableModule(torch.nn.Module):
         for name, value in tensors.items():
             saved = given[name]
             castable = value.is_floating_point() and saved.is_floating_point()
+            if name == "weight" and saved.dtype == torch.float64:
+                return "the saved weight is float64, which these tables cannot be"
             if saved.shape != value.shape or not (castable or saved.dtype == value.dtype):
                 return (
                     f"the saved {name} is {saved.dtype} of shape {list(saved.shape)}, "
@@ -197,7 +207,7 @@ def read_modules(modules: Iterable[TorchTable]) -> tuple[list[Tensor], str, list
         raise ValueError(
             f"there must be modules, all of one mode, but the modes are {sorted(modes)}"
         )
-    return [weight.detach() for weight in weights], modes.pop(), feature_tables
+    return list(weights), modes.pop(), feature_tables
 
 
 def check_dtype(what: str, dtype: torch.dtype) -> None:

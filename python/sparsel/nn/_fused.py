@@ -1,6 +1,7 @@
 """Tables that train themselves in the backward pass."""
 
 import re
+import warnings
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, cast
 
@@ -79,6 +80,10 @@ class FusedEmbeddingBags(TableModule):
         weights, mode, feature_tables = read_modules(modules)
         if len(kinds := {(weight.dtype, weight.device) for weight in weights}) > 1:
             raise ValueError(f"the modules must agree in dtype and device, but have {kinds}")
+        if len(trained := {weight.requires_grad for weight in weights}) > 1:
+            raise ValueError(
+                "some modules are frozen and some are not; give each kind its own tables"
+            )
         module = cls(
             sizes_of(weights),
             optimizer,
@@ -90,8 +95,13 @@ class FusedEmbeddingBags(TableModule):
         ).to_empty(device=weights[0].device)
         module._reset_state()
         for table, weight in enumerate(weights):
-            module.table(table).copy_(weight)
-        return module
+            module.table(table).copy_(weight.detach())
+        return module.requires_grad_(trained.pop())
+
+    @property
+    def lr(self) -> float:
+        """The optimizer's current learning rate."""
+        return float(self.optimizer.param_groups[0]["lr"])
 
     def reset_parameters(self) -> None:
         """Draws the tables anew, and forgets the optimizer's state."""
@@ -114,6 +124,12 @@ class FusedEmbeddingBags(TableModule):
         """
         tables, bags, size = self._arguments(ids, offsets, per_sample_weights)
         trained = self._trained if self.training else self._trained.detach()
+        if is_eager() and trained.requires_grad and _is_replicated():
+            warnings.warn(
+                "DistributedDataParallel cannot average a fused update: it overwrites each rank's "
+                "tables with rank 0's, or lets them drift apart. Shard them with TorchRec instead.",
+                stacklevel=1,
+            )
         max_gradient = self.optimizer.param_groups[0]["max_gradient"]
         run = _lookup_and_update if is_eager() else torch.ops.sparsel.lookup_and_update
         result_format = FORMAT_OF_DTYPE[self.weight.dtype]
@@ -140,7 +156,7 @@ class FusedEmbeddingBags(TableModule):
         return Optimizer(
             self.optimizer._method,
             # As a product, the rate becomes an input of a compiled graph, and not a constant.
-            self.weight.new_ones((), dtype=torch.float32) * group["lr"],
+            (self.weight.new_ones((), dtype=torch.float32) * group["lr"]).float(),
             group.get("eps", 0.0),
             group.get("weight_decay", 0.0),
             group.get("decoupled_weight_decay", False),
@@ -165,10 +181,8 @@ class FusedEmbeddingBags(TableModule):
         return super()._apply(keeping_state_exact, recurse)
 
     def _saved_tensors(self) -> dict[str, Tensor]:
-        rate = float(self.optimizer.param_groups[0]["lr"])
-        return super()._saved_tensors() | {
-            "lr": torch.tensor(rate, dtype=torch.float64, device="cpu")
-        }
+        rate = torch.tensor(self.lr, dtype=torch.float64, device="cpu")
+        return super()._saved_tensors() | {"lr": rate}
 
     def _restore(self, given: dict[str, Tensor], assign: bool) -> None:
         super()._restore(given, assign)
@@ -177,6 +191,11 @@ class FusedEmbeddingBags(TableModule):
             self._trained = torch.nn.Parameter(
                 self.weight.new_empty(0), self._trained.requires_grad
             )
+
+
+def _is_replicated() -> bool:
+    wrapper = torch.nn.parallel.DistributedDataParallel._get_active_ddp_module()
+    return wrapper is not None and wrapper.process_group.size() > 1
 
 
 # The forward pass writes nothing, so the marks of the update's schema are dropped.
@@ -192,8 +211,12 @@ def _lookup_and_update(trained: Tensor, max_gradient: float | None, *args: Any) 
     steps = cast(Tensor, optimizer.step)
 
     def update(tables: Tables, bags: Bags, grad: Tensor) -> None:
+        if tables.weights.is_inference():
+            raise RuntimeError("tables that were made in inference mode cannot be trained")
         kernels.update_tables(tables, bags, grad, optimizer._replace(step=steps + 1))
         steps.add_(1)
+        # A gradient that still needs the old rows must fail, and not be quietly wrong.
+        torch.autograd.graph.increment_version(tables.weights)
 
     tables, bags, (size, result_format) = Tables(*args[:4]), Bags(*args[4:9]), args[9:11]
     backward = autograd.Backward(update, max_gradient)

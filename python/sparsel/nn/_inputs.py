@@ -44,6 +44,10 @@ def _one_each(name: str, given: OptionalBatch, features: int) -> list:
         raise ValueError(
             f"{name} must have one tensor for each of {features} features, but has {len(given)}"
         )
+    if not isinstance(given, Sequence) or not all(
+        isinstance(each, Tensor) or (each is None and name != "ids") for each in given
+    ):
+        raise TypeError(f"{name} must be a tensor, or a list or tuple of tensors")
     return list(given)
 
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from numbers import Real
 from typing import Any, ClassVar
 
 import torch
@@ -20,7 +21,12 @@ class FusedOptimizer(torch.optim.Optimizer):
     def __init__(self, **settings: Any) -> None:
         for name in ("lr", "eps", "weight_decay", "max_norm", "max_gradient"):
             value = settings.get(name)
-            if value is not None and not 0 <= value < math.inf:
+            if not isinstance(value, Real | torch.Tensor | None):
+                raise TypeError(
+                    f"{name} must be a number, but is a {type(value).__name__}. A fused optimizer "
+                    "takes no parameters: give it to the tables instead."
+                )
+            if value is not None and not 0 <= float(value) < math.inf:
                 raise ValueError(f"{name} must be finite and not negative, but is {value}")
         super().__init__([{"params": []}], settings)
 

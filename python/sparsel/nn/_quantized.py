@@ -42,7 +42,8 @@ class QuantizedEmbeddingBags(TableModule):
         device: torch.device | str | None = None,
     ) -> None:
         super().__init__(sizes, mode, feature_tables)
-        self.formats = (formats,) * len(self.sizes) if isinstance(formats, str) else tuple(formats)
+        is_list = isinstance(formats, Iterable) and not isinstance(formats, str)
+        self.formats: tuple[Any, ...] = tuple(formats) if is_list else (formats,) * len(self.sizes)
         if len(self.formats) != len(self.sizes):
             raise ValueError(f"there are {len(self.formats)} formats for {len(self.sizes)} tables")
         for name in self.formats:
@@ -75,7 +76,7 @@ class QuantizedEmbeddingBags(TableModule):
         )
         for table, weight in enumerate(weights):
             for first in range(0, len(weight), _CHUNK_ROWS):
-                module._store(table, first, weight[first : first + _CHUNK_ROWS].float())
+                module._store(table, first, weight.detach()[first : first + _CHUNK_ROWS].float())
         return module
 
     def table(self, index: int) -> Tensor:

@@ -38,8 +38,10 @@ class _Lookup(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, trained: Tensor, sample_weights: Tensor | None, call: Any) -> Tensor:
         tables, bags, size, result_format, backward = call
-        # Fused tables are not saved: it is no fault if another lookup's update has changed them.
-        save(ctx, bags.ids, bags.offsets, sample_weights, None if backward.update else trained)
+        # Only the sample weights' gradient needs the rows as they are now. Otherwise it is no fault
+        # if another lookup's update changes them first.
+        rows = tables.weights if ctx.needs_input_grad[1] else None
+        save(ctx, bags.ids, bags.offsets, sample_weights, rows)
         ctx.call = tables, bags.pooling, bags.variable, backward
         return kernels.lookup(tables, bags, size, result_format)
 

@@ -8,9 +8,9 @@ _LOW_WORD = 2**32 - 1
 
 def round_stochastically(values: Tensor, dtype: torch.dtype, key: int, rows: Tensor) -> Tensor:
     """`values` are the table rows `rows`. The result depends on nothing else but `key`."""
-    row_keys = _scramble(_scramble((rows ^ key) & _LOW_WORD) ^ (((rows ^ key) >> 32) & _LOW_WORD))
+    row_keys = scramble(scramble((rows ^ key) & _LOW_WORD) ^ (((rows ^ key) >> 32) & _LOW_WORD))
     columns = torch.arange(values.size(1), device=values.device)
-    random = _scramble((row_keys.unsqueeze(1) + columns) & _LOW_WORD)
+    random = scramble((row_keys.unsqueeze(1) + columns) & _LOW_WORD)
 
     dropped = 0x1FFF if dtype == torch.float16 else 0xFFFF
     absolute = values.abs()
@@ -34,7 +34,7 @@ def _mix(word: int) -> int:
     return word ^ (word >> 31)
 
 
-def _scramble(words: Tensor) -> Tensor:
+def scramble(words: Tensor) -> Tensor:
     """Wellons's "lowbias32". Its second factor is taken as negative, so that int64 holds it all."""
     words = (words ^ (words >> 16)) * 0x7FEB352D & _LOW_WORD
     words = (words ^ (words >> 15)) * (0x846CA68B - 2**32) & _LOW_WORD
