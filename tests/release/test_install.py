@@ -100,10 +100,11 @@ def test_same_wheel_on_the_newest_torch(wheels, tmp_path):
 
 
 @pytest.mark.parametrize("stack", ["oldest", "newest"])
-def test_jagged_operators_without_fbgemm(wheels, stack, tmp_path):
+def test_jagged_operators_and_tables_without_fbgemm(wheels, stack, tmp_path):
     environment = with_torch(stack, tmp_path)
     environment.pip("install", "--no-index", wheels["sparsel"])
     tests = sorted((ROOT / "tests" / "ops").glob("test_jagged*.py"))
+    tests += [ROOT / "tests" / "tables" / f"test_{n}.py" for n in ("known_faults", "nn", "saving")]
     options = ["-k", "not script"] if stack == "newest" else []
     environment.run("python", "-m", "pytest", *tests, *options)
 
