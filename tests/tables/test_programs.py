@@ -38,6 +38,34 @@ def test_torchrec_trains_and_serves_alike(ranks, tmp_path):
     assert calls["lookup_packed", "sparsel", "cpu back end"] >= 2
 
 
+NOT_COVERED = """
+import torch
+from fbgemm_gpu.split_table_batched_embeddings_ops_training import *
+
+spec = [(4, 4, EmbeddingLocation.HOST, ComputeDevice.CPU)]
+for mode in WeightDecayMode.COUNTER, WeightDecayMode.DECOUPLE_GLOBAL:
+    tables = SplitTableBatchedEmbeddingBagsCodegen(
+        spec,
+        optimizer=OptimType.EXACT_ROWWISE_ADAGRAD,
+        weight_decay_mode=mode,
+        counter_based_regularization=(
+            CounterBasedRegularizationDefinition() if mode == WeightDecayMode.COUNTER else None
+        ),
+        global_weight_decay=GlobalWeightDecayDefinition(),
+    )
+    before = tables.split_embedding_weights()[0].clone()
+    tables(torch.tensor([1]), torch.tensor([0, 1])).sum().backward()
+    assert not torch.equal(tables.split_embedding_weights()[0], before)
+"""
+
+
+@pytest.mark.skipif(find_spec("fbgemm_gpu") is None, reason="fbgemm_gpu is not installed")
+def test_the_profile_says_why_the_original_served():
+    rows = profile_rows(run(SPARSEL, "run", "--profile", "-c", NOT_COVERED).stderr)
+    reasons = {why for _, server, why in rows if server == "original"}
+    assert reasons == {"sparsel lacks this optimizer", "it applies global weight decay"}
+
+
 def test_the_recommender_beats_the_most_popular(data_dir):
     output = run(
         sys.executable, ROOT / "examples" / "recommender.py", data_dir / "wiki_vote.npz"

@@ -22,7 +22,7 @@ from sparsel._torch.tables.arguments import (
 
 from . import _tables
 from ._rounding import rounding_seed
-from ._serving import Declined, Support, serve
+from ._serving import Declined, Support, count_others, serve
 
 _L2, _DECOUPLED, _DECOUPLED_GLOBAL = 1, 2, 5
 _COMMON = (
@@ -186,3 +186,4 @@ _serve(
     f"{_MOMENTUM}, Tensor[](j!) momentum2, {_RATE}, Tensor?[] optim_tensor, float[] optim_float,"
     " bool[] optim_bool",
 )
+count_others(r"split_embedding_codegen_lookup_\w+_function_pt2", "sparsel lacks this optimizer")

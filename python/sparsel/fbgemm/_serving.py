@@ -6,6 +6,7 @@ We take over the CPU. Any other device is ours only if nobody else has a kernel 
 import contextlib
 import ctypes
 import functools
+import re
 import time
 import warnings
 from collections.abc import Callable, Iterator
@@ -94,6 +95,19 @@ def compose(schema: str, function: Function, *, support: Support) -> None:
         _definitions.impl(operator.name, operator.filled(function), key)
 
 
+def count_others(pattern: str, why: str) -> None:
+    """Has `--profile` list the original's differentiable operators that match and are not ours."""
+
+    def decline(*_: Any) -> None:
+        raise Declined(why)
+
+    for qualified in torch._C._dispatch_get_all_op_names() if _profile.is_on() else []:
+        name = qualified.removeprefix("fbgemm::")
+        if re.fullmatch(pattern, name) and name not in SUPPORT:
+            schema = str(torch._C._get_schema(qualified, "")).removeprefix("fbgemm::")
+            _register(name, {"AutogradCPU": _Operator(schema).route(decline, "AutogradCPU")})
+
+
 def has_autograd(name: str) -> bool:
     """Whether the original has gradients for this operator on every device."""
     return _is_defined(name) and _has_kernel(name, "Autograd")
@@ -156,7 +170,7 @@ def _has_kernel(name: str, key: str) -> bool:
 
 class _Operator:
     def __init__(
-        self, schema: str, support: Support, error: type[Exception] = RuntimeError
+        self, schema: str, support: Support | None = None, error: type[Exception] = RuntimeError
     ) -> None:
         self._error = error
         self._text = schema
@@ -166,7 +180,8 @@ class _Operator:
         self.name = self.qualified.removeprefix("fbgemm::")
         self.is_ours = not _is_defined(self.name)
         self.has_kernel = functools.partial(_has_kernel, self.name)
-        SUPPORT[self.name] = support
+        if support is not None:
+            SUPPORT[self.name] = support
 
     def claim(self, fake: Function | None = None) -> bool:
         """Gives the operator the schema and the shapes it lacks, if we may serve it."""
@@ -193,19 +208,19 @@ class _Operator:
         routes = {}
         if torch._C._dispatch_has_computed_kernel_for_dispatch_key(self.qualified, "CPU"):
             # Under a native kernel too, as torch's one warning can be silenced only from here.
-            routes["CPU"] = self._route(kernel, "CPU")
+            routes["CPU"] = self.route(kernel, "CPU")
         if not self.has_kernel("CompositeExplicitAutograd"):
-            routes["CompositeExplicitAutograd"] = self._route(kernel, None)
+            routes["CompositeExplicitAutograd"] = self.route(kernel, None)
         if autograd is not None and self.is_ours:
-            routes["Autograd"] = self._route(autograd, None)
+            routes["Autograd"] = self.route(autograd, None)
         elif autograd is not None:
-            routes["AutogradCPU"] = self._route(autograd, "AutogradCPU")
+            routes["AutogradCPU"] = self.route(autograd, "AutogradCPU")
             for device in _OTHER_DEVICES:
                 if device not in taken and not self.has_kernel(key := f"Autograd{device}"):
-                    routes[key] = self._route(self._unless_taken(device, autograd), key)
+                    routes[key] = self.route(self._unless_taken(device, autograd), key)
         if _profile.is_on():
             for device in taken:
-                routes[device] = self._route(self._unless_taken(device, kernel), device)
+                routes[device] = self.route(self._unless_taken(device, kernel), device)
         _register(self.name, routes)
 
     def install_native(self) -> None:
@@ -225,7 +240,7 @@ class _Operator:
 
         return call
 
-    def _route(self, function: Function, key: str | None) -> Function:
+    def route(self, function: Function, key: str | None) -> Function:
         """Calls `function`, and if that declines, what `key` leads to now."""
         defaults, original = self._defaults, None
         if key and torch._C._dispatch_has_computed_kernel_for_dispatch_key(self.qualified, key):
