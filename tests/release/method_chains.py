@@ -168,7 +168,10 @@ STEPS = {
         "scalar",
         lambda a, d: SparseTensor.from_torch_sparse_csr_tensor(a.to_torch_sparse_csr_tensor()),
     ),
-    "reverse_cuthill_mckee": ("scalar coalesced one_start", lambda a, d: a.reverse_cuthill_mckee()),
+    "reverse_cuthill_mckee": (
+        "square scalar coalesced one_start",
+        lambda a, d: a.reverse_cuthill_mckee(),
+    ),
     "matmul": ("scalar", lambda a, d: a.matmul(d.features(a), d.choice(REDUCTIONS))),
     "arg": ("scalar coalesced", lambda a, d: d.choice([spmm_min, spmm_max])(a, d.features(a))),
     "gradients": ("scalar coalesced valued float", gradients),

@@ -84,6 +84,9 @@ def test_faults_in_rows_that_are_not_read_cost_nothing(name):
         (lambda a: a.sample_adj([0], 1), "subset must be a tensor, got list"),
         (lambda a: a.sample_adj(ids([0]), 1.5), "num_neighbors must be an integer, got 1.5"),
         (lambda a: a.sample(1, torch.ones(1)), "subset must have a signed integer dtype"),
+        (lambda a: a.sample(1, [3]), "subset must lie in [0, 3), got 3"),
+        (lambda a: a.sample(1, [0.5]), "subset must have a signed integer dtype"),
+        (lambda a: a.sample(1, "0"), "subset must be a tensor, a list, an array or a slice"),
         (lambda a: a.sample(-1), "num_neighbors must lie in"),
     ],
 )
@@ -135,11 +138,15 @@ def hgt(edge_type, quotas):
         (hetero(row={"a__to__b": COL + 2**62}), "is too large an id"),
         (hetero(directed=False), "a temporal sample must be directed"),
         (hetero(fanouts={"a__to__b": [2**62]}, replace=True), "cannot draw"),
-        (hgt("a__to__b", {"b": [1]}), "node type 'a' of edge type 'a__to__b' is none of ['b']"),
+        (hgt("a__to__b", {"b": [1]}), "num_samples lacks node type 'a' of edge type 'a__to__b'"),
+        (hgt("a__to__b", {"a": [1]}), "num_samples lacks node type 'b' of"),
+        (hgt("a___to___b", {"_b": [1]}), "num_samples lacks node type 'a_' of"),
+        (hgt("a___to___b", {"a_": [1]}), "num_samples lacks node type '_b' of"),
+        (lambda: OPS.hgt_sample({}, {}, {"a": COL}, {}, 1), "num_samples lacks node type 'a' of"),
         (hgt("a__to__a", {"a": []}), "num_samples['a'] must cover 1 hops, got []"),
         (hgt("cites", {"a": [1]}), "edge type 'cites' must have the form"),
         (lambda: OPS.hgt_sample({}, {}, {}, {}, 1), "the graph must have a node type"),
-        (lambda: OPS.relabel(ids([-1]), COL), "ids[0] is -1"),
+        (lambda: OPS.relabel(ids([-1]), COL), "relabel: col[0] is -1"),
         (lambda: OPS.relabel_one_hop(ROWPTR, COL, COL[1:], COL, True), "value has shape [3]"),
         (lambda: OPS.random_walk(ROWPTR, COL, COL, 2**63 - 1), "length must be below 2^31"),
         (lambda: OPS.sample_adj(ROWPTR, COL, COL, 2**62, True), "one hop may draw"),
@@ -149,6 +156,36 @@ def hgt(edge_type, quotas):
 )
 def test_types_and_sizes(call, message):
     with pytest.raises((IndexError, ValueError), match=re.escape(message)):
+        call()
+
+
+STRAY = ids([3])
+
+
+@pytest.mark.parametrize(
+    ("call", "start"),
+    [
+        (lambda: OPS.sample_adj(ROWPTR, COL, STRAY, 1, False), "sample_adj: idx[0] is 3"),
+        (lambda: OPS.relabel_one_hop(ROWPTR, COL, None, STRAY, True), "relabel_one_hop: idx[0]"),
+        (lambda: OPS.saint_subgraph(STRAY, ROWPTR, COL, COL), "saint_subgraph: idx[0] is 3"),
+        (lambda: OPS.saint_subgraph(COL.int(), ROWPTR, COL, COL), "saint_subgraph: idx must"),
+        (lambda: OPS.relabel(COL, -STRAY), "relabel: idx[0] is -3"),
+        (lambda: SAMPLERS["ego"](ROWPTR, COL, STRAY), "ego_k_hop_sample_adj: idx[0] is 3"),
+        (lambda: SAMPLERS["neighbor"](ROWPTR, COL, STRAY), "neighbor_sample: seeds[0] is 3"),
+        (lambda: SAMPLERS["hetero"](ROWPTR, COL, STRAY), "hetero_neighbor_sample: node type 'v'"),
+        (lambda: SAMPLERS["temporal"](ROWPTR, COL, STRAY), "hetero_temporal_neighbor_sample: node"),
+        (lambda: SAMPLERS["hgt"](ROWPTR, COL, STRAY), "hgt_sample: node type 'v': seeds[0] is 3"),
+        (lambda: matrix([[0]]).random_walk(ids([0]), 2**31), "random_walk: walk_length must"),
+        (lambda: matrix([[]], width=3).sample(1), "sample: row 0 is empty"),
+        (lambda: matrix([[0]]).sample_adj(ids([0]), 2**62, True), "sample_adj: one hop may"),
+        (lambda: OPS.partition(ROWPTR.int(), COL, None, 2, False), "partition: rowptr must be an"),
+        (lambda: OPS.partition(ROWPTR, COL.int(), None, 2, False), "partition: col must be an"),
+        (lambda: OPS.partition(ROWPTR[1:], COL, None, 2, False), "partition: rowptr must"),
+        (lambda: OPS.mt_partition(ROWPTR, COL, None, None, 0, False, 1), "mt_partition: num_parts"),
+    ],
+)
+def test_an_error_names_what_was_called(call, start):
+    with pytest.raises((IndexError, ValueError), match=f"^{re.escape(start)}"):
         call()
 
 

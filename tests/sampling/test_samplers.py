@@ -3,6 +3,7 @@
 from collections import Counter
 from itertools import pairwise
 
+import numpy as np
 import pytest
 import torch
 from hypothesis import given
@@ -65,6 +66,23 @@ def test_sample(graph, count):
         assert drawn.shape == (len(nodes), count)
         for node, columns in zip(nodes, drawn.tolist(), strict=True):
             assert set(columns) <= set(rows[node] or [node])
+
+
+@pytest.mark.parametrize(
+    ("subset", "columns"),
+    [
+        ([2, 0], [0, 1]),
+        ([], []),
+        (range(2), [1, 2]),
+        (np.array([1]), [2]),
+        (slice(0, 2), [1, 2]),
+        (slice(-2, 9), [2, 0]),
+        (slice(None, None, 2), [1, 0]),
+        (slice(2, 1), []),
+    ],
+)
+def test_a_subset_need_not_be_a_tensor(subset, columns):
+    assert matrix([[1], [2], [0]]).sample(2, subset).tolist() == [[v, v] for v in columns]
 
 
 @given(seeded_graphs(), fanouts, st.booleans())
@@ -261,3 +279,22 @@ def test_hgt_sample_takes_50_edges_of_a_long_row_and_names_the_right_ones():
     nodes, row, col, edge = typed.sample_by_budget({"a": range(200), "b": [0]}, [1])
     assert Counter(col["a__to__b"]) == {0: 50}
     assert [nodes["a"][at] for at in row["a__to__b"]] == edge["a__to__b"]
+
+
+def test_a_negative_quota_takes_50_neighbours_of_a_long_row():
+    nodes = Typed({("a", "to", "b"): [range(200)]}).sample_by_budget({"b": [0]}, [-1])[0]
+    assert len(nodes["a"]) == 50
+
+
+@pytest.mark.parametrize("kind", ["to", "_to_", "x__y"])
+@pytest.mark.parametrize(("source", "target"), [("a_", "_b"), ("_a", "b_"), ("a__c", "__b__")])
+def test_hgt_sample_of_names_with_underscores(source, kind, target):
+    name = f"{source}__{kind}__{target}"
+    quotas = dict.fromkeys(("a", "b", source, target), (1,))
+    nodes = OPS.hgt_sample({name: ids([0, 1])}, {name: ids([5])}, {target: ids([0])}, quotas, 1)[0]
+    assert lists(nodes) == {source: [5], target: [0]}
+
+
+def test_an_ego_network_takes_a_short_row_whole_even_with_replacement():
+    nodes = OPS.ego_k_hop_sample_adj(*csr([[1, 2], [], []]), ids([0] * 50), 1, 2, True)[2]
+    assert nodes.tolist() == [0, 1, 2] * 50

@@ -7,7 +7,7 @@ import pytest
 import torch
 import torch_geometric.typing
 from torch_geometric.data import Data, HeteroData
-from torch_geometric.loader import NeighborLoader
+from torch_geometric.loader import HGTLoader, NeighborLoader
 from torch_geometric.nn import GraphSAGE
 from torch_geometric.sampler import NeighborSampler, NodeSamplerInput
 
@@ -99,6 +99,24 @@ def test_options_that_we_lack_go_to_pyg_lib(graph, edges, options):
     seeds = NodeSamplerInput(None, torch.tensor([0]), input_type="a" if graph is typed else None)
     with pytest.raises(CalledPygLib):
         NeighborSampler(graph(edges), [1], **options).sample_from_nodes(seeds)
+
+
+def test_a_strided_graph_is_copied_once_when_the_loader_is_built():
+    edges = EDGES.t().contiguous().t()
+    loader = NeighborLoader(plain(edges), [2], torch.tensor([0]), is_sorted=True)
+    rows = [loader.node_sampler.row]
+    assert loader.node_sampler.colptr.tolist() == [0, 2, 3, 4, 5, 5, 5]
+    assert next(iter(loader)).n_id.tolist() == [0, 1, 2]
+    for kind in (NeighborLoader, HGTLoader):
+        loader = kind(typed(edges), [2], input_nodes=("a", torch.tensor([0])), is_sorted=True)
+        rows += loader.node_sampler.row_dict.values()
+        assert sorted(next(iter(loader))["b"].n_id.tolist()) == [1, 2]
+    assert [row.is_contiguous() for row in rows] == [True] * 5
+
+
+def test_an_error_names_the_sampler():
+    with pytest.raises(IndexError, match=r"^NeighborSampler: seeds\[0\] is 6"):
+        list(NeighborLoader(plain(), [2], torch.tensor([6])))
 
 
 def test_a_sampler_that_we_do_not_recognise_is_left_alone():

@@ -81,6 +81,8 @@ BAD_VALUES = [
     ("mask", "torch.int64", lambda a: a.masked_select_nnz(ids(1, 0, 1, 0, 1), "coo")),
     ("length", "-1", lambda a: a.narrow(0, 0, -1)),
     ("src", "[3, 4]", lambda a: a.permute(ids(0, 1, 2))),
+    ("src", "[3, 4]", lambda a: a.reverse_cuthill_mckee()),
+    ("src", "[3, 4]", lambda a: a.reverse_cuthill_mckee(is_symmetric=False)),
     ("src", "[3, 4]", lambda a: a.reverse_cuthill_mckee(is_symmetric=True)),
     ("values", "[2]", lambda a: a.set_diag(ONES)),
     ("src", "none", lambda a: a[1].max()),

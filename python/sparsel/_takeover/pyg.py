@@ -21,6 +21,8 @@ def install() -> None:
     if not _takeover.disabled():
         _imports.when_imported("torch_geometric.utils._spmm", _take_over)
         _imports.when_imported("torch_geometric.sampler.neighbor_sampler", pyg_sampler.take_over)
+        _imports.when_imported("torch_geometric.sampler.hgt_sampler", pyg_sampler.prepare_hgt)
+        _imports.when_imported("torch_geometric.sampler.utils", pyg_sampler.mend_pointers)
 
 
 def _take_over(module: ModuleType) -> None:

@@ -2,6 +2,8 @@
 
 PyG prefers pyg-lib to `torch_sparse`, and only from pyg-lib does it take the sizes of the hops,
 which `trim_to_layer` needs. So the one method that calls either is replaced.
+
+It and `HGTSampler` also get a contiguous graph, which the kernels would otherwise copy per batch.
 """
 
 import functools
@@ -16,6 +18,7 @@ from torch import Tensor
 
 from sparsel import _profile
 from sparsel._torch import typed_sampling
+from sparsel._torch.renaming import reported_as
 
 _NAMES_THAT_WE_FOLLOW = {
     *("colptr", "row", "colptr_dict", "row_dict", "node_types", "edge_types", "to_edge_type"),
@@ -29,8 +32,42 @@ def take_over(module: ModuleType) -> None:
     original = getattr(sampler, "_sample", None)
     if _is_recognised(original):
         sampler._sample = _redirect(module, sampler._sample)
+        _keep_graph_contiguous(sampler)
     else:
         _profile.note("PyG's NeighborSampler was left as it is: sparsel does not recognise it.")
+
+
+def prepare_hgt(module: ModuleType) -> None:
+    if (sampler := getattr(module, "HGTSampler", None)) is not None:
+        _keep_graph_contiguous(sampler)
+
+
+def mend_pointers(module: ModuleType) -> None:
+    """The torch function behind `index2ptr` ignores strides, which gives samplers a wrong graph."""
+    if (original := getattr(module, "index2ptr", None)) is None:
+        return
+
+    @functools.wraps(original)
+    def index2ptr(index: Tensor, *args: Any, **kwargs: Any) -> Any:
+        return original(index.contiguous(), *args, **kwargs)
+
+    module.index2ptr = index2ptr  # type: ignore[attr-defined]
+
+
+def _keep_graph_contiguous(sampler: Any) -> None:
+    """Copies when a sampler is built, so that its workers share the copy."""
+    original = sampler.__init__
+
+    @functools.wraps(original)
+    def initialize(self: Any, *args: Any, **kwargs: Any) -> None:
+        original(self, *args, **kwargs)
+        for name in ("colptr", "row"):
+            if isinstance(ids := getattr(self, name, None), Tensor):
+                setattr(self, name, ids.contiguous())
+            by_type = getattr(self, f"{name}_dict", {})
+            by_type.update({kind: ids.contiguous() for kind, ids in by_type.items()})
+
+    sampler.__init__ = initialize
 
 
 def _is_recognised(sample: object) -> bool:
@@ -42,14 +79,17 @@ def _is_recognised(sample: object) -> bool:
 
 
 def _redirect(module: ModuleType, original: Callable[..., Any]) -> Callable[..., Any]:
+    sample_typed = reported_as("NeighborSampler", _sample_typed)
+    sample_plain = reported_as("NeighborSampler", _sample_plain)
+
     @functools.wraps(original)
     def _sample(self: Any, seed: Any, seed_time: Any = None, **kwargs: Any) -> Any:
         is_typed = isinstance(seed, dict)
         option = _option_that_we_lack(self, is_typed)
         if option is None:
             if is_typed:
-                return module.HeteroSamplerOutput(**_sample_typed(self, seed))
-            return module.SamplerOutput(**_sample_plain(self, seed))
+                return module.HeteroSamplerOutput(**sample_typed(self, seed))
+            return module.SamplerOutput(**sample_plain(self, seed))
         start = time.perf_counter()
         sample = original(self, seed, seed_time, **kwargs)
         _profile.count_original("NeighborSampler", option, time.perf_counter() - start)

@@ -42,7 +42,7 @@ def _select_along(src: SparseTensor, dim: int, item: Any) -> SparseTensor:
         return _slice_along(src, dim, item)
     if isinstance(item, int) and not isinstance(item, bool):
         return select(src, dim, item)
-    selector = item if isinstance(item, Tensor) else _as_selector(item)
+    selector = item if isinstance(item, Tensor) else as_selector(item)
     if _checks.is_mask(selector):
         return masked_select(src, dim, selector)
     return index_select(src, dim, selector.unsqueeze(0) if selector.dim() == 0 else selector)
@@ -67,7 +67,7 @@ def _clipped(bound: int | None, default: int, size: int) -> int:
     return max(bound + size, 0) if bound < 0 else min(bound, size)
 
 
-def _as_selector(item: Any) -> Tensor:
+def as_selector(item: Any) -> Tensor:
     if isinstance(item, (list, tuple, range)):
         return torch.tensor(item) if len(item) > 0 else torch.empty(0, dtype=torch.int64)
     if hasattr(item, "__array__"):

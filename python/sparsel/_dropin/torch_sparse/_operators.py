@@ -10,10 +10,21 @@ import torch
 from torch import Tensor
 
 from sparsel._torch import backend_name, ops, sampling
+from sparsel._torch.renaming import reported_as
 
 from . import _partitioners, _samplers
 
 _library = torch.library.Library("torch_sparse", "FRAGMENT")
+
+# What the original calls the arguments of our kernels.
+_ARGUMENT_NAMES = {
+    "random_walk": {"length": "walk_length"},
+    "saint_subgraph": {"nodes": "idx"},
+    "sample_adj": {"rows": "idx"},
+    "relabel": {"ids": "col", "known": "idx"},
+    "relabel_one_hop": {"rows": "idx"},
+    "ego_k_hop_sample_adj": {"seeds": "idx"},
+}
 
 
 def _define(name: str, arguments: str, results: str, kernel: Callable[..., Any]) -> None:
@@ -58,9 +69,14 @@ def register() -> None:
     _define("spmm_min", f"{csr} Tensor", "Tensor Tensor", _spmm_with_arg("min"))
     _define("spmm_max", f"{csr} Tensor", "Tensor Tensor", _spmm_with_arg("max"))
     _register_samplers()
-    _define("partition", f"{csr} int bool", "Tensor", _partitioners.partition)
-    _define("partition2", f"{csr} Tensor? int bool", "Tensor", _partitioners.partition2)
-    _define("mt_partition", f"{csr} Tensor? int bool int", "Tensor", _partitioners.mt_partition)
+    for name, options, kernel in (
+        ("partition", "int bool", _partitioners.partition),
+        ("partition2", "Tensor? int bool", _partitioners.partition2),
+        ("mt_partition", "Tensor? int bool int", _partitioners.mt_partition),
+    ):
+        # `SparseTensor.partition` runs on partition2.
+        reporting = reported_as(name.removesuffix("2"), kernel, ptr="rowptr")
+        _define(name, f"{csr} {options}", "Tensor", reporting)
 
 
 def _register_samplers() -> None:
@@ -93,4 +109,6 @@ def _register_samplers() -> None:
         ),
         ("hgt_sample", f"{typed * 3} {counts} int", typed * 4, _samplers.hgt_sample),
     ):
-        _define(name, arguments, results, kernel)
+        _define(
+            name, arguments, results, reported_as(name, kernel, **_ARGUMENT_NAMES.get(name, {}))
+        )

@@ -60,7 +60,7 @@ def mt_partition(
 ) -> Tensor:
     library = _library("mtkahypar", "mtkahypar")
     if workers < 1:
-        raise ValueError(f"mt_partition: num_workers must be positive, but is {workers}")
+        raise ValueError(f"num_workers must be positive, but is {workers}")
     solve = functools.partial(_mtkahypar, library, workers)
     return _partition(solve, rowptr, col, value, node_weight, parts)
 
@@ -82,17 +82,19 @@ def _partition(
     node_weight: Tensor | None,
     parts: int,
 ) -> Tensor:
-    try:
-        if parts < 1:
-            raise ValueError(f"num_parts must be positive, but is {parts}")
-        graph = _undirected(rowptr.cpu(), col.cpu(), value, node_weight)
-        if 1 < parts < graph.nodes:
-            part = solve(graph, parts)
-        else:
-            part = [node % parts for node in range(graph.nodes)]
-        return torch.tensor(part, dtype=torch.int64, device="cpu").to(col.device)
-    except (IndexError, ValueError) as error:
-        raise type(error)(f"partition: {error}") from None
+    if parts < 1:
+        raise ValueError(f"num_parts must be positive, but is {parts}")
+    for name, ids in (("rowptr", rowptr), ("col", col)):
+        if ids.dtype != torch.int64 or ids.dim() != 1:
+            raise ValueError(
+                f"{name} must be an int64 vector, but has {ids.dtype} and shape {list(ids.shape)}"
+            )
+    graph = _undirected(rowptr.cpu(), col.cpu(), value, node_weight)
+    if 1 < parts < graph.nodes:
+        part = solve(graph, parts)
+    else:
+        part = [node % parts for node in range(graph.nodes)]
+    return torch.tensor(part, dtype=torch.int64, device="cpu").to(col.device)
 
 
 def _undirected(

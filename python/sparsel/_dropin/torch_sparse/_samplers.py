@@ -1,5 +1,8 @@
 """The raw sampling operators whose arguments or results differ from those of our kernels."""
 
+import re
+from collections.abc import Collection
+from itertools import product
 from typing import Any
 
 import torch
@@ -9,6 +12,8 @@ from sparsel._torch import sampling, typed_sampling
 from sparsel._torch.typed_sampling import ByType, CountsByType, TypedGraph
 
 from . import _entries
+
+_EDGE_TYPE = re.compile(r"(?P<source>.+?_*)__(?:.*[^_])?__(?P<target>.+)")
 
 
 def saint_subgraph(idx: Tensor, rowptr: Tensor, _row: Tensor, col: Tensor) -> tuple[Tensor, ...]:
@@ -20,9 +25,7 @@ def relabel_one_hop(
 ) -> tuple[Tensor | None, ...]:
     """Unless `bipartite`, the new nodes get empty rows, which makes the matrix square."""
     if value is not None and value.shape[:1] != col.shape:
-        raise ValueError(
-            f"relabel_one_hop: value has shape {list(value.shape)}, but col has {list(col.shape)}"
-        )
+        raise ValueError(f"value has shape {list(value.shape)}, but col has {list(col.shape)}")
     rowptr, col, nodes, edge = sampling.whole_block(rowptr, col, idx)
     if not bipartite:
         rowptr = torch.cat([rowptr, rowptr[-1].expand(nodes.size(0) - idx.size(0))])
@@ -62,13 +65,24 @@ def hetero_temporal_neighbor_sample(
 def hgt_sample(
     colptr: ByType, row: ByType, seeds: ByType, quotas: CountsByType, hops: int
 ) -> tuple[Any, ...]:
-    graph = TypedGraph(quotas, {name: _ends_of(name) for name in colptr}, colptr, row)
+    if lacking := seeds.keys() - quotas.keys():
+        raise ValueError(f"num_samples lacks node type {min(lacking)!r} of the seeds")
+    graph = TypedGraph(quotas, {name: _ends_of(name, quotas) for name in colptr}, colptr, row)
     sample = graph.sample_by_budget(seeds, quotas, hops)
     return {name: ids for name, ids in sample.node.items() if ids.numel() > 0}, *sample[1:4]
 
 
-def _ends_of(edge_type: str) -> tuple[str, str]:
-    parts = edge_type.split("__")
-    if len(parts) < 3:
+def _ends_of(edge_type: str, node_types: Collection[str]) -> tuple[str, str]:
+    """A name may hold underscores itself, so the ends are the longest node types that fit."""
+    sources = [name for name in node_types if edge_type.startswith(f"{name}__")]
+    targets = [name for name in node_types if edge_type.endswith(f"__{name}")]
+    fitting = [
+        ends for ends in product(sources, targets) if len("____".join(ends)) <= len(edge_type)
+    ]
+    if fitting:
+        return max(fitting, key=lambda ends: len("".join(ends)))
+    parts = _EDGE_TYPE.fullmatch(edge_type)
+    if parts is None:
         raise ValueError(f"edge type {edge_type!r} must have the form 'source__kind__target'")
-    return parts[0], parts[-1]
+    lacking = parts["target" if sources else "source"]
+    raise ValueError(f"num_samples lacks node type {lacking!r} of edge type {edge_type!r}")

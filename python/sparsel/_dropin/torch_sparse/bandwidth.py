@@ -5,7 +5,7 @@ from torch import Tensor
 from sparsel._torch import bandwidth
 
 from .permute import permute
-from .tensor import SparseTensor, _check_sparse, _check_square
+from .tensor import SparseTensor, _check_square
 
 
 def reverse_cuthill_mckee(
@@ -13,11 +13,10 @@ def reverse_cuthill_mckee(
 ) -> tuple[SparseTensor, Tensor]:
     """The matrix in reverse Cuthill-McKee order, and that order.
 
-    A matrix that is not symmetric goes through `to_symmetric()` first.
+    A square matrix that is not symmetric goes through `to_symmetric()` first.
     """
-    _check_sparse("src", src)
+    _check_square(src)
     if not (src.is_symmetric() if is_symmetric is None else is_symmetric):
         src = src.to_symmetric()
-    _check_square(src)
     perm = bandwidth.reverse_cuthill_mckee(src.storage.rowptr(), src.storage._col)
     return permute(src, perm), perm

@@ -1,27 +1,48 @@
 """Samples of each row's entries."""
 
+from typing import Any
+
 import torch
 from torch import Tensor
 
 from sparsel._torch import sampling
+from sparsel._torch.renaming import reported_as
 
 from . import _checks, _entries
+from ._indexing import as_selector
 from .tensor import SparseTensor, _check_sparse
+
+_sample_columns = reported_as("sample", sampling.sample_columns)
+_sample_block = reported_as("sample_adj", sampling.sample_block)
 
 
 def sample(src: SparseTensor, num_neighbors: int, subset: Tensor | None = None) -> Tensor:
     """Columns of each row, drawn with replacement, in shape [rows, num_neighbors].
 
-    An empty row gives its own id if `src` is square, and is an error otherwise.
+    Outside TorchScript, `subset` may also be a list, an array or a slice. An empty row gives its
+    own id if `src` is square, and is an error otherwise.
     """
     _check_sparse("src", src)
     m, n = src.sparse_sizes()
     if subset is None:
         rows = torch.arange(m, device=src.device())
-    else:
+    elif isinstance(subset, Tensor):
         rows = _checks.as_nodes("subset", subset, m, src.device())
+    else:
+        rows = _checks.as_nodes("subset", _listed(subset, m), m, src.device())
     count = _checks.as_size("num_neighbors", num_neighbors)
-    return sampling.sample_columns(src.storage.rowptr(), src.storage._col, n, rows, count)
+    return _sample_columns(src.storage.rowptr(), src.storage._col, n, rows, count)
+
+
+def _listed(subset: Any, size: int) -> Tensor:
+    if isinstance(subset, slice):
+        rows = range(size)[subset]
+        return torch.arange(len(rows)) * rows.step + rows.start
+    if isinstance(subset, (list, tuple, range)) or hasattr(subset, "__array__"):
+        return as_selector(subset)
+    raise _checks.ArgumentTypeError(
+        f"subset must be a tensor, a list, an array or a slice, got {type(subset).__name__}"
+    )
 
 
 def sample_adj(
@@ -36,8 +57,6 @@ def sample_adj(
     storage = src.storage
     rows = _checks.as_nodes("subset", subset, storage._sparse_sizes[0], src.device())
     count = _checks.as_int("num_neighbors", num_neighbors)
-    rowptr, col, nodes, edge = sampling.sample_block(
-        storage.rowptr(), storage._col, rows, count, replace
-    )
+    rowptr, col, nodes, edge = _sample_block(storage.rowptr(), storage._col, rows, count, replace)
     value = _entries.take(storage._value, edge)
     return src._derive(None, rowptr, col, value, (rows.size(0), nodes.size(0))), nodes
