@@ -19,7 +19,7 @@ namespace sparsel::net {
 using Input = std::span<const std::byte>;
 using Output = std::span<std::byte>;
 
-/// Integers wrap around, and their mean is rounded toward zero. Min and max keep NaN. The bitwise
+/// Integers wrap around, and have no mean. Min and max keep NaN. The bitwise
 /// ones need integers. For bool, sum and max are `or`, and product and min are `and`.
 enum class Reduction : uint8_t { kSum, kMean, kProduct, kMin, kMax, kAnd, kOr, kXor };
 
@@ -66,6 +66,7 @@ struct Message;
 ///
 /// Reductions combine the ranks in order, half types in float32, so the bits depend on neither the
 /// rank, the size nor the plugin. Bad arguments throw std::invalid_argument and send nothing.
+/// Such a call still counts, so if only some ranks refuse it, their next one is a GroupError.
 class SPARSEL_EXPORT Group {
  public:
   static constexpr int kAnyRank = -1;
@@ -84,6 +85,9 @@ class SPARSEL_EXPORT Group {
 
   /// Fails the group, on every rank. Any thread may call it.
   void abort(const std::string& reason);
+
+  /// Counts a collective that the caller has refused by checks of its own.
+  void skip();
 
   void barrier();
   void broadcast(Output data, int root, std::string_view type = {});

@@ -103,6 +103,10 @@ void sparsel_group_destroy(Group* group) { delete group; }
 
 void sparsel_group_abort(Group* group, const char* reason) { group->abort(reason); }
 
+void sparsel_group_skip(Group* group, int count) {
+  while (count-- > 0) group->skip();
+}
+
 const char* sparsel_group_route(Group* group, int peer) { return group->route(peer).c_str(); }
 
 const char* sparsel_group_run(Group* group, const void* call, const char* type,

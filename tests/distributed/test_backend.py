@@ -67,6 +67,13 @@ def takes_awkward_tensors(rank):
     dist.all_reduce(frozen, async_op=True).get_future().wait()
     assert equal(frozen, 3)
 
+    source = torch.ones(1).expand(4) if rank == 0 else torch.zeros(4)
+    dist.broadcast(source, 0)
+    assert equal(source, 1)
+    term = torch.ones(4) if rank == 0 else torch.ones(1).expand(4)
+    dist.reduce(term, 0)
+    assert equal(term, 3 if rank == 0 else 1)
+
     narrow = torch.full((3,), rank).to(torch.float8_e4m3fn)
     dist.broadcast(narrow, 1)
     assert equal(narrow.float(), 1)
@@ -94,6 +101,17 @@ def has_the_short_forms(rank):
     group.broadcast(data, 1).wait()
     group.barrier().wait()
     assert equal(data, 19)
+
+
+def takes_torchs_keywords(rank):
+    group, data = dist.group.WORLD, torch.ones(1)
+    group.allreduce(tensors=[data]).wait()
+    data += rank
+    group.broadcast(tensor=data, root=2).wait()
+    parts, others = list(torch.zeros(3, 1)), list(torch.zeros(3, 1))
+    group.allgather(output_tensors=[parts], input_tensors=[data]).wait()
+    group.alltoall(output_tensors=others, input_tensors=parts).wait()
+    assert equal(torch.cat(others), 5)
 
 
 def keeps_async_work_in_order(rank):
@@ -136,6 +154,18 @@ def lets_callbacks_wait_for_more_work(rank):
     assert equal(future.wait(), 9)
 
 
+def lets_callbacks_wait_for_work_that_is_queued(rank):
+    if rank != 0:
+        dist.recv(torch.ones(1), 0)
+    a, b, c = (dist.all_reduce(torch.ones(1), async_op=True).get_future() for _ in range(3))
+    second = b.then(lambda _: c.wait()[0])
+    first = a.then(lambda _: second.wait())
+    if rank == 0:  # Only now can any of the three end.
+        for peer in (1, 2):
+            dist.send(torch.ones(1), peer)
+    assert equal(first.wait(), 3)
+
+
 def refuses_bad_calls_and_goes_on(rank):
     data = torch.ones(4)
     for error, message, call in (
@@ -147,12 +177,18 @@ def refuses_bad_calls_and_goes_on(rank):
         ),
         (ValueError, "2 outputs for 3 ranks", lambda: dist.all_gather([data, data], data)),
         (ValueError, "no bitwise or of float32", lambda: dist.all_reduce(data, ReduceOp.BOR)),
+        (ValueError, "no mean of uint8", lambda: dist.all_reduce(data.byte(), ReduceOp.AVG)),
         (ValueError, "root 3 is outside", lambda: dist.broadcast(data, group_src=3)),
         (NotImplementedError, "--distributed", lambda: dist.all_reduce(data.to_sparse())),
         (NotImplementedError, "torch.uint16", lambda: dist.all_reduce(data.to(torch.uint16))),
     ):
         with pytest.raises(error, match=message):
             call()
+    with pytest.raises(ValueError, match="sparsel: "):  # Two causes, but one call on each rank.
+        dist.all_to_all_single(data, data) if rank else dist.all_reduce(data, ReduceOp.BOR)
+    work = dist.all_reduce(data, ReduceOp.BOR, async_op=True)
+    with pytest.raises(ValueError, match="no bitwise or"):
+        work.wait()
     dist.all_reduce(data)
     assert equal(data, 3)
 
@@ -201,9 +237,11 @@ def all_checks(rank):
         takes_uneven_lists,
         takes_awkward_tensors,
         has_the_short_forms,
+        takes_torchs_keywords,
         keeps_async_work_in_order,
         does_not_block_on_async_work,
         lets_callbacks_wait_for_more_work,
+        lets_callbacks_wait_for_work_that_is_queued,
         refuses_bad_calls_and_goes_on,
         survives_a_fork,
         frees_what_a_group_held,

@@ -10,6 +10,7 @@ import pytest
 import torch
 import torch.distributed as dist
 
+from sparsel.distributed._group import SparselGroup
 from tests.distributed.ranks import run_ranks
 from tests.processes import run
 
@@ -56,6 +57,44 @@ def disagreeing(rank):
 
 def test_ranks_that_disagree_get_an_error():
     run_ranks(disagreeing, 2)
+
+
+def refusing_alone(rank):
+    data = torch.ones(3)
+    for bad_call in (
+        lambda group: dist.all_reduce(data, dist.ReduceOp.BOR, group),
+        lambda group: dist.all_to_all_single(data, data, group=group),
+        lambda group: dist.all_reduce(data.to_sparse(), group=group),
+    ):
+        group = dist.new_group()
+        if rank == 0:
+            with pytest.raises((ValueError, NotImplementedError)):
+                bad_call(group)
+        with pytest.raises(dist.DistBackendError, match="rank 0 went on after a call that was"):
+            dist.all_reduce(data, group=group)
+        assert data.tolist() == [1] * 3
+
+
+def test_a_call_that_one_rank_refused_does_not_pair_with_its_next():
+    run_ranks(refusing_alone, 2)
+
+
+def starting_after_failed_starts(rank):
+    store = dist.FileStore(os.path.join(os.environ["SHARED_FOLDER"], "retried"), -1)
+    for present, missing in (((0,), "rank 1, rank 2"), ((2,), "rank 0"), ((0, 1), "rank 2")):
+        if rank in present:
+            with pytest.raises(dist.DistStoreError, match=f"waiting for {missing} to join"):
+                SparselGroup(store, rank, 3, timedelta(seconds=0.1 if len(present) == 1 else 1))
+        dist.barrier()
+        time.sleep(0.05 * rank)  # Rank 0 first finds what the others left.
+        group = SparselGroup(store, rank, 3, timedelta(seconds=30))
+        group.barrier().wait()
+        dist.barrier()
+        group.shutdown()
+
+
+def test_a_failed_start_names_the_missing_ranks_and_can_be_tried_again():
+    run_ranks(starting_after_failed_starts, 3)
 
 
 def test_work_that_is_left_running_does_not_hold_up_the_exit(tmp_path):

@@ -49,12 +49,13 @@ test_conformance(tcp sparsel_tcp)
 test_conformance(example example_plugin)
 test_conformance(notices_faults odd_plugin)
 set_tests_properties(net.conformance.notices_faults PROPERTIES
-  PASS_REGULAR_EXPRESSION "getListenPort gave 5, not 0.*15 of 16 checks failed")
+  PASS_REGULAR_EXPRESSION "getListenPort gave 5, not 0.*16 of 17 checks failed")
 
 # These would show a sanitizer no more of our code.
 if(CMAKE_BUILD_TYPE STREQUAL Release)
   test_groups(example "Bundled.*"
     SPARSEL_NET_PROTOCOL=example HCOMM_NIC_PLUGIN_SO=$<TARGET_FILE:example_plugin>)
+  test_groups(tcp_without_streams "" SPARSEL_NET_PROTOCOL=tcp SPARSEL_TEST_STREAMS=0)
   test_conformance(tcp_ipv6 sparsel_tcp ::1)
   add_test(NAME net.large COMMAND net_tests --gtest_brief=1 --gtest_filter=Large.*)
   add_test(NAME net.install COMMAND ${CMAKE_COMMAND} -DBUILD=${PROJECT_BINARY_DIR}

@@ -193,7 +193,7 @@ TEST(Reductions, FollowTheirContract) {
     EXPECT_EQ(reduced<BFloat16>(group, {{0x4380}, {0x3F80}, {0x3F80}}, kSum).bits, 0x4381);
     EXPECT_EQ(reduced<Float16>(group, {{0x6800}, {0x3C00}, {0x3C00}}, kSum).bits, 0x6801);
     EXPECT_EQ(reduced<double>(group, {1, 2, 6}, kMean), 3);
-    EXPECT_EQ(reduced<int16_t>(group, {-1, -2, -5}, kMean), -2);
+    EXPECT_THROW(reduced<uint8_t>(group, {200, 200, 200}, kMean), std::invalid_argument);
     EXPECT_EQ(reduced<int32_t>(group, {INT32_MAX, 1, 0}, kSum), INT32_MIN);
     EXPECT_EQ(reduced<int64_t>(group, {-3, int64_t{1} << 40, 5}, kProduct),
               -15 * (int64_t{1} << 40));

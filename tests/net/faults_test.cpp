@@ -66,9 +66,7 @@ TEST(KilledPeer, IsNamedByAllInTheMiddleOfACollectiveAndLeavesNoFile) {
     while (true) sum(group, 200000);
   };
   expect_death_is_noticed(forever, forever);
-  for (const auto& file : files_in_dev_shm()) {
-    EXPECT_TRUE(before.contains(file) || !contains(file, "sparsel")) << file;
-  }
+  for (const auto& file : files_in_dev_shm()) EXPECT_TRUE(before.contains(file)) << file;
 }
 
 TEST(KilledPeer, IsNamedByRanksThatWaitOnlyForOthers) {
@@ -167,6 +165,18 @@ TEST(Disagreement, IsAnErrorOnEveryRankAndChangesNothing) {
       EXPECT_TRUE(data == before);
     });
   }
+}
+
+TEST(Disagreement, FollowsACallThatOnlyOneRankRefused) {
+  run_group(2, [](Group& group) {
+    std::vector<float> data(4, 1);
+    if (group.rank() == 1) {
+      EXPECT_THROW(group.broadcast(bytes_of(data), 2), std::invalid_argument);
+    }
+    EXPECT_PRED2(contains, failure_of([&] { sum(group, data); }),
+                 "rank 1 went on after a call that was refused");
+    EXPECT_EQ(data[0], 1);
+  });
 }
 
 TEST(Disagreement, OnSplitsOrMessagesIsAnError) {

@@ -27,5 +27,12 @@ def test_collectives(net_tests, plugin):
     soak(net_tests, "Collectives.SurviveALongRandomMix", SPARSEL_NET_PROTOCOL=plugin)
 
 
+@pytest.mark.parametrize("plugin", ["shm", "tcp"])
+def test_collectives_without_streams(net_tests, plugin):
+    """A tenth as many, as each call passes through several threads."""
+    settings = {"SPARSEL_TEST_STREAMS": 0, "SPARSEL_TEST_CALLS": 10_000}
+    soak(net_tests, "Collectives.SurviveALongRandomMix", SPARSEL_NET_PROTOCOL=plugin, **settings)
+
+
 def test_frames(net_tests):
     soak(net_tests, "Frames.SurviveFuzzing")

@@ -30,6 +30,10 @@ class Collective(IntEnum):
     REDUCE_SCATTER = 8
 
 
+class ArgumentError(ValueError):
+    """Bad arguments that the native group has seen, so that it needs no `skip`."""
+
+
 class _Buffer(ctypes.Structure):
     _fields_ = (("data", c_char_p), ("bytes", c_size_t))
 
@@ -49,6 +53,7 @@ _create = _function(
 )
 _destroy = _function("group_destroy", None, c_void_p)
 _abort = _function("group_abort", None, c_void_p, c_char_p)
+_skip = _function("group_skip", None, c_void_p, c_int)
 _route = _function("group_route", c_char_p, c_void_p, c_int)
 _run = _function("group_run", c_char_p, c_void_p, c_char_p, c_char_p, c_int64)
 _post = _function(
@@ -61,7 +66,7 @@ _destroy_ticket = _function("ticket_destroy", None, c_void_p)
 
 def _check(message: bytes | None) -> None:
     if message is not None:
-        error = ValueError if message.startswith(b"A") else DistBackendError
+        error = ArgumentError if message.startswith(b"A") else DistBackendError
         raise error(f"sparsel: {message[1:].decode(errors='replace')}")
 
 
@@ -120,6 +125,9 @@ class Communicator:
 
     def abort(self, reason: str) -> None:
         _abort(self._handle, reason.encode())
+
+    def skip(self, count: int) -> None:
+        _skip(self._handle, count)
 
     def run(
         self,

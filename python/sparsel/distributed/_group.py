@@ -14,7 +14,8 @@ import torch.distributed as dist
 from torch import Tensor
 
 from sparsel.distributed import _tensors
-from sparsel.distributed._communicator import ANY_RANK, Collective, Communicator
+from sparsel.distributed._communicator import ANY_RANK, ArgumentError, Collective, Communicator
+from sparsel.distributed._meeting import Meeting
 from sparsel.distributed._tensors import Staging, Unsupported, equal_splits, row_splits
 from sparsel.distributed._work import Line, MessageWork, milliseconds
 
@@ -27,11 +28,14 @@ _NO_OPTIONS = dist.AllToAllOptions()
 _NO_TIME = timedelta(0)
 
 
-def _served(*old_names: str, has_short_form: int | None = None) -> Callable[[Method], Method]:
+def _served(
+    *old_names: str, has_short_form: int | None = None, is_collective: bool = True
+) -> Callable[[Method], Method]:
     """Hands what we lack to the real gloo group, if there is one.
 
     torch also has short forms such as `broadcast(tensor, root)`, known by a bare tensor at position
-    `has_short_form`. Its own method turns them into the full form, and calls us again.
+    `has_short_form`. Its own method turns them, and keywords, into the full form and calls us
+    again.
     """
 
     def decorate(method: Method) -> Method:
@@ -39,12 +43,16 @@ def _served(*old_names: str, has_short_form: int | None = None) -> Callable[[Met
 
         @functools.wraps(method)
         def serve(self: "SparselGroup", *args: Any, **kwargs: Any) -> dist.Work:
-            if has_short_form is not None and isinstance(args[has_short_form], Tensor):
+            if has_short_form is not None and (
+                len(args) <= has_short_form or isinstance(args[has_short_form], Tensor)
+            ):
                 return getattr(dist.ProcessGroup, name)(self, *args, **kwargs)
             try:
                 return method(self, *args, **kwargs)
-            except Unsupported:
-                if self._gloo is None:
+            except (Unsupported, TypeError, ValueError) as error:
+                if self._gloo is None or not isinstance(error, Unsupported):
+                    if is_collective and not isinstance(error, ArgumentError):
+                        self._refusals += 1
                     raise
             return getattr(self._gloo, name)(*args, **kwargs)
 
@@ -60,21 +68,11 @@ def _only(items: Sequence[Any]) -> Any:
 
 
 def _meet(store: dist.Store, rank: int, size: int, timeout: timedelta) -> Communicator:
-    # A store outlives its groups, and a new group may have an old one's name.
-    generation = store.add(f"sparsel/{rank}", 1)
-    rounds = itertools.count()
-
-    def all_gather(own: bytes) -> list[bytes]:
-        number = next(rounds)
-        keys = [f"sparsel/{generation}/{number}/{peer}" for peer in range(size)]
-        store.set(keys[rank], own)  # type: ignore[arg-type]
-        store.wait(keys, timeout)
-        return [store.get(key) for key in keys]
-
     innermost = getattr(store, "_underlying_non_prefix_store", store)
     host = getattr(innermost, "host", os.environ.get("MASTER_ADDR", ""))
     interface = os.environ.get("SPARSEL_NET_IFNAME") or os.environ.get("GLOO_SOCKET_IFNAME", "")
     interface = interface.partition(",")[0]
+    all_gather = Meeting(store, rank, size, timeout).all_gather
     return Communicator(rank, size, milliseconds(timeout), interface, host, all_gather)
 
 
@@ -89,6 +87,7 @@ class SparselGroup(dist.ProcessGroup):
         self._gloo: dist.ProcessGroup | None = None
         self._native: Communicator | None = _meet(store, rank, size, timeout)
         self._line = Line()
+        self._refusals = 0  # of collectives, since the last one that was submitted
         atexit.register(self._leave)
 
     def stand_in_for_gloo(self) -> None:
@@ -170,6 +169,7 @@ class SparselGroup(dist.ProcessGroup):
         opts: Any,
         *,
         reduces: bool = False,
+        writes: bool = True,
         root: int = 0,
         input_splits: list[int] | None = None,
         output_splits: list[int] | None = None,
@@ -183,15 +183,31 @@ class SparselGroup(dist.ProcessGroup):
 
         def job() -> None:
             staging = Staging()
-            sources = staging.buffers(inputs, input_splits, False)
-            targets = staging.buffers(outputs, output_splits, True)
+            try:
+                sources = staging.buffers(inputs, input_splits, False)
+                targets = staging.buffers(outputs, output_splits, writes)
+            except RuntimeError:  # Such as no memory for a copy.
+                communicator.skip(1)
+                raise
             communicator.run(collective, sources, targets, type_name, arithmetic, root, timeout_ms)
             staging.write_back()
 
         return job
 
     def _submit(self, job: Job, result: Tensors, opts: Any) -> dist.Work:
+        if self._refusals:
+            job = self._after_refusals(job)
         return self._line.submit(job, list(result), blocks=not opts.asyncOp)
+
+    def _after_refusals(self, job: Job) -> Job:
+        """Refused calls count, or this one could pair with what the other ranks did not refuse."""
+        communicator, count, self._refusals = self._communicator(), self._refusals, 0
+
+        def skip_and_run() -> None:
+            communicator.skip(count)
+            job()
+
+        return skip_and_run
 
     def _submit_all(self, jobs: list[Job], result: Tensors, opts: Any) -> dist.Work:
         def run_all() -> None:
@@ -207,7 +223,8 @@ class SparselGroup(dist.ProcessGroup):
     @_served(has_short_form=0)
     def broadcast(self, tensors: Tensors, opts: Any = None) -> dist.Work:
         opts = opts or dist.BroadcastOptions()
-        job = self._job(Collective.BROADCAST, (), [_only(tensors)], opts, root=opts.rootRank)
+        data, root = [_only(tensors)], opts.rootRank
+        job = self._job(Collective.BROADCAST, (), data, opts, root=root, writes=self.rank() != root)
         return self._submit(job, tensors, opts)
 
     @_served(has_short_form=0)
@@ -226,8 +243,10 @@ class SparselGroup(dist.ProcessGroup):
     @_served(has_short_form=0)
     def reduce(self, tensors: Tensors, opts: Any = None) -> dist.Work:
         opts = opts or dist.ReduceOptions()
-        data = [_only(tensors)]
-        job = self._job(Collective.REDUCE, (), data, opts, reduces=True, root=opts.rootRank)
+        data, root = [_only(tensors)], opts.rootRank
+        job = self._job(
+            Collective.REDUCE, (), data, opts, reduces=True, root=root, writes=self.rank() == root
+        )
         return self._submit(job, tensors, opts)
 
     @_served(has_short_form=1)
@@ -239,13 +258,13 @@ class SparselGroup(dist.ProcessGroup):
 
     @_served()
     def allgather_coalesced(
-        self, outputs: Sequence[Tensors], inputs: Tensors, opts: Any = _NO_OPTIONS
+        self, output_lists: Sequence[Tensors], input_list: Tensors, opts: Any = _NO_OPTIONS
     ) -> dist.Work:
         jobs = [
             self._job(Collective.ALL_GATHER, [input], by_rank, opts)
-            for input, *by_rank in zip(inputs, *outputs, strict=True)
+            for input, *by_rank in zip(input_list, *output_lists, strict=True)
         ]
-        return self._submit_all(jobs, list(itertools.chain(*outputs)), opts)
+        return self._submit_all(jobs, list(itertools.chain(*output_lists)), opts)
 
     def _all_gather_job(self, output: Tensor, input: Tensor, opts: Any) -> Job:
         splits = equal_splits(output, input, self._size)
@@ -315,8 +334,11 @@ class SparselGroup(dist.ProcessGroup):
         return self._submit_all(jobs, outputs, opts)
 
     @_served()
-    def alltoall(self, outputs: Tensors, inputs: Tensors, opts: Any = _NO_OPTIONS) -> dist.Work:
-        return self._submit(self._job(Collective.ALL_TO_ALL, inputs, outputs, opts), outputs, opts)
+    def alltoall(
+        self, output_tensors: Tensors, input_tensors: Tensors, opts: Any = _NO_OPTIONS
+    ) -> dist.Work:
+        job = self._job(Collective.ALL_TO_ALL, input_tensors, output_tensors, opts)
+        return self._submit(job, output_tensors, opts)
 
     @_served("alltoall_base")
     def all_to_all_single(
@@ -351,14 +373,14 @@ class SparselGroup(dist.ProcessGroup):
         ticket = self._communicator().post(sends, buffer, (tensor, staging), peer, tag, type_name)
         return MessageWork(self._communicator, ticket, staging.write_back, self._timeout_ms)
 
-    @_served()
+    @_served(is_collective=False)
     def send(self, tensors: Tensors, dstRank: int, tag: int) -> dist.Work:
         return self._post(True, tensors, dstRank, tag)
 
-    @_served()
+    @_served(is_collective=False)
     def recv(self, tensors: Tensors, srcRank: int, tag: int) -> dist.Work:
         return self._post(False, tensors, srcRank, tag)
 
-    @_served()
+    @_served(is_collective=False)
     def recv_anysource(self, tensors: Tensors, tag: int) -> dist.Work:
         return self._post(False, tensors, ANY_RANK, tag)

@@ -16,6 +16,9 @@ from sparsel.distributed._communicator import Communicator, Ticket
 
 _NO_TIMEOUT = timedelta(0)
 
+# Seconds. Long, since callbacks that overlap may start their own collectives in either order.
+_PATIENCE_WITH_CALLBACKS = 0.5
+
 
 def milliseconds(duration: timedelta) -> int:
     return -(duration // -timedelta(milliseconds=1))
@@ -81,7 +84,11 @@ class Line:
         self._in_callbacks: set[int] = set()  # threads
         self._unattended: queue.SimpleQueue[CollectiveWork | None] = queue.SimpleQueue()
         self._thread = threading.Thread(target=self._attend, name="sparsel", daemon=True)
+        self._jobs_begun = 0
+        self._has_called_back, self._is_closed = threading.Event(), threading.Event()
+        self._watcher = threading.Thread(target=self._watch, name="sparsel", daemon=True)
         self._thread.start()
+        self._watcher.start()
 
     def is_idle(self) -> bool:
         return not (self._is_running or self._waiting)
@@ -110,13 +117,17 @@ class Line:
                     return
                 first = self._waiting.popleft()
                 self._is_running = True
+                self._jobs_begun += 1
             self._run(first)
 
     def close(self) -> None:
         """Returns once all that was submitted is over."""
         self._unattended.put(None)
-        if threading.current_thread() is not self._thread:
+        if threading.get_ident() not in self._in_callbacks:
             self._thread.join()
+        self._is_closed.set()
+        self._has_called_back.set()
+        self._watcher.join()
 
     def _run(self, work: CollectiveWork) -> None:
         try:
@@ -136,6 +147,7 @@ class Line:
         thread = threading.get_ident()
         is_outermost = thread not in self._in_callbacks
         self._in_callbacks.add(thread)
+        self._has_called_back.set()
         work.keep(promise)
         if is_outermost:
             self._in_callbacks.remove(thread)
@@ -144,6 +156,20 @@ class Line:
         while (work := self._unattended.get()) is not None:
             self.finish(work)
             del work  # Its tensors must not live on while we sleep.
+
+    def _watch(self) -> None:
+        """A callback may hold our thread while it waits for later work, which then gets another."""
+        while not self._is_closed.is_set():
+            self._has_called_back.wait()
+            self._has_called_back.clear()
+            begun = self._jobs_begun
+            while not self._is_closed.wait(_PATIENCE_WITH_CALLBACKS) and self._in_callbacks:
+                with self.lock:
+                    if self._waiting and not self._is_running and self._jobs_begun == begun:
+                        threading.Thread(
+                            target=self.finish, args=(self._waiting[-1],), daemon=True
+                        ).start()
+                    begun = self._jobs_begun
 
 
 class MessageWork(dist.Work):

@@ -1,6 +1,7 @@
 // What a plugin must do. docs/plugins.md lists the same in words.
 #include <algorithm>
 #include <array>
+#include <thread>
 
 #include "net/conformance/side.h"
 #include "net/support/error.h"
@@ -246,6 +247,25 @@ void takes_a_thread_argument(Side& side) {
   for (const size_t at : {8, 16, 24}) expect(holds(local + at, 8, 1), "the data is right");
 }
 
+void serves_channels_from_several_threads(Side& side) {
+  side.add_memory(8);
+  const ChannelHandle question = side.connect(side.describe("question"));
+  const ChannelHandle answer = side.connect(side.describe("answer"));
+  if (side.is_first()) {
+    const std::jthread waiter([&] {
+      expect_success(HcommChannelNotifyWait(answer, 0, kSeconds),
+                     "notifyWait, while another thread uses another channel");
+    });
+    std::this_thread::sleep_for(100ms);
+    record(question, 0);
+    fence(question);
+  } else {
+    wait(question, 0);
+    record(answer, 0);
+    fence(answer);
+  }
+}
+
 void exports_and_imports(Side& side) {
   Memory& memory = side.add_memory(4096);
   void* blob = nullptr;
@@ -342,6 +362,7 @@ std::span<const Check> checks() {
       Check{"counts notifications", counts_notifications},
       Check{"refuses bad notify arguments", refuses_bad_notify_arguments},
       Check{"takes a thread argument", takes_a_thread_argument},
+      Check{"serves channels from several threads", serves_channels_from_several_threads},
       Check{"exports and imports", exports_and_imports},
       Check{"stays inside registered memory", stays_inside_registered_memory},
       Check{"forgets unregistered memory", forgets_unregistered_memory},

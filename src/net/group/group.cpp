@@ -69,13 +69,13 @@ class Overlaps {
 };
 
 Signature signature_of(Collective collective, std::string_view type, int root = Signature::kNone) {
-  return {.collective = collective, .root = root, .type = TypeName(type)};
+  return {.collective = collective, .root = static_cast<int16_t>(root), .type = TypeName(type)};
 }
 
 Signature signature_of(Collective collective, const Reducer& reducer, Reduction reduction,
                        int root = Signature::kNone) {
   Signature signature = signature_of(collective, reducer.type, root);
-  signature.reduction = static_cast<int16_t>(reduction);
+  signature.reduction = static_cast<int8_t>(reduction);
   return signature;
 }
 
@@ -119,6 +119,7 @@ struct Group::State {
   /// `sizes` gives the bytes for a peer and from it.
   template <class Sizes, class Body>
   void run(Signature signature, const Sizes& sizes, const Body& body) {
+    signature.number = calls;
     try {
       exchange.begin(
           [&](int peer) {
@@ -157,6 +158,7 @@ struct Group::State {
 
   Closing closing;
   std::vector<std::string> routes;
+  uint32_t calls = 0;  ///< Each collective counts itself before it checks its arguments.
   milliseconds timeout;
   const milliseconds message_timeout;
   Health health;
@@ -182,11 +184,15 @@ void Group::set_timeout(milliseconds timeout) { state_->timeout = bounded(timeou
 
 void Group::abort(const std::string& reason) { state_->health.fail(reason); }
 
+void Group::skip() { ++state_->calls; }
+
 void Group::barrier() {
+  ++state_->calls;
   state_->run_on({}, signature_of(Collective::kBarrier, ""), [&] { state_->exchange.finish(); });
 }
 
 void Group::broadcast(Output data, int root, std::string_view type) {
+  ++state_->calls;
   state_->require_rank("root", root);
   state_->run_on(data, signature_of(Collective::kBroadcast, type, root),
                  [&] { algorithms::broadcast(state_->exchange, data, root); });
@@ -194,6 +200,7 @@ void Group::broadcast(Output data, int root, std::string_view type) {
 
 void Group::all_to_all(std::span<const Input> inputs, std::span<const Output> outputs,
                        std::string_view type) {
+  ++state_->calls;
   state_->require_list("inputs", inputs.size());
   state_->require_list("outputs", outputs.size());
   Overlaps overlaps(outputs, outputs[rank()]);
@@ -204,6 +211,7 @@ void Group::all_to_all(std::span<const Input> inputs, std::span<const Output> ou
 }
 
 void Group::all_gather(Input input, std::span<const Output> outputs, std::string_view type) {
+  ++state_->calls;
   state_->require_list("outputs", outputs.size());
   Overlaps overlaps(outputs, outputs[rank()]);
   const Input safe = overlaps.protect(input, true);
@@ -213,6 +221,7 @@ void Group::all_gather(Input input, std::span<const Output> outputs, std::string
 }
 
 void Group::gather(Input input, std::span<const Output> outputs, int root, std::string_view type) {
+  ++state_->calls;
   state_->require_rank("root", root);
   const bool is_root = rank() == root;
   if (is_root) state_->require_list("outputs", outputs.size());
@@ -225,6 +234,7 @@ void Group::gather(Input input, std::span<const Output> outputs, int root, std::
 }
 
 void Group::scatter(std::span<const Input> inputs, Output output, int root, std::string_view type) {
+  ++state_->calls;
   state_->require_rank("root", root);
   const bool is_root = rank() == root;
   if (is_root) state_->require_list("inputs", inputs.size());
@@ -237,6 +247,7 @@ void Group::scatter(std::span<const Input> inputs, Output output, int root, std:
 }
 
 void Group::all_reduce(Output data, DType dtype, Reduction reduction) {
+  ++state_->calls;
   const Reducer reducer = Reducer::of(dtype, reduction);
   require_whole_elements(data, reducer);
   state_->run_on(data, signature_of(Collective::kAllReduce, reducer, reduction),
@@ -244,6 +255,7 @@ void Group::all_reduce(Output data, DType dtype, Reduction reduction) {
 }
 
 void Group::reduce(Output data, DType dtype, Reduction reduction, int root) {
+  ++state_->calls;
   const Reducer reducer = Reducer::of(dtype, reduction);
   require_whole_elements(data, reducer);
   state_->require_rank("root", root);
@@ -253,6 +265,7 @@ void Group::reduce(Output data, DType dtype, Reduction reduction, int root) {
 
 void Group::reduce_scatter(std::span<const Input> inputs, Output output, DType dtype,
                            Reduction reduction) {
+  ++state_->calls;
   const Reducer reducer = Reducer::of(dtype, reduction);
   state_->require_list("inputs", inputs.size());
   for (const Input input : inputs) require_whole_elements(input, reducer);

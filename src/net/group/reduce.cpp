@@ -18,20 +18,16 @@ template <class T, Reduction R>
 auto working_type() {
   if constexpr (kIsHalf<T>) {
     return float{};
-  } else if constexpr (std::is_integral_v<T> && R != Reduction::kMin && R != Reduction::kMax &&
-                       R != Reduction::kMean) {
+  } else if constexpr (std::is_integral_v<T> && R != Reduction::kMin && R != Reduction::kMax) {
     return std::make_unsigned_t<T>{};
   } else {
     return T{};
   }
 }
 
-template <Reduction R, class W, int Lanes, class V>
+template <Reduction R, class V>
 SPARSEL_INLINE V combine(V a, V b) {
-  if constexpr (R == Reduction::kMean && std::is_integral_v<W>) {
-    using Unsigned = simd::Vector<std::make_unsigned_t<W>, Lanes>;
-    return simd::bits_as<V>(simd::bits_as<Unsigned>(a) + simd::bits_as<Unsigned>(b));
-  } else if constexpr (R == Reduction::kSum || R == Reduction::kMean) {
+  if constexpr (R == Reduction::kSum || R == Reduction::kMean) {
     return a + b;
   } else if constexpr (R == Reduction::kProduct) {
     return a * b;
@@ -67,11 +63,7 @@ class Tiles {
   }
 
   SPARSEL_INLINE static void store(std::byte* to, V values, int count) {
-    if constexpr (R == Reduction::kMean && std::is_integral_v<W>) {
-      for (int lane = 0; lane < kLanes; ++lane) values[lane] = values[lane] / count;
-    } else if constexpr (R == Reduction::kMean) {
-      values /= static_cast<W>(count);
-    }
+    if constexpr (R == Reduction::kMean) values /= static_cast<W>(count);
     if constexpr (kIsHalf<T>) {
       simd::store<kLanes>(reinterpret_cast<T*>(to), values);
     } else {
@@ -89,7 +81,7 @@ class Tiles {
       source = source_at(rank);
       SPARSEL_UNROLL
       for (int i = 0; i < kVectors; ++i) {
-        tile[i] = combine<R, W, kLanes>(tile[i], load(source + i * kStride));
+        tile[i] = combine<R>(tile[i], load(source + i * kStride));
       }
     }
     SPARSEL_UNROLL
@@ -124,7 +116,6 @@ Reducer reducer(std::string_view type, Reduction reduction) {
   using enum Reduction;
   const auto with = [&](auto apply) { return Reducer{type, sizeof(T), apply}; };
   if (reduction == kSum) return with(Tiles<T, kSum>::apply);
-  if (reduction == kMean) return with(Tiles<T, kMean>::apply);
   if (reduction == kProduct) return with(Tiles<T, kProduct>::apply);
   if (reduction == kMin) return with(Tiles<T, kMin>::apply);
   if (reduction == kMax) return with(Tiles<T, kMax>::apply);
@@ -132,13 +123,14 @@ Reducer reducer(std::string_view type, Reduction reduction) {
     if (reduction == kAnd) return with(Tiles<uint8_t, kAnd>::apply);
     if (reduction == kOr) return with(Tiles<uint8_t, kOr>::apply);
     if (reduction == kXor) return with(Tiles<uint8_t, kXor>::apply);
+  } else {
+    if (reduction == kMean) return with(Tiles<T, kMean>::apply);
   }
   refuse(type, reduction);
 }
 
 Reducer logical(Reduction reduction) {
   using enum Reduction;
-  if (reduction == kMean) refuse("bool", reduction);
   if (reduction == kSum) reduction = kOr;
   return reducer<uint8_t>("bool", reduction);
 }

@@ -32,7 +32,12 @@ std::string_view name_of(Collective collective) {
 }
 
 std::string disagreement(int rank, const Signature& ours, int peer, const Signature& theirs) {
-  return text("ranks disagree: ", describe(rank, ours), ", but ", describe(peer, theirs));
+  std::string calls =
+      text("ranks disagree: ", describe(rank, ours), ", but ", describe(peer, theirs));
+  if (ours.number == theirs.number) return calls;
+  return text(calls, "; these are their collectives number ", ours.number, " and ", theirs.number,
+              ", as rank ", ours.number > theirs.number ? rank : peer,
+              " went on after a call that was refused");
 }
 
 }  // namespace sparsel::net

@@ -21,12 +21,12 @@ enum class Collective : uint8_t {
 };
 
 struct Signature {
-  static constexpr int16_t kNone = -1;
+  static constexpr int8_t kNone = -1;
 
   Collective collective = Collective::kBarrier;
-  uint8_t unused = 0;
-  int16_t reduction = kNone;
-  int32_t root = kNone;
+  int8_t reduction = kNone;
+  int16_t root = kNone;
+  uint32_t number = 0;  ///< Of this call among the rank's collectives, with those that it refused.
   TypeName type;
   /// The sizes that concern this pair. Where a call has one size, both are that.
   uint64_t bytes_given = 0;
@@ -34,8 +34,9 @@ struct Signature {
 };
 
 inline bool agree(const Signature& a, const Signature& b) {
-  return a.collective == b.collective && a.reduction == b.reduction && a.root == b.root &&
-         a.type == b.type && a.bytes_given == b.bytes_expected && a.bytes_expected == b.bytes_given;
+  return a.number == b.number && a.collective == b.collective && a.reduction == b.reduction &&
+         a.root == b.root && a.type == b.type && a.bytes_given == b.bytes_expected &&
+         a.bytes_expected == b.bytes_given;
 }
 
 std::string_view name_of(Collective collective);
