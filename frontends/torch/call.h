@@ -39,6 +39,7 @@ class Call {
   bool flag() { return (next().word & 0xFF) != 0; }
 
   void write_back() { context_->write_back(); }
+  std::string_view expanded_argument() const { return context_->expanded_argument(); }
 
   /// Each result is an Array, an optional one, a vector of them, or an integer.
   template <class... Results>

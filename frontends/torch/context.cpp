@@ -27,6 +27,15 @@ std::string describe(Device device) {
   return (is_cuda ? "cuda:" : "device ") + std::to_string(device.index);
 }
 
+bool is_expanded(const Tensor& tensor, const Shape& shape) {
+  int64_t* strides = nullptr;
+  check_status(aoti_torch_get_strides(tensor.handle(), &strides), "describe a tensor");
+  for (int dim = 0; dim < shape.rank(); ++dim) {
+    if (shape[dim] > 1 && strides[dim] == 0) return true;
+  }
+  return false;
+}
+
 /// Python sees it as a MemoryError with this text.
 class OutOfMemory : public std::bad_alloc {
  public:
@@ -140,6 +149,9 @@ MutableView TorchContext::staged_view(std::string_view name, const Tensor& tenso
   if (copies_.size() > copies) {
     written = static_cast<AtenTensorOpaque*>(copies_.back().get());
     staged_.emplace_back(tensor.handle(), written);
+    if (expanded_argument_.empty() && is_expanded(tensor, elements.shape())) {
+      expanded_argument_ = name;
+    }
   }
   void* data = nullptr;
   check_status(torch_get_mutable_data_ptr(written, &data), "give a tensor's memory");

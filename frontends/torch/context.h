@@ -50,10 +50,14 @@ class TorchContext : public Context {
   MutableView staged_view(std::string_view name, const Tensor& tensor);
   void write_back();
 
+  /// A staged argument whose elements share memory, so that write_back would fail, or else empty.
+  std::string_view expanded_argument() const { return expanded_argument_; }
+
  private:
   Device device_;
   std::vector<std::pair<AtenTensorOpaque*, AtenTensorOpaque*>> staged_;  // Arguments and copies.
   std::vector<Array::Owner> copies_;
+  std::string_view expanded_argument_;
 };
 
 }  // namespace sparsel::pytorch

@@ -1,6 +1,8 @@
 // FBGEMM's sparse and jagged operators. Most have FBGEMM's own schemas and are registered straight
 // on them, so that a call of a few microseconds does not pass through Python.
+#include <algorithm>
 #include <array>
+#include <cstddef>
 #include <cstdio>
 
 #include "binding.h"
@@ -54,6 +56,16 @@ Array dense_to_rows(Context& context, const View& dense, const std::vector<View>
   return values;
 }
 
+/// Empty values are padded whatever their offsets say, so their gradient must be served too.
+Array padding_gradient(Context& context, const View& grad, const std::vector<View>& offsets,
+                       int64_t rows) {
+  require(rows >= 0, "dense_to_jagged: total_L must be >= 0, but is ", rows);
+  const bool has_width = grad.shape().rank() == std::ssize(offsets) + 2;
+  const Shape shape = has_width ? Shape{rows, grad.shape()[-1]} : Shape{rows};
+  if (shape.elements() == 0) return context.allocate(grad.dtype(), shape);
+  return dense_to_jagged(context, grad, offsets, rows);
+}
+
 void bucketize(Call& call) {
   Features features{call.tensor(), call.tensor()};
   const bool bucketize_pos = call.flag();
@@ -68,6 +80,13 @@ void bucketize(Call& call) {
   sharding.keep_orig_idx_per_feature = call.optional_tensor();
   give(call, block_bucketize_sparse_features(call.context(), features, sharding, bucketize_pos,
                                              sequence));
+}
+
+Array copy_of(Context& context, const View& view) {
+  Array copy = context.allocate(view.dtype(), view.shape());
+  std::copy_n(static_cast<const std::byte*>(view.data()), view.size() * size_of(view.dtype()),
+              static_cast<std::byte*>(copy.mutable_data()));
+  return copy;
 }
 
 void check_bounds(Call& call) {
@@ -92,8 +111,17 @@ void check_bounds(Call& call) {
   });
   if (mode == kNone) return;
 
-  const BoundsFaults faults = bounds_check_indices(call.context(), rows_per_table, indices, offsets,
-                                                   mode != kFatal, b_offsets);
+  const auto check = [&](const MutableView& ids, const MutableView& bags) {
+    return bounds_check_indices(call.context(), rows_per_table, ids, bags, mode != kFatal,
+                                b_offsets);
+  };
+  if (!call.expanded_argument().empty()) {
+    const BoundsFaults trial =
+        check(copy_of(call.context(), indices), copy_of(call.context(), offsets));
+    require(trial.count == 0, "bounds_check_indices: ", call.expanded_argument(),
+            " is expanded, so nothing can be repaired in place: ", trial.first);
+  }
+  const BoundsFaults faults = check(indices, offsets);
   if (faults.count > 0) call.write_back();
   if (mode != kWarning) return;
   std::fill_n(warning.mutable_data<int64_t>(), warning.size(), 0);
@@ -140,7 +168,7 @@ constexpr std::array kFbgemmOperators{
     Operator{"jagged_to_padded_dense_forward", "values offsets[] max_lengths#[] padding_value#",
              forward<jagged_to_padded_dense, tensor, tensors, integers, number>},
     Operator{"jagged_to_padded_dense_backward", "grad_output offsets[] total_L#",
-             forward<dense_to_jagged, tensor, tensors, integer>},
+             forward<padding_gradient, tensor, tensors, integer>},
     Operator{"dense_to_jagged_forward", "dense x_offsets[] total_L#?",
              forward<dense_to_rows, tensor, tensors, optional_integer>},
     Operator{"block_bucketize_sparse_features",

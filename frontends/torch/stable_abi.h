@@ -30,6 +30,7 @@ int32_t aoti_torch_dtype_float64();
 // These return 0 on success.
 int32_t aoti_torch_get_dim(AtenTensorOpaque* tensor, int64_t* dim);
 int32_t aoti_torch_get_sizes(AtenTensorOpaque* tensor, int64_t** sizes);
+int32_t aoti_torch_get_strides(AtenTensorOpaque* tensor, int64_t** strides);
 int32_t aoti_torch_get_dtype(AtenTensorOpaque* tensor, int32_t* dtype);
 int32_t aoti_torch_get_device_type(AtenTensorOpaque* tensor, int32_t* type);
 int32_t aoti_torch_get_device_index(AtenTensorOpaque* tensor, int32_t* index);

@@ -1,6 +1,6 @@
 // Reorders bags of values, and blocks of columns. Ids, lengths and offsets are int32 or int64.
 //
-// Values and weights are copied, not interpreted. `weights` has a row for each of the values. A
+// Values and weights are copied, not interpreted. `weights` has a row for each value in a bag. A
 // total is optional, and refused unless it is the number of values in the result.
 #pragma once
 

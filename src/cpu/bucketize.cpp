@@ -163,9 +163,12 @@ Buckets block_bucketize_sparse_features(Context& context, const Features& featur
   const DType id_dtype = features.indices.dtype();
   const Shape lengths_shape{sharding.my_size, bags};
   Buckets out{context.allocate(features.lengths.dtype(), {lengths_shape.elements()}),
-              context.allocate(id_dtype, {ids}), std::nullopt, std::nullopt, std::nullopt};
-  if (features.weights) out.weights = context.allocate(features.weights->dtype(), {ids});
-  if (bucketize_pos) out.positions = context.allocate(id_dtype, {ids});
+              context.allocate(id_dtype, features.indices.shape()), std::nullopt, std::nullopt,
+              std::nullopt};
+  if (features.weights) {
+    out.weights = context.allocate(features.weights->dtype(), features.weights->shape());
+  }
+  if (bucketize_pos) out.positions = context.allocate(id_dtype, features.indices.shape());
   if (sequence) out.slots = context.allocate(id_dtype, {ids});
   visit_index(id_dtype, [&]<class Id>(Id) {
     Bucketing<Id>(context, features, sharding, offsets, out).run(context);

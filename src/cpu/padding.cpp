@@ -130,10 +130,10 @@ Array convert(Context& context, std::span<const View> offsets, const View& sourc
 
 Array jagged_to_padded_dense(Context& context, const View& values, std::span<const View> offsets,
                              std::span<const int64_t> max_lengths, double padding_value) {
-  check_levels(context, offsets, values.shape()[0]);
+  check_levels(context, offsets, values.size() == 0 ? kNoLimit : values.shape()[0]);
   std::vector<int64_t> shape{offsets[0].size() - 1};
   for (const int64_t length : max_lengths) shape.push_back(length);
-  if (values.shape().rank() == 2) shape.push_back(values.shape()[1]);
+  if (values.shape().rank() > 1) shape.push_back(values.shape()[-1]);
   return convert<true>(context, offsets, values, Shape(shape),
                        pattern_of(padding_value, values.dtype()));
 }

@@ -198,9 +198,16 @@ Bags gather_bags(Context& context, const Gathering& gathering, Array lengths, co
   return out;
 }
 
-void check_lengths_fit(int64_t total, const View& values) {
+void check_weights_fit(int64_t end, const std::optional<View>& weights) {
+  if (!weights) return;
+  require(weights->shape().rank() > 0 && weights->shape()[0] >= end, "weights has shape ",
+          weights->shape(), ", but the bags end at ", end);
+}
+
+void check_lengths_fit(int64_t total, const View& values, const std::optional<View>& weights) {
   require(total <= values.size(), "lengths add up to ", total, ", but there are ", values.size(),
           " values");
+  check_weights_fit(total, weights);
 }
 
 void check_lengths_match(Context& context, const View& lengths, const View& offsets) {
@@ -274,7 +281,7 @@ Bags permute_1d_sparse_data(Context& context, const View& permute, const View& l
                             std::optional<int64_t> permuted_lengths_sum) {
   check_ids(context, "permute", permute, lengths.size());
   const Array offsets = offsets_of(context, "lengths", lengths);
-  check_lengths_fit(Indices(offsets)[lengths.size()], values);
+  check_lengths_fit(Indices(offsets)[lengths.size()], values, weights);
   Array picked = context.allocate(lengths.dtype(), {permute.size()});
   const Gathering bags(context, offsets, {Indices(permute)}, values, &picked);
   return gather_bags(context, bags, std::move(picked), values, weights, "permuted_lengths_sum",
@@ -312,7 +319,7 @@ Bags permute_2d_sparse_data(Context& context, const View& permute, const View& l
   for (int64_t piece = 0; piece < pieces; ++piece) {
     offsets[piece + 1] = add_lengths("lengths", offsets[piece], offsets[piece + 1]);
   }
-  check_lengths_fit(offsets.back(), values);
+  check_lengths_fit(offsets.back(), values, weights);
 
   std::vector<int64_t> ids(permute.size() * per_feature);
   for (int64_t at = 0; at < permute.size(); ++at) {
@@ -331,7 +338,7 @@ Bags keyed_jagged_index_select_dim1(Context& context, const View& values, const 
                                     const std::optional<View>& weights,
                                     std::optional<int64_t> selected_lengths_sum) {
   check_ids(context, "indices", indices, batch_size);
-  check_offsets(context, "offsets", offsets, values.size());
+  check_weights_fit(check_offsets(context, "offsets", offsets, values.size()), weights);
   check_lengths_match(context, lengths, offsets);
   const int64_t keys = batch_size > 0 ? lengths.size() / batch_size : 0;
   Array picked = context.allocate(lengths.dtype(), {Shape{keys, indices.size()}.elements()});

@@ -36,6 +36,10 @@ void count_in_segments(Context& context, const View& offsets, const MutableView&
   });
 }
 
+[[noreturn, gnu::noinline]] void explain_long_segment(int64_t at, int64_t length, int64_t room) {
+  fail("output_offset gives segment ", at, " a length of ", length, ", but its input has ", room);
+}
+
 }  // namespace
 
 Array offsets_range(Context& context, const View& offsets, int64_t range_size) {
@@ -61,10 +65,15 @@ Array expand_into_jagged_permute(Context& context, const View& permute, const Vi
   check_pointers(context, "output_offset", output_offset, output_size);
   Array out = context.allocate(permute.dtype(), {output_size});
   visit_index(permute.dtype(), [&]<class T>(T) {
-    count_in_segments<T>(context, output_offset, out,
-                         [ids = permute.data<T>(), firsts = input_offset.data<T>()](int64_t at) {
-                           return firsts[ids[at]];
-                         });
+    const auto first_of = [ids = permute.data<T>(), inputs = input_offset.data<T>(),
+                           outputs = output_offset.data<T>()](int64_t at) {
+      const T first = inputs[ids[at]];
+      const T room = inputs[ids[at] + int64_t{1}] - first;
+      const T length = outputs[at + 1] - outputs[at];
+      if (length > room) explain_long_segment(at, length, room);
+      return first;
+    };
+    count_in_segments<T>(context, output_offset, out, first_of);
   });
   return out;
 }

@@ -37,8 +37,11 @@ Buckets block_bucketize_sparse_features(Context& context, const Features& featur
                                         bool sequence) {
   return run_operator("block_bucketize_sparse_features", [&] {
     check_dtype("lengths", features.lengths, kIndexDTypes);
-    check_vector("indices", features.indices, kIndexDTypes);
-    if (features.weights) check_shape("weights", *features.weights, features.indices.shape());
+    check_dtype("indices", features.indices, kIndexDTypes);
+    if (features.weights) {
+      require(features.weights->size() == features.indices.size(), "weights has shape ",
+              features.weights->shape(), ", but there are ", features.indices.size(), " indices");
+    }
     if (bucketize_pos || sequence) {
       check_countable("indices", features.indices.dtype(), features.indices.size());
     }

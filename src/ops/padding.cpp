@@ -26,7 +26,10 @@ Array jagged_to_padded_dense(Context& context, const View& values, std::span<con
     require(std::ssize(max_lengths) == levels, "max_lengths must hold ", levels,
             " lengths, but holds ", std::ssize(max_lengths));
     for (const int64_t length : max_lengths) check_size("max_lengths", length);
-    check_vector_or_matrix("values", values);
+    const Shape& shape = values.shape();
+    require(shape.rank() == 1 ||
+                (shape.rank() > 1 && values.size() == Shape{shape[0], shape[-1]}.elements()),
+            "values must have shape [rows] or [rows, width], but has ", shape);
     return implemented(context.backend().jagged_to_padded_dense)(context, values, offsets,
                                                                  max_lengths, padding_value);
   });

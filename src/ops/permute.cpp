@@ -7,13 +7,6 @@
 namespace sparsel {
 namespace {
 
-void check_bags(const View& lengths, const View& values, const std::optional<View>& weights) {
-  check_dtype("lengths", lengths, kIndexDTypes);
-  if (!weights) return;
-  require(weights->shape().rank() > 0 && weights->shape()[0] == values.size(), "weights has shape ",
-          weights->shape(), ", but there are ", values.size(), " values");
-}
-
 void check_batch_size(std::string_view name, int64_t batch_size, const View& lengths) {
   check_size(name, batch_size);
   require(batch_size > 0 ? lengths.size() % batch_size == 0 : lengths.size() == 0, name, " is ",
@@ -27,7 +20,7 @@ Bags permute_1d_sparse_data(Context& context, const View& permute, const View& l
                             std::optional<int64_t> permuted_lengths_sum) {
   return run_operator("permute_1d_sparse_data", [&] {
     check_vector("permute", permute, kIndexDTypes);
-    check_bags(lengths, values, weights);
+    check_dtype("lengths", lengths, kIndexDTypes);
     return implemented(context.backend().permute_1d_sparse_data)(context, permute, lengths, values,
                                                                  weights, permuted_lengths_sum);
   });
@@ -39,7 +32,7 @@ Bags permute_2d_sparse_data(Context& context, const View& permute, const View& l
                             std::optional<int64_t> stride) {
   return run_operator("permute_2d_sparse_data", [&] {
     check_vector("permute", permute, kIndexDTypes);
-    check_bags(lengths, values, weights);
+    check_dtype("lengths", lengths, kIndexDTypes);
     if (stride) check_batch_size("stride", *stride, lengths);
     require(stride || lengths.shape().rank() == 2, "lengths must be 2-D, but has shape ",
             lengths.shape());
@@ -54,7 +47,8 @@ Bags keyed_jagged_index_select_dim1(Context& context, const View& values, const 
                                     std::optional<int64_t> selected_lengths_sum) {
   return run_operator("keyed_jagged_index_select_dim1", [&] {
     check_vector("indices", indices, kIndexDTypes);
-    check_bags(lengths, values, weights);
+    require(values.shape().rank() == 1, "values must be 1-D, but has shape ", values.shape());
+    check_dtype("lengths", lengths, kIndexDTypes);
     check_dtype("offsets", offsets, kIndexDTypes);
     check_shape("offsets", offsets, {lengths.size() + 1});
     check_batch_size("batch_size", batch_size, lengths);

@@ -75,16 +75,20 @@ def segment_sum(draw):
     return batch_size, segments, draw.summable(int(segments[-1]) * batch_size + draw.few())
 
 
-def _bags(draw, lengths, *width):
-    permute = draw.picks(len(lengths))
-    values = draw.values(int(lengths.sum()) + draw.either(0, 0, 3))
+def _bag_weights(draw, end):
+    width = [] if draw.for_fbgemm else draw.either([], [draw.few()])
+    return draw.weights(end + draw.either(0, 0, 2, 5), *width)
+
+
+def _bags(draw, lengths):
+    permute, end = draw.picks(len(lengths)), int(lengths.sum())
+    values = draw.values(end + draw.either(0, 0, 3))
     total = draw.maybe(int(lengths[permute.long()].sum()))
-    return permute, lengths, values, draw.weights(len(values), *width), total
+    return permute, lengths, values, _bag_weights(draw, end), total
 
 
 def permute_1d(draw):
-    width = [] if draw.for_fbgemm else draw.either([], [draw.few()])
-    return _bags(draw, draw.lengths(draw.size()), *width)
+    return _bags(draw, draw.lengths(draw.size()))
 
 
 def permute_2d(draw):
@@ -101,7 +105,7 @@ def keyed_select(draw):
     lengths = draw.lengths(draw.few(), draw.size())
     offsets = offsets_of(lengths, draw.few()).to(draw.either(*INDICES))
     values, indices = draw.values(int(offsets[-1])), draw.picks(lengths.size(1))
-    weights, total = draw.weights(len(values)), draw.maybe(int(lengths[:, indices].sum()))
+    weights, total = _bag_weights(draw, len(values)), draw.maybe(int(lengths[:, indices].sum()))
     return values, lengths.flatten(), offsets, indices, lengths.size(1), weights, total
 
 
@@ -149,13 +153,16 @@ def _width(draw):
 
 def to_padded(draw):
     offsets, max_lengths, rows = _levels(draw, draw.few(1))
-    values = draw.values(rows + draw.few(), *draw.either([], [_width(draw)]))
+    rows = draw.either(0, *[rows + draw.few()] * 5)
+    # FBGEMM's gradient, which serves if it is installed, cannot give back a middle dimension.
+    folded = [] if draw.dtype else [[1, _width(draw)]]
+    values = draw.values(rows, *draw.either([], [_width(draw)], *folded))
     return values, offsets, max_lengths, draw.either(0.0, 1.0, 7.5)
 
 
 def vector_to_dense(draw):
     (offsets,), (length,), rows = _levels(draw, 1)
-    return draw.values(rows), offsets, max(length, 1), draw.few()
+    return draw.values(draw.either(0, rows, rows, rows)), offsets, max(length, 1), draw.few()
 
 
 def matrix_to_dense(draw):
@@ -193,12 +200,12 @@ def bucketize(draw):
     steps = draw.integers(30, features, buckets, dtype=dtype) + 1
     return (
         lengths,
-        ids,
+        draw.either(ids, ids, ids[:, None]),
         draw.either(False, True),
         draw.either(False, True),
         sizes,
         buckets,
-        draw.weights(len(ids)),
+        draw.weights(len(ids), *draw.either([], [1])),
         None if batch_sizes is None else batch_sizes.to(lengths.dtype),
         -1,
         draw.maybe([offsets_of(row) for row in steps]),

@@ -107,10 +107,12 @@ def _shared_rows(offsets, max_lengths):
 
 
 def jagged_to_padded_dense(values, offsets, max_lengths, padding):
-    shape, width = [len(offsets[0]) - 1, *max_lengths], values.shape[1:]
+    shape, width = [len(offsets[0]) - 1, *max_lengths], values.shape[1:][-1:]
     out = torch.full([math.prod(shape), *width], float(padding)).to(values.dtype)
     jagged, padded = _shared_rows(offsets, max_lengths)
-    out[padded] = values[jagged]
+    if len(values) == 0:
+        jagged = padded = jagged[:0]
+    out[padded] = values.reshape(len(values), *width)[jagged]
     return out.view(*shape, *width)
 
 
@@ -172,9 +174,9 @@ def block_bucketize_sparse_features(lengths, ids, pos, sequence, sizes, buckets,
     _, order, new_ids, places = torch.tensor(sorted(records), dtype=torch.int64).view(-1, 4).T
     return (
         new_lengths.flatten(),
-        new_ids.to(ids.dtype),
+        new_ids.to(ids.dtype).view(ids.shape),
         None if weights is None else weights[order],
-        places.to(ids.dtype) if pos else None,
+        places.to(ids.dtype).view(ids.shape) if pos else None,
         order.argsort().to(ids.dtype) if sequence else None,
     )
 

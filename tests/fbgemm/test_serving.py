@@ -4,6 +4,7 @@ import sys
 import textwrap
 
 import pytest
+import torch
 
 from tests.processes import ROOT, SPARSEL, profile_rows, run
 
@@ -111,6 +112,24 @@ def test_an_fbgemm_that_cannot_load_is_explained(tmp_path):
     assert f"UserWarning: fbgemm_gpu {message}" in result.stderr
     assert f"ImportError: fbgemm_gpu {message}" in result.stderr
     assert "undefined symbol: _ZN3c10" in result.stderr
+
+
+@pytest.mark.parametrize("attempt", ["", "try: import fbgemm_gpu\nexcept OSError: pass\n"])
+def test_run_serves_beside_an_fbgemm_that_cannot_load(tmp_path, attempt):
+    source = """
+    import torch
+    assert not hasattr(torch.ops.fbgemm, "invert_permute")
+    raise OSError("undefined symbol: _ZN3c10")
+    """
+    write_package(tmp_path, source)
+    result = profiled(attempt + "permute(torch.float32)", env={"PYTHONPATH": tmp_path})
+    assert servers(result) == {("permute_pooled_embs", "sparsel"): 2}
+    assert f"and this is torch {torch.__version__} (undefined symbol: _ZN3c10)" in result.stderr
+
+
+def test_run_loads_an_fbgemm_that_the_program_does_not_import():
+    result = profiled("permute(torch.float32); torch.ops.fbgemm.jagged_softmax")
+    assert servers(result) == {("permute_pooled_embs", "sparsel"): 2}
 
 
 def test_disable_keeps_what_nobody_else_has_and_a_late_fbgemm_does_not_abort():

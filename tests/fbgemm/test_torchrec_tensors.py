@@ -4,6 +4,7 @@ import pytest
 import torch
 from torchrec.distributed.embedding_sharding import bucketize_kjt_before_all2all
 from torchrec.sparse.jagged_tensor import (
+    JaggedTensor,
     KeyedJaggedTensor,
     KeyedTensor,
     _fbgemm_permute_pooled_embs,
@@ -49,6 +50,16 @@ USES = {
 @pytest.mark.parametrize("use", USES)
 def test_keyed_jagged_tensor(use, strides):
     assert_same_without_us(lambda: USES[use](features(strides)))
+
+
+def test_dimensions_of_one_in_values_and_weights():
+    def program():
+        ids, lengths = torch.tensor([1, 7, 12]), torch.tensor([2, 1], dtype=torch.int32)
+        padded = JaggedTensor(torch.rand(3, 1, 2), lengths=lengths).to_padded_dense(2)
+        weighted = KeyedJaggedTensor(["a"], ids, torch.rand(3, 1), lengths)
+        return padded, parts(bucketize_kjt_before_all2all(weighted, 2, torch.tensor([5]))[0])
+
+    assert_same_without_us(program)
 
 
 @pytest.mark.parametrize("regroup", [KeyedTensor.regroup, _fbgemm_permute_pooled_embs])

@@ -64,10 +64,29 @@ def test_first_and_second_derivatives(name, choices):
     )
 
 
+@pytest.mark.parametrize("name", CALLS)
+@settings(max_examples=15)
+@given(SEEDS)
+def test_the_compiler_is_told_the_true_shapes(name, choices):
+    arguments = map_tensors(on_device, CALLS[name](Draw(choices)))
+    operator = getattr(ops, name).default
+    torch.library.opcheck(operator, arguments, test_utils="test_faketensor")
+
+
+def test_rows_of_weights_survive_compilation():
+    def means(weights):
+        rows = ops.permute_2D_sparse_data(order, lengths, values, weights, 3)[2]
+        return rows / rows.size(-1)
+
+    order, lengths, values = ids([1, 0]), ids([[2], [1]]), ids([1, 7, 12])
+    compiled = torch.compile(means, fullgraph=True, backend="aot_eager")
+    assert compiled(tensor([[0.0, 2], [4, 6], [8, 10]])).tolist() == [[4, 5], [0, 1], [2, 3]]
+
+
 def sample(name):
     """A call with something in each of its tensors."""
     for seed in range(1000):
-        arguments = CALLS[name](Draw(random.Random(seed), for_fbgemm=True, dtype=torch.float32))
+        arguments = CALLS[name](Draw(random.Random(seed), dtype=torch.float32))
         tensors = torch.utils._pytree.tree_leaves(arguments)
         if len(tensors) < 20 and all(each.numel() for each in tensors if torch.is_tensor(each)):
             return map_tensors(with_gradients if SUPPORT[name].gradients else on_device, arguments)
@@ -118,6 +137,25 @@ def test_half_types_are_summed_in_float(dtype):
     ones = tensor([1] * 3000, dtype)
     assert ops.segment_sum_csr(1, ids([0, 3000]), ones) == tensor(3000, dtype)
     assert ops.asynchronous_inclusive_cumsum(ones)[-1] == tensor(3000, dtype)
+
+
+def test_empty_values_give_all_padding_whatever_their_offsets():
+    values = tensor([], torch.float32).requires_grad_()
+    padded = ops.jagged_1d_to_dense(values, ids([0, 2, 3]), 2, 7)
+    assert padded.tolist() == [[7, 7], [7, 7]]
+    assert torch.autograd.grad(padded.sum(), values)[0].shape == (0,)
+
+
+def test_an_output_segment_may_be_shorter_than_its_input():
+    expanded = ops.expand_into_jagged_permute(ids([1, 0]), ids([0, 2, 3]), ids([0, 1, 2]), 2)
+    assert expanded.tolist() == [2, 0]
+
+
+@pytest.mark.parametrize("mode", [0, 1, 2])
+def test_expanded_ids_pass_the_bounds_check_if_they_need_no_repair(mode):
+    indices, warning = ids([4]).expand(3), ids([7])
+    ops.bounds_check_indices(ids([5]), indices, ids([0, 1, 3]), mode, warning)
+    assert (indices.tolist(), warning.item()) == ([4, 4, 4], 0 if mode == 1 else 7)
 
 
 def test_extreme_padding():

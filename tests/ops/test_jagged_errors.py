@@ -63,7 +63,7 @@ BAD_CALLS = [
     (permute(lengths=[4, -1]), "lengths[1] must be >= 0, but is -1"),
     (permute(lengths=[2, 2]), "lengths add up to 4, but there are 3 values"),
     (permute(lengths=[2**62] * 4), "the sum of lengths overflows"),
-    (permute(weights=THREE[:2]), "weights has shape [2], but there are 3 values"),
+    (permute(weights=THREE[:2]), "weights has shape [2], but the bags end at 3"),
     (permute(total=4), "permuted_lengths_sum is 4, but the picked lengths add up to 3"),
     (permute_2d(order=[-1]), "permute[0] is -1, outside [0, 2)"),
     (permute_2d(lengths=[[4], [-1]]), "lengths[1] must be >= 0, but is -1"),
@@ -77,6 +77,8 @@ BAD_CALLS = [
     (select(indices=[2]), "indices[0] is 2, outside [0, 2)"),
     (select(lengths=[1, 1]), "lengths[0] is 1, but offsets gives 2"),
     (select(lengths=[2, 2], offsets=[0, 2, 4]), "offsets[2] is 4, past the end at 3"),
+    ((*select()[:-2], THREE[:2]), "weights has shape [2], but the bags end at 3"),
+    ((select()[0], ROWS, *select()[2:]), "values must be 1-D, but has shape [3, 1]"),
     (select(batch=0), "batch_size is 0, which does not divide the 2 lengths"),
     (select(total=0), "selected_lengths_sum is 0, but the picked lengths add up to 1"),
     (("invert_permute", ids([0, 2])), "permute[1] is 2, outside [0, 2)"),
@@ -91,6 +93,8 @@ BAD_CALLS = [
     (expand(order=[2, 0]), "permute[0] is 2, outside [0, 2)"),
     (expand(inputs=[0, 3, 2]), "input_offset[2] is 2 after 3"),
     (expand(outputs=[0, 4, 3]), "output_offset[2] is 3 after 4"),
+    (expand(outputs=[0, 2, 3]), "output_offset gives segment 0 a length of 2, but its input has 1"),
+    (expand(inputs=[0, 0, 2], outputs=[0, 1, 2], size=2), "segment 1 a length of 1, but its input"),
     (expand(size=2), "output_size is 2, but output_offset ends at 3"),
     (
         ("init_address_lookup", ids([7, 7]), ids([0, 1, 3]), ids([1, 1])),
@@ -101,6 +105,8 @@ BAD_CALLS = [
         "emb_sizes[1] must be >= 0, but is -1",
     ),
     (pad([0, 4]), "offsets[0][1] is 4, past the end at 3"),
+    (pad([0, 1], values=ROWS.expand(2, 3, 1)), "[rows] or [rows, width], but has [2, 3, 1]"),
+    (pad([0, 3, 1], values=THREE[:0]), "offsets[0][2] is 1 after 3"),
     (pad([-1, 2]), "offsets[0][0] must be >= 0, but is -1"),
     (pad([0, 3], [0, 1, 3]), "offsets[0][1] is 3, past the end at 2"),
     (pad([0, 2], [0, 3, 1]), "offsets[1][2] is 1 after 3"),
@@ -113,6 +119,7 @@ BAD_CALLS = [
     (("dense_to_jagged", ROWS.T, [ids([0, 3])]), "lacks a last dimension for the values"),
     (bucketize(lengths=[4, -1]), "lengths[1] must be >= 0, but is -1"),
     (bucketize(lengths=[1, 1]), "lengths add up to 2, but there are 3 indices"),
+    ((*bucketize()[:7], ROWS.expand(3, 2)), "weights has shape [3, 2], but there are 3 indices"),
     (bucketize(sizes=[5, 5, 5]), "lengths has 2 bags, no multiple of the 3 features"),
     (bucketize(sizes=[-5]), "block_sizes[0] must be >= 0, but is -5"),
     (bucketize(sizes=[2**62], blocks=[4]), "too large for 2 blocks in a bucket"),
@@ -131,6 +138,22 @@ BAD_CALLS = [
     (bounds(rows=[-5], offsets=[0, 9], mode=1), "rows_per_table[0] must be >= 0, but is -5"),
     (bounds(indices=[9, 9], mode=1, weights=THREE), "weights has shape [3], but there are 2"),
     (bounds(offsets=[0, 9], mode=2, b_offsets=[0, 2]), "B_offsets must run from 0 to 1"),
+    (
+        ("bounds_check_indices", ids([5]), ids([50]).expand(3), ids([0, 5, 3]), 1, ids([7])),
+        "indices is expanded, so nothing can be repaired in place: offsets must not decrease",
+    ),
+    (
+        ("bounds_check_indices", ids([5]), ids([50, 1, 2]), ids([0]).expand(3), 2, ids([7])),
+        "offsets is expanded, so nothing can be repaired in place: offsets ends at 0",
+    ),
+    (
+        (*bounds(indices=[9, 9], mode=1)[:5], ids([7]).expand(2, 2)),
+        "warning is written in place, so it must be contiguous",
+    ),
+    (
+        ("init_address_lookup", ids([7]).expand(2), ids([0, 2]), ids([2])),
+        "address_lookups is written in place, so it must be contiguous",
+    ),
 ]
 
 

@@ -4,7 +4,7 @@ Defining the operators any sooner would abort a program that loads FBGEMM's libr
 """
 
 import importlib
-import importlib.util
+import sys
 from typing import Any
 
 import torch
@@ -16,7 +16,8 @@ class _OnDemand(_OpNamespace):
         try:
             return super().__getattr__(name)
         except AttributeError:
-            if name.startswith("_") or importlib.util.find_spec("fbgemm_gpu") is not None:
+            # fbgemm_gpu probes for operators as it loads. If it failed, it has left no module.
+            if name.startswith("_") or sys.modules.get("fbgemm_gpu") is not None:
                 raise
         self.__class__ = _OpNamespace  # type: ignore[assignment]
         importlib.import_module("sparsel.fbgemm")

@@ -18,13 +18,12 @@ def _shapes(
     weights: Tensor | None,
     *options: Any,
 ) -> tuple[Tensor | None, ...]:
-    ids = indices.numel()
     return (
         lengths.new_empty(my_size * lengths.numel()),
-        indices.new_empty(ids),
-        None if weights is None else weights.new_empty(ids),
-        indices.new_empty(ids) if bucketize_pos else None,
-        indices.new_empty(ids) if sequence else None,
+        indices.new_empty(indices.shape),
+        None if weights is None else weights.new_empty(weights.shape),
+        indices.new_empty(indices.shape) if bucketize_pos else None,
+        indices.new_empty(indices.numel()) if sequence else None,
     )
 
 

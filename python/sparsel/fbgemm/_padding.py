@@ -17,7 +17,7 @@ _ops = torch.ops.fbgemm
 
 
 def _padded_shape(values: Tensor, offsets: list[Tensor], lengths: list[int], _: float) -> Tensor:
-    return values.new_empty([offsets[0].numel() - 1, *lengths, *values.shape[1:]])
+    return values.new_empty([offsets[0].numel() - 1, *lengths, *values.shape[1:][-1:]])
 
 
 def _jagged_shape(dense: Tensor, offsets: list[Tensor], total: int | None) -> Tensor:
@@ -31,13 +31,13 @@ class _ToPadded(torch.autograd.Function):
         ctx: Any, operator: Any, values: Tensor, offsets: list[Tensor], *rest: Any
     ) -> Tensor:
         save(ctx, *offsets)
-        ctx.rows = values.size(0)
+        ctx.shape = values.shape
         return below_autograd(operator, values, offsets, *rest)
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        rows = _ops.jagged_to_padded_dense_backward(grad, saved(ctx), ctx.rows)
-        return None, rows, None, None, None
+        rows = _ops.jagged_to_padded_dense_backward(grad, saved(ctx), ctx.shape[0])
+        return None, rows.view(ctx.shape), None, None, None
 
 
 class _ToJagged(torch.autograd.Function):
@@ -85,7 +85,7 @@ serve_natively(
 serve_natively(
     "jagged_to_padded_dense_backward(Tensor grad_output, Tensor[] offsets, SymInt total_L)"
     " -> Tensor",
-    portable.to_jagged,
+    portable.padding_gradient,
     fake=_jagged_shape,
     autograd=_autograd("jagged_to_padded_dense_backward", _ToJagged),
     support=Support("any"),

@@ -77,10 +77,14 @@ def serve_natively(
 ) -> None:
     """`serve` for an operator that frontends/torch/jagged.cpp implements under the same schema.
 
-    On the CPU no Python runs, so nothing can be declined. Bad input raises `error`.
+    On the CPU no Python runs, so nothing can be declined. Bad input raises `error`. `fake` replaces
+    the original's, which does not know the shapes of the calls that only we serve.
     """
     operator = _Operator(schema, support, error)
+    has_fake = not operator.is_ours and operator.has_kernel("Meta")
     if operator.claim(fake):
+        if has_fake:
+            _install(functools.partial(operator.replace_fake, fake))
         kernel = _counted(operator.name, "portable", guarded(operator.name, portable))
         _install(functools.partial(operator.install, kernel, autograd))
         if backend_name("cpu") == "cpu":
@@ -129,11 +133,18 @@ def _install(installer: Callable[[], None]) -> None:
     installer()
 
 
-def _register(name: str, routes: dict[str, Function]) -> None:
+@contextlib.contextmanager
+def _replacing() -> Iterator[torch.library.Library]:
+    """A library for kernels that `originals` gives back."""
     library = torch.library.Library("fbgemm", "IMPL")
     _installed.callback(library._destroy)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # Torch warns, once, that a kernel is being replaced.
+        yield library
+
+
+def _register(name: str, routes: dict[str, Function]) -> None:
+    with _replacing() as library:
         for key, route in routes.items():
             library.impl(name, route, key, with_keyset=True, allow_override=True)
 
@@ -222,6 +233,13 @@ class _Operator:
             for device in taken:
                 routes[device] = self.route(self._unless_taken(device, kernel), device)
         _register(self.name, routes)
+
+    def replace_fake(self, fake: Function) -> None:
+        # `register_fake` would insist on the one module that FBGEMM's C++ names for its fakes.
+        fakes = torch._library.simple_registry.singleton.find(self.qualified).fake_impl
+        with _replacing() as library:
+            handle = fakes.register(self.filled(fake), __name__, library, allow_override=True)
+        _installed.callback(handle.destroy)
 
     def install_native(self) -> None:
         registration = _glue().sparsel_take_over_fbgemm(self.name.encode())

@@ -17,7 +17,13 @@ from sparsel._torch.portable.checks import (
 )
 from sparsel._torch.portable.convert import rows_of
 
-from .segments import check_countable, check_not_negative, check_offsets, equal_shares
+from .segments import (
+    check_countable,
+    check_not_negative,
+    check_offsets,
+    check_writable,
+    equal_shares,
+)
 
 _FATAL, _WARNING, _IGNORE, _NONE = range(4)
 
@@ -36,6 +42,24 @@ def bounds_check_indices(
     if mode == _NONE:
         return
     first_bags = _first_bags(rows_per_table, indices, offsets, B_offsets)
+    for name, tensor in (("indices", indices), ("offsets", offsets)):
+        if tensor.numel() > 1 and tensor.stride(0) == 0:
+            _, first = _check(rows_per_table, indices.clone(), offsets.clone(), first_bags, mode)
+            if first:
+                raise ValueError(
+                    f"{name} is expanded, so nothing can be repaired in place: {first}"
+                )
+    faults, first = _check(rows_per_table, indices, offsets, first_bags, mode)
+    if mode == _WARNING:
+        warning.zero_().view(-1)[:1].fill_(faults)
+        if faults:
+            print(f"bounds_check_indices: {first}; repaired {faults} in all", file=sys.stderr)
+
+
+def _check(
+    rows_per_table: Tensor, indices: Tensor, offsets: Tensor, first_bags: Tensor, mode: int
+) -> tuple[int, str]:
+    """Returns the number of faults that it repaired, and the first of them."""
     faults, first = 0, ""
     try:
         check_offsets("offsets", offsets)
@@ -56,13 +80,11 @@ def bounds_check_indices(
             raise IndexError(first)
         faults += int(is_bad.sum())
         ids.masked_fill_(is_bad, 0)
-    if mode == _WARNING:
-        warning.zero_().view(-1)[:1].fill_(faults)
-        if faults:
-            print(f"bounds_check_indices: {first}; repaired {faults} in all", file=sys.stderr)
+    return faults, first
 
 
 def _check_options(mode: int, warning: Tensor, weights: Tensor | None, ids: int) -> None:
+    check_writable("warning", warning)
     if not _FATAL <= mode <= _NONE:
         raise ValueError(f"bounds_check_mode must be 0 to 3, but is {mode}")
     check_dtype("warning", warning, INT64)

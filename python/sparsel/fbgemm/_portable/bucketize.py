@@ -5,6 +5,7 @@ from torch import Tensor
 
 from sparsel._torch.portable.checks import (
     INDEX_DTYPES,
+    check_dtype,
     check_shape,
     check_vector,
     first_true,
@@ -38,9 +39,11 @@ def block_bucketize(
     total_num_blocks: Tensor | None,
     keep_orig_idx_per_feature: Tensor | None,
 ) -> tuple[Tensor | None, ...]:
-    check_vector("indices", indices, INDEX_DTYPES)
-    if weights is not None:
-        check_shape("weights", weights, [indices.numel()])
+    check_dtype("indices", indices, INDEX_DTYPES)
+    ids_shape, indices = indices.shape, indices.flatten()
+    if weights is not None and weights.numel() != indices.numel():
+        shape = list(weights.shape)
+        raise ValueError(f"weights has shape {shape}, but there are {indices.numel()} indices")
     if bucketize_pos or sequence:
         check_countable("indices", indices, indices.numel())
     sizes, blocks = _checked_blocks(block_sizes, total_num_blocks, my_size)
@@ -68,9 +71,9 @@ def block_bucketize(
     ones = lengths.new_ones(total)
     return (
         lengths.new_zeros(my_size * bags).index_add_(0, buckets * bags + bag, ones),
-        new_ids[order].to(indices.dtype),
-        None if weights is None else weights[order],
-        (order - offsets[bag[order]]).to(indices.dtype) if bucketize_pos else None,
+        new_ids[order].to(indices.dtype).view(ids_shape),
+        None if weights is None else weights.flatten()[order].view(weights.shape),
+        (order - offsets[bag[order]]).to(indices.dtype).view(ids_shape) if bucketize_pos else None,
         order.argsort().to(indices.dtype) if sequence else None,
     )
 

@@ -9,7 +9,7 @@ from torch import Tensor
 from sparsel._torch.portable.checks import check_size
 from sparsel._torch.portable.convert import rows_of
 
-from .segments import check_offsets, check_vector_or_matrix, offsets_of
+from .segments import check_offsets, offsets_of
 
 _MAX_LEVELS = 5
 
@@ -17,17 +17,30 @@ _MAX_LEVELS = 5
 def to_padded(
     values: Tensor, offsets: list[Tensor], max_lengths: list[int], padding_value: float
 ) -> Tensor:
-    check_vector_or_matrix("values", values)
-    _check_levels(offsets, values.size(0))
+    width = values.shape[1:][-1:]
+    if values.dim() == 0 or values.numel() != values.size(0) * math.prod(width):
+        shape = list(values.shape)
+        raise ValueError(f"values must have shape [rows] or [rows, width], but has {shape}")
+    _check_levels(offsets, values.size(0) if values.numel() else None)
     if len(max_lengths) != len(offsets):
         count = len(max_lengths)
         raise ValueError(f"max_lengths must hold {len(offsets)} lengths, but holds {count}")
     for length in max_lengths:
         check_size("max_lengths", length)
-    shape, width = [offsets[0].numel() - 1, *max_lengths], values.shape[1:]
+    shape = [offsets[0].numel() - 1, *max_lengths]
     out = values.new_full([math.prod(shape), *width], _element(padding_value, values.dtype))
-    jagged, padded = _shared_rows(offsets, max_lengths)
-    return out.index_copy_(0, padded, values.index_select(0, jagged)).view(*shape, *width)
+    if values.numel() > 0:
+        jagged, padded = _shared_rows(offsets, max_lengths)
+        out.index_copy_(0, padded, values.reshape(-1, *width).index_select(0, jagged))
+    return out.view(*shape, *width)
+
+
+def padding_gradient(grad_output: Tensor, offsets: list[Tensor], total: int) -> Tensor:
+    """Empty values are padded whatever their offsets say, so their gradient must be served too."""
+    shape = [total, grad_output.size(-1)] if grad_output.dim() == len(offsets) + 2 else [total]
+    if total >= 0 and 0 in shape:
+        return grad_output.new_empty(shape)
+    return to_jagged(grad_output, offsets, total)
 
 
 def to_jagged(dense: Tensor, offsets: list[Tensor], total: int | None) -> Tensor:

@@ -73,6 +73,8 @@ def keyed_select(
     weights: Tensor | None,
     total: int | None,
 ) -> list[Tensor]:
+    if values.dim() != 1:
+        raise ValueError(f"values must be 1-D, but has shape {list(values.shape)}")
     check_dtype("lengths", lengths, INDEX_DTYPES)
     check_shape("offsets", offsets, [lengths.numel() + 1])
     keys = torch.arange(_count_features("batch_size", batch_size, lengths), device=values.device)
@@ -131,9 +133,10 @@ def _gather(
     total_name: str,
     total: int | None,
 ) -> tuple[Tensor, Tensor | None]:
-    if weights is not None and weights.shape[:1] != (values.numel(),):
-        shape = list(weights.shape)
-        raise ValueError(f"weights has shape {shape}, but there are {values.numel()} values")
+    if weights is not None:
+        shape, end = list(weights.shape), int(offsets[-1])
+        if not shape or shape[0] < end:
+            raise ValueError(f"weights has shape {shape}, but the bags end at {end}")
     new_offsets = offsets_of(offsets.diff()[picks])
     if total not in (None, actual := int(new_offsets[-1])):
         raise ValueError(f"{total_name} is {total}, but the picked lengths add up to {actual}")

@@ -11,10 +11,11 @@ from sparsel._torch.portable.checks import (
     check_shape,
     check_size,
     check_vector,
+    first_true,
 )
 from sparsel._torch.portable.convert import rows_of
 
-from .segments import check_countable, check_not_negative, check_offsets, positions
+from .segments import check_countable, check_not_negative, check_offsets, check_writable, positions
 
 
 def offsets_range(offsets: Tensor, range_size: int) -> Tensor:
@@ -44,10 +45,17 @@ def expand_into_jagged_permute(
     if (last := int(output_offset[-1])) != output_size:
         raise ValueError(f"output_size is {output_size}, but output_offset ends at {last}")
     check_pointers("output_offset", output_offset, output_size, INDEX_DTYPES)
+    lengths, room = output_offset.diff(), input_offset.diff()[permute.long()]
+    if (at := first_true(lengths > room)) is not None:
+        raise ValueError(
+            f"output_offset gives segment {at} a length of {int(lengths[at])}, "
+            f"but its input has {int(room[at])}"
+        )
     return positions(input_offset[permute.long()], output_offset).to(permute.dtype)
 
 
 def init_address_lookup(address_lookups: Tensor, buffer_offsets: Tensor, emb_sizes: Tensor) -> None:
+    check_writable("address_lookups", address_lookups)
     check_vector("address_lookups", address_lookups)
     check_vector("emb_sizes", emb_sizes, INDEX_DTYPES)
     if buffer_offsets.numel() == emb_sizes.numel() == 0:
