@@ -21,7 +21,7 @@ enum class Collective : uint8_t {
 };
 
 struct Signature {
-  static constexpr int8_t kNone = -1;
+  static constexpr int kNone = -1;
 
   Collective collective = Collective::kBarrier;
   int8_t reduction = kNone;
