@@ -1,5 +1,6 @@
 #include <gtest/gtest.h>
 
+#include <array>
 #include <stdexcept>
 
 #include "cases.h"
@@ -60,7 +61,7 @@ struct Shared {
   Floats grad;
 };
 
-const Ids kWidths{1, 2, 3, 4, 5, 8, 12, 15, 16, 20, 33, 64, 66, 132};
+constexpr std::array<int64_t, 14> kWidths{1, 2, 3, 4, 5, 8, 12, 15, 16, 20, 33, 64, 66, 132};
 
 TEST(Embedding, LookupAndGradientsMatchPlainLoops) {
   HostContext context(3);
@@ -95,7 +96,7 @@ TEST(Embedding, QuantizedRowsGiveTheSameSums) {
       Shared given(9, width, {3, 0, 40, 1});
       // Rows of 0 and the top code have scale 1, and so lose nothing.
       for (float& weight : given.weights)
-        weight = weight > 3 ? static_cast<float>((1 << bits) - 1) : 0;
+        weight = weight > 3 ? static_cast<float>((int64_t{1} << bits) - 1) : 0;
       const auto bytes =
           to_vector<uint8_t>(quantize_rows(context, View(given.weights.data(), {9, width}), bits));
       const std::vector<uint8_t> formats(2, static_cast<uint8_t>(format));

@@ -19,7 +19,8 @@ SPARSEL_INLINE Range range_of(const T* row, int64_t width) {
   auto lows = broadcast<kFloatLanes>(first);
   auto highs = lows;
   const auto widen = [](auto& low, auto& high, auto other_low, auto other_high) {
-    low = (other_low < low) | (is_number(other_low) == 0) ? other_low : low;
+    low = other_low < low ? other_low : low;
+    low = is_number(other_low) ? low : other_low;
     high = other_high > high ? other_high : high;
   };
   int64_t at = 0;
