@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from benchmarks.graphs import Catalogue, Graph
+from benchmarks.graphs import Catalogue, Graph, enlarged
 
 _GENERATED = ("powerlaw-1M", "mesh-1M", "powerlaw-8M", "mesh-8M")
 _QUICK_GRAPH = "powerlaw-100k"
@@ -31,6 +31,16 @@ class Selection:
 
     def graphs(self, default: Sequence[str] = ()) -> Iterator[Graph]:
         return (self.catalogue.load(name) for name in self.graph_names(default))
+
+    def growing_graphs(self, default: Sequence[str]) -> Iterator[tuple[str, str, Graph]]:
+        """(name, "1x" or "10x", graph): each generated graph, then one ten times its size."""
+        for name in self.graph_names(default):
+            larger = enlarged(name, 10)
+            if larger is None:
+                self.note("Only generated graphs can grow; the others are left out.")
+                continue
+            for size, source in (("1x", name), ("10x", larger)):
+                yield name, size, self.catalogue.load(source)
 
     def widths(self, graph: Graph, default: Sequence[int], max_work: int) -> Sequence[int]:
         """Default widths past 16 are left out where entries times width exceeds `max_work`."""

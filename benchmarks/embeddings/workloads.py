@@ -18,7 +18,7 @@ _MAX_BATCHES = 256
 _ZIPF_EXPONENT = 1.05
 _BATCHES = (64, 1024, 8192)
 # From 3 rows to 2 million in even ratios, shuffled.
-UNEVEN_ROWS = tuple(round(3 * (2e6 / 3) ** (at * 11 % 26 / 25)) for at in range(26))
+_UNEVEN_ROWS = tuple(round(3 * (2e6 / 3) ** (at * 11 % 26 / 25)) for at in range(26))
 
 
 @dataclass(frozen=True)
@@ -69,6 +69,9 @@ class Workload:
         return torch.randn(shape, generator=torch.Generator().manual_seed(0))
 
 
+UNEVEN_MODEL = Model("26 uneven x 64, bags of 1", _UNEVEN_ROWS, 64, 1)
+
+
 def even_model(rows: int, width: int) -> Model:
     return Model(f"8 x {rows:,} x {width}, bags of 20", (rows,) * 8, width, 20)
 
@@ -82,7 +85,7 @@ def workloads(selection: Selection) -> Iterator[Workload]:
     for width in selection.chosen_widths or (64, 16, 256):
         models = [even_model(500_000 * 64 // max(width, 64), width)]
         if width == 64:
-            models.append(Model("26 uneven x 64, bags of 1", UNEVEN_ROWS, width, 1))
+            models.append(UNEVEN_MODEL)
         for model in models:
             for batch in _BATCHES if width == 64 else _BATCHES[1:2]:
                 yield from (Workload(model, batch, is_zipf) for is_zipf in (False, True))

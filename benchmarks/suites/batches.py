@@ -6,7 +6,6 @@ from functools import partial
 
 from benchmarks import samplers
 from benchmarks.cases import Case, Group
-from benchmarks.graphs import enlarged
 from benchmarks.sampler_cases import FANOUTS, on_one_thread_and_all
 from benchmarks.selection import Selection
 
@@ -18,17 +17,11 @@ _GROUP = Group("One batch of a graph ten times the size", (), layout="growth")
 
 def cases(selection: Selection) -> Iterator[Case]:
     # A mesh's rows are all alike, so its batches keep their size. A power law's grow with its hubs.
-    for name in selection.graph_names(["mesh-8M"]):
-        larger = enlarged(name, 10)
-        if larger is None:
-            selection.note("Only generated graphs can grow; the others are left out.")
-            continue
-        for size, source in (("1x", name), ("10x", larger)):
-            graph = selection.catalogue.load(source)
-            for operation, sampler in {
-                f"neighbor_sample {FANOUTS[0]}": partial(samplers.neighbors, graph, FANOUTS[0]),
-                "saint_subgraph": partial(samplers.subgraph, graph),
-                "sample_adj": partial(samplers.sample_adj, graph),
-            }.items():
-                on_one_thread = next(on_one_thread_and_all(_GROUP, operation, graph, sampler))
-                yield replace(on_one_thread, graph=name, variant=size, measures_memory=True)
+    for name, size, graph in selection.growing_graphs(["mesh-8M"]):
+        for operation, sampler in {
+            f"neighbor_sample {FANOUTS[0]}": partial(samplers.neighbors, graph, FANOUTS[0]),
+            "saint_subgraph": partial(samplers.subgraph, graph),
+            "sample_adj": partial(samplers.sample_adj, graph),
+        }.items():
+            on_one_thread = next(on_one_thread_and_all(_GROUP, operation, graph, sampler))
+            yield replace(on_one_thread, graph=name, variant=size, measures_memory=True)

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from benchmarks.cases import Case, Group, Work, against
 from benchmarks.embeddings.contenders import FBGEMM, keep, with_and_without
-from benchmarks.embeddings.workloads import UNEVEN_ROWS, Model, Workload, even_model
+from benchmarks.embeddings.workloads import UNEVEN_MODEL, Workload, even_model
 from benchmarks.selection import Selection
 
 ORDER = 103
@@ -20,7 +20,7 @@ _DENSE_FEATURES = 13
 
 
 def cases(selection: Selection) -> Iterator[Case]:
-    models = [even_model(500_000, 64), Model("26 uneven x 64, bags of 1", UNEVEN_ROWS, 64, 1)]
+    models = [even_model(500_000, 64), UNEVEN_MODEL]
     selection.note("The dense layers are 13-512-256-64 below the interaction and 512-256-1 above.")
     for model in [even_model(100, 16)] if selection.quick else models:
         workload = Workload(model, 512 if selection.quick else 2048, is_zipf=True)

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from benchmarks.cases import Case, Group
-from benchmarks.graphs import enlarged
 from benchmarks.products import Product
 from benchmarks.selection import Selection
 from benchmarks.suites import structure
@@ -15,21 +14,15 @@ _GROUP = Group("Ten times the size", (), layout="growth")
 
 
 def cases(selection: Selection) -> Iterator[Case]:
-    for name in selection.graph_names(["powerlaw-1M", "powerlaw-4M", "mesh-1M"]):
-        larger = enlarged(name, 10)
-        if larger is None:
-            selection.note("Only generated graphs can grow; the others are left out.")
-            continue
-        for size, source in (("1x", name), ("10x", larger)):
-            graph = selection.catalogue.load(source)
-            found = [structure.case(_GROUP, task, graph) for task in ("coalesce", "transpose")]
-            for width in selection.chosen_widths or [32]:
-                found += [
-                    Product(graph, width).case(_GROUP, f"sum, width {width}"),
-                    Product(graph, width, gradients=True).case(
-                        _GROUP, f"sum with gradients, width {width}"
-                    ),
-                ]
-            for case in found:
-                ours = case.contenders[:1]
-                yield replace(case, graph=name, variant=size, contenders=ours, measures_memory=True)
+    for name, size, graph in selection.growing_graphs(["powerlaw-1M", "powerlaw-4M", "mesh-1M"]):
+        found = [structure.case(_GROUP, task, graph) for task in ("coalesce", "transpose")]
+        for width in selection.chosen_widths or [32]:
+            found += [
+                Product(graph, width).case(_GROUP, f"sum, width {width}"),
+                Product(graph, width, gradients=True).case(
+                    _GROUP, f"sum with gradients, width {width}"
+                ),
+            ]
+        for case in found:
+            ours = case.contenders[:1]
+            yield replace(case, graph=name, variant=size, contenders=ours, measures_memory=True)
