@@ -11,11 +11,10 @@ CXX_FILES = $(shell find include src plugins frontends tests examples benchmarks
 ORIGINAL_ENV := build/envs/original
 
 .PHONY: help build demo test test-core test-python test-roce test-release bench lint format pre-commit
-.PHONY: build-gpu test-gpu bench-gpu
 .NOTPARALLEL:
 
 help:
-	@sed -n 's/^\([a-z-]*\):.*## /\1:/p' Makefile | awk -F: '{ printf "make %-14s%s\n", $$1, $$2 }'
+	@sed -n 's/^\([a-z-]*\):.*## /\1:/p' $(MAKEFILE_LIST) | awk -F: '{ printf "make %-14s%s\n", $$1, $$2 }'
 
 build: .venv/.sparsel ## compile the libraries and install the checkout into .venv
 	$(BIN)/cmake --preset release --log-level=WARNING
@@ -56,21 +55,7 @@ test-release: build .venv/.group-test ## run the slow checks of installs and of 
 bench: build .venv/.group-bench ## time sparsel against its peers
 	$(BIN)/python -m benchmarks $(ARGS)
 
-# These three set up nothing, since machines with a card often have their own torch and no network.
-GPU_PYTHON = PYTHONPATH=$(CURDIR)/python:$(CURDIR)/python/sparsel/_dropin:$$PYTHONPATH \
-	SPARSEL_BACKEND=gpu $(PYTHON)
-
-build-gpu:
-	SPARSEL_GPU=cuda cmake --preset release -B build/gpu --log-level=WARNING
-	cmake --build build/gpu
-	cmake --install build/gpu --prefix python/sparsel --component libraries
-
-test-gpu: build-gpu ## test on a CUDA card, with the Python and torch at hand
-	SPARSEL_TEST_DEVICE=cuda $(GPU_PYTHON) -m pytest tests/ops tests/gpu $(ARGS)
-	SPARSEL_TEST_DEVICE=cpu $(GPU_PYTHON) -m pytest tests/ops $(ARGS)
-
-bench-gpu: build-gpu ## time SpMM against cuSPARSE, with the Python and torch at hand
-	$(GPU_PYTHON) -m benchmarks.gpu $(ARGS)
+include make/*.mk
 
 lint: .venv/.group-lint .venv/.group-test .venv/.group-build ## check format, lint rules and types
 	$(BIN)/ruff check
