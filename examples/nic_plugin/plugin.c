@@ -6,12 +6,13 @@
 #include <pthread.h>
 #include <semaphore.h>
 #include <sparsel/net/plugin.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <sys/socket.h>
 #include <time.h>
 #include <unistd.h>
 
-enum { MAX_REGIONS = 64, MAX_NOTIFIES = 64, NO_NOTIFY = -1 };
+enum { MAX_REGIONS = 64, MAX_NOTIFIES = 64, MAX_SOCKETS = 1 << 16, NO_NOTIFY = -1 };
 
 typedef struct Channel Channel;
 
@@ -47,6 +48,27 @@ typedef struct {
   uint64_t bytes;
   int32_t is_read, notify;
 } Request;
+
+/* Sockets. A forked child closes them, or it would hide its parent's death from the peers. */
+
+static _Atomic bool is_ours[MAX_SOCKETS];
+
+static int own(int socket) {
+  if (socket >= MAX_SOCKETS) close(socket);
+  if (socket < 0 || socket >= MAX_SOCKETS) return -1;
+  is_ours[socket] = true;
+  return socket;
+}
+
+static void release(int socket) {
+  if (socket >= 0 && atomic_exchange(&is_ours[socket], false)) close(socket);
+}
+
+static void release_all(void) {
+  for (int socket = 0; socket < MAX_SOCKETS; ++socket) release(socket);
+}
+
+__attribute__((constructor)) static void on_load(void) { pthread_atfork(NULL, NULL, release_all); }
 
 static bool put(int socket, const void* data, size_t bytes) {
   for (const char* next = data; bytes > 0;) {
@@ -232,7 +254,7 @@ static void admit(Endpoint* endpoint, int socket) {
   if (channel != NULL && put(socket, "!", 1)) {
     adopt(channel, socket, greeting.server_asks);
   } else {
-    close(socket);
+    release(socket);
   }
   pthread_mutex_unlock(&endpoint->channel_lock);
 }
@@ -240,21 +262,21 @@ static void admit(Endpoint* endpoint, int socket) {
 static void* accept_all(void* ctx) {
   Endpoint* endpoint = ctx;
   while (true) {
-    const int socket = accept4(endpoint->listener, NULL, NULL, SOCK_CLOEXEC);
+    const int socket = own(accept4(endpoint->listener, NULL, NULL, SOCK_CLOEXEC));
     if (socket >= 0) admit(endpoint, socket);
     if (socket < 0 && errno == EINVAL) return NULL; /* The listener was shut down. */
   }
 }
 
 static void try_to_connect(Channel* channel, bool is_for_asking) {
-  const int attempt = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+  const int attempt = own(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
   char welcome;
   channel->greeting.server_asks = (char)!is_for_asking;
   if (connect(attempt, (struct sockaddr*)&channel->server, sizeof channel->server) == 0 &&
       put(attempt, &channel->greeting, sizeof channel->greeting) && get(attempt, &welcome, 1)) {
     adopt(channel, attempt, is_for_asking);
   } else {
-    close(attempt);
+    release(attempt);
   }
 }
 
@@ -271,13 +293,13 @@ static int32_t start_listening(void* ctx) {
   Endpoint* endpoint = ctx;
   struct sockaddr* address = (struct sockaddr*)&endpoint->address;
   socklen_t size = sizeof endpoint->address;
-  endpoint->listener = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+  endpoint->listener = own(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
   if (bind(endpoint->listener, address, size) == 0 && listen(endpoint->listener, SOMAXCONN) == 0 &&
       getsockname(endpoint->listener, address, &size) == 0 &&
       pthread_create(&endpoint->acceptor, NULL, accept_all, endpoint) == 0) {
     return HCCL_SUCCESS;
   }
-  close(endpoint->listener);
+  release(endpoint->listener);
   endpoint->listener = -1;
   return HCCL_E_SYSCALL;
 }
@@ -297,9 +319,9 @@ static int32_t destroy_channel(void* ctx) {
   if (channel->answering >= 0) {
     shutdown(channel->answering, SHUT_RDWR);
     pthread_join(channel->answerer, NULL);
-    close(channel->answering);
+    release(channel->answering);
   }
-  if (channel->asking >= 0) close(channel->asking);
+  release(channel->asking);
   free(channel);
   return HCCL_SUCCESS;
 }
@@ -309,7 +331,7 @@ static int32_t destroy_endpoint(void* ctx) {
   if (endpoint->listener >= 0) {
     shutdown(endpoint->listener, SHUT_RDWR);
     pthread_join(endpoint->acceptor, NULL);
-    close(endpoint->listener);
+    release(endpoint->listener);
   }
   free(endpoint);
   return HCCL_SUCCESS;

@@ -4,6 +4,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <csignal>
 #include <filesystem>
 #include <set>
@@ -61,12 +62,16 @@ std::set<std::filesystem::path> files_in_dev_shm() {
 }
 
 TEST(KilledPeer, IsNamedByAllInTheMiddleOfACollectiveAndLeavesNoFile) {
-  const auto before = files_in_dev_shm();
   const auto forever = [](Group& group) {
     while (true) sum(group, 200000);
   };
-  expect_death_is_noticed(forever, forever);
-  for (const auto& file : files_in_dev_shm()) EXPECT_TRUE(before.contains(file)) << file;
+  const auto leaves_a_file = [&] {
+    const auto before = files_in_dev_shm();
+    expect_death_is_noticed(forever, forever);
+    return !std::ranges::includes(before, files_in_dev_shm());
+  };
+  // Other programs use the folder too. A file of ours would be there each time.
+  EXPECT_FALSE(leaves_a_file() && leaves_a_file() && leaves_a_file());
 }
 
 TEST(KilledPeer, IsNamedByRanksThatWaitOnlyForOthers) {
@@ -216,7 +221,7 @@ TEST(Settings, ThatAreWrongOnOneRankAreAnErrorOnAll) {
   });
 }
 
-TEST(Bundled, KilledPeerIsNoticedThoughItsForkedChildLives) {
+TEST(KilledPeer, IsNoticedThoughItsForkedChildLives) {
   expect_death_is_noticed([](Group& group) { group.barrier(); },
                           [](Group&) {
                             if (fork() != 0) return;

@@ -69,9 +69,12 @@ bool passes(const Check& check, const CommAddr& address) {
   };
   const pid_t first = start_side(0);
   const pid_t second = start_side(1);
-  for (const int socket : sockets) close(socket);
-  const bool first_succeeds = succeeds(first);
-  return succeeds(second, /*may_kill_itself=*/true) && first_succeeds;
+  close(sockets[0]);
+  const bool second_succeeds = succeeds(second, /*may_kill_itself=*/true);
+  // A dying process loses its files one by one, and until the last its device may still answer. So
+  // the first side sees this socket end only now.
+  close(sockets[1]);
+  return succeeds(first) && second_succeeds;
 }
 
 bool report(const char* name, bool passed) {
