@@ -26,15 +26,16 @@ class Random {
     return static_cast<double>(static_cast<int64_t>(bits(counter) >> 11) + 1) * 0x1p-53;
   }
 
- private:
-  static constexpr uint64_t kStep = 0x9E3779B97F4A7C15;      // 2^64 over the golden ratio
-  static constexpr uint64_t kForkStep = 0xBB67AE8584CAA73B;  // 2^64 times sqrt(3), wrapped
-
+  /// A bijection that spreads each bit over all.
   static constexpr uint64_t mix(uint64_t word) {
     word = (word ^ (word >> 30)) * 0xBF58476D1CE4E5B9;
     word = (word ^ (word >> 27)) * 0x94D049BB133111EB;
     return word ^ (word >> 31);
   }
+
+ private:
+  static constexpr uint64_t kStep = 0x9E3779B97F4A7C15;      // 2^64 over the golden ratio
+  static constexpr uint64_t kForkStep = 0xBB67AE8584CAA73B;  // 2^64 times sqrt(3), wrapped
 
   uint64_t state_;
 };
