@@ -4,6 +4,8 @@
 
 namespace sparsel::pytorch {
 
+const char* dispatch_key() { return "CPU"; }
+
 std::unique_ptr<TorchContext> make_context(Device device) {
   return std::make_unique<TorchContext>(device);
 }
@@ -11,7 +13,7 @@ std::unique_ptr<TorchContext> make_context(Device device) {
 namespace {
 
 __attribute__((constructor)) void on_load() {
-  TorchLibraryOpaque* library = open_library("CPU");
+  TorchLibraryOpaque* library = open_library();
   register_graphs(library);
   register_jagged(library);
   register_tables(library);

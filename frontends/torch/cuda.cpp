@@ -1,4 +1,4 @@
-// The entry point of the library that serves CUDA tensors.
+// How torch gives its device and stream on CUDA.
 #include "call.h"
 #include "families.h"
 #include "sparsel/gpu.h"
@@ -24,9 +24,9 @@ class CudaContext : public TorchContext {
   void* stream_ = nullptr;
 };
 
-__attribute__((constructor)) void on_load() { register_graphs(open_library("CUDA")); }
-
 }  // namespace
+
+const char* dispatch_key() { return "CUDA"; }
 
 std::unique_ptr<TorchContext> make_context(Device device) {
   // The first tensor may be the one on the wrong device. Viewing the others will say so.

@@ -4,13 +4,15 @@
 
 namespace sparsel::pytorch {
 
+const char* dispatch_key() { return "CPU"; }
+
 std::unique_ptr<TorchContext> make_context(Device device) {
   return std::make_unique<TorchContext>(device);
 }
 
 namespace {
 
-__attribute__((constructor)) void on_load() { register_sampling(open_library("CPU")); }
+__attribute__((constructor)) void on_load() { register_sampling(open_library()); }
 
 }  // namespace
 }  // namespace sparsel::pytorch

@@ -2,7 +2,9 @@
 // nothing else but __global__, __device__, __shared__ and the thread and block indices.
 #pragma once
 
-#ifdef __CUDACC__
+#if defined(SPARSEL_EMULATED)
+#include "gpu/emulator/dialect.h"
+#elif defined(__CUDACC__)
 #include "gpu/vendors/cuda_dialect.h"
 #else
 #error "no header in gpu/vendors suits this compiler"

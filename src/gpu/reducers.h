@@ -57,12 +57,12 @@ struct Extreme : Winner<TracksArg> {
   static SPARSEL_DEVICE Extreme empty() { return {{}, kLowest}; }
   static SPARSEL_DEVICE bool needs_length(bool /*variant*/) { return true; }
 
-  SPARSEL_DEVICE void include(T element, Scalar weight, int64_t entry, bool variant) {
+  SPARSEL_DEVICE void include(T element, Scalar weight, int64_t position, bool variant) {
     Scalar product = multiply(weight, widen(element));
     if constexpr (TracksArg) {
       // Products that are equal once stored are a tie.
       if constexpr (kIsHalf<T>) product = widen(narrow<T>(product));
-      append({{entry}, mirrored(product, variant)});
+      append({{position}, mirrored(product, variant)});
     } else {
       append({{}, mirrored(product, variant)});
     }

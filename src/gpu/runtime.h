@@ -12,8 +12,10 @@ bool is_capturing(void* stream);
 void wait_for_stream(void* stream);
 void wait_for_device();
 
-// These two are queued on the stream.
+// These are queued on the stream. copy_to_device has read `from` by the time it returns.
 void copy_to_host(void* to, const void* from, size_t bytes, void* stream);
+void copy_to_device(void* to, const void* from, size_t bytes, void* stream);
+void copy_on_device(void* to, const void* from, size_t bytes, void* stream);
 void fill_zeros(void* to, size_t bytes, void* stream);
 
 // Zeroed memory that is never freed. Both work while a stream is being captured.

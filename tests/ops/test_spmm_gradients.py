@@ -101,7 +101,7 @@ def test_the_transposed_pattern_is_kept_until_its_columns_go():
     rowptr, col = ids([0, 1, 3]), ids([2, 0, 2])
     first = transpose_cache.transposed_pattern(rowptr, col, 3)
     is_kept = transpose_cache.transposed_pattern(rowptr, col.detach(), 3) is first
-    assert is_kept == (backend_name(DEVICE) != "portable" or DEVICE.type != "cpu")
+    assert is_kept == (backend_name(DEVICE) == "cpu" or DEVICE.type != "cpu")
     kept = weakref.ref(transpose_cache.transposed_pattern(rowptr, col, 3).row)
     del first, col
     gc.collect()

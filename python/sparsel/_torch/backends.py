@@ -5,6 +5,7 @@ import os
 import time
 import warnings
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -19,8 +20,13 @@ Recorder = Callable[[str, str, float], None]
 def _load() -> dict[str, str]:
     """Returns the native back end of each device type that has one."""
     forced = os.environ.get("SPARSEL_BACKEND", "")
-    if forced not in ("", "cpu", "gpu", "portable"):
-        raise ValueError(f"SPARSEL_BACKEND is {forced!r}, but must be 'cpu', 'gpu' or 'portable'")
+    if forced not in ("", "cpu", "gpu", "gpu-emulator", "portable"):
+        raise ValueError(
+            f"SPARSEL_BACKEND is {forced!r}, but must be 'cpu', 'gpu', 'gpu-emulator' or 'portable'"
+        )
+    if forced == "gpu-emulator":
+        torch.ops.load_library(str(_native.library_path("sparsel_torch_emulator")))
+        return {"cpu": "gpu-emulator"}
     if forced == "portable":
         return {}
     _native.instruction_set()  # A bad SPARSEL_ISA should fail here, not at the first kernel.
@@ -43,6 +49,23 @@ _NATIVE_BACKENDS = _load()
 def backend_name(device: torch.device | str = "cpu") -> str:
     """The back end that serves tensors on `device`: "cpu", "gpu" or "portable"."""
     return _NATIVE_BACKENDS.get(torch.device(device).type, "portable")
+
+
+def native_library(device_type: str) -> Path | None:
+    """The loaded library whose kernels serve this type of device, if any."""
+    names = {"cpu": "", "gpu": f"_{device_type}", "gpu-emulator": "_emulator"}
+    backend = _NATIVE_BACKENDS.get(device_type)
+    return _native.library_path(f"sparsel_torch{names[backend]}") if backend else None
+
+
+def may_displace(device_type: str) -> bool:
+    """Whether our kernels for this type of device should replace another library's.
+
+    GPU kernels have yet to prove themselves on a card, so they do only if SPARSEL_BACKEND asks.
+    """
+    return device_type == "cpu" or (
+        os.environ.get("SPARSEL_BACKEND") == "gpu" and device_type in _NATIVE_BACKENDS
+    )
 
 
 def time_kernels(record: Recorder) -> None:

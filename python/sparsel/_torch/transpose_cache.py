@@ -17,7 +17,7 @@ from .backends import backend_name
 from .library import LIBRARY
 
 LIBRARY.define("fingerprint(Tensor indices) -> int")
-_CAN_FINGERPRINT = backend_name("cpu") != "portable"
+_CAN_FINGERPRINT = backend_name("cpu") == "cpu"
 
 
 class Transposed(NamedTuple):

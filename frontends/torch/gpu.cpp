@@ -1,0 +1,13 @@
+// The entry point of each vendor's library, and of the emulator's.
+#include "families.h"
+
+namespace sparsel::pytorch {
+namespace {
+
+__attribute__((constructor)) void on_load() {
+  TorchLibraryOpaque* library = open_library();
+  register_graphs(library);
+}
+
+}  // namespace
+}  // namespace sparsel::pytorch

@@ -1,0 +1,62 @@
+#include "gpu/emulator/fiber.h"
+
+#include <sanitizer/asan_interface.h>
+
+#include <boost/context/protected_fixedsize_stack.hpp>
+
+namespace sparsel::gpu::emulator {
+namespace {
+
+using boost::context::detail::jump_fcontext;
+
+#ifdef __SANITIZE_ADDRESS__
+constexpr auto start_switch = __sanitizer_start_switch_fiber;
+constexpr auto finish_switch = __sanitizer_finish_switch_fiber;
+#else
+void start_switch(void** /*saved*/, const void* /*stack*/, size_t /*bytes*/) {}
+void finish_switch(void* /*saved*/, const void** /*stack*/, size_t* /*bytes*/) {}
+#endif
+
+boost::context::protected_fixedsize_stack stacks() { return {size_t{256} << 10}; }
+
+char* bottom_of(const boost::context::stack_context& stack) {
+  return static_cast<char*>(stack.sp) - stack.size;
+}
+
+}  // namespace
+
+Fiber::Fiber(void (*body)(Fiber&)) : body_(body), stack_(stacks().allocate()) {
+  // Or the tops of all stacks would compete for the same few sets of the cache.
+  static size_t made = 0;
+  const size_t stagger = made++ % 64 * 64;
+  other_side_ = boost::context::detail::make_fcontext(static_cast<char*>(stack_.sp) - stagger,
+                                                      stack_.size - stagger, enter);
+}
+
+Fiber::~Fiber() {
+  ASAN_UNPOISON_MEMORY_REGION(bottom_of(stack_), stack_.size);
+  stacks().deallocate(stack_);
+}
+
+void Fiber::resume() {
+  void* saved = nullptr;
+  start_switch(&saved, bottom_of(stack_), stack_.size);
+  other_side_ = jump_fcontext(other_side_, this).fctx;
+  finish_switch(saved, nullptr, nullptr);
+}
+
+void Fiber::suspend() {
+  void* saved = nullptr;
+  start_switch(&saved, caller_stack_, caller_stack_bytes_);
+  other_side_ = jump_fcontext(other_side_, nullptr).fctx;
+  finish_switch(saved, &caller_stack_, &caller_stack_bytes_);
+}
+
+void Fiber::enter(boost::context::detail::transfer_t from) {
+  Fiber& fiber = *static_cast<Fiber*>(from.data);
+  finish_switch(nullptr, &fiber.caller_stack_, &fiber.caller_stack_bytes_);
+  fiber.other_side_ = from.fctx;
+  fiber.body_(fiber);
+}
+
+}  // namespace sparsel::gpu::emulator
