@@ -1,0 +1,63 @@
+# pip hides the environment from a build through PYTHONPATH. With -E, Python sees it again.
+foreach(flags IN ITEMS "-B" "-BE")
+  execute_process(
+    COMMAND ${SPARSEL_TENSORFLOW} ${flags} -c "import tensorflow as tf
+flags = [flag for flag in tf.sysconfig.get_compile_flags() if flag.startswith('-D')]
+print(tf.__version__, tf.sysconfig.get_include(), tf.sysconfig.get_lib(), *flags, sep=';', end='')"
+    OUTPUT_VARIABLE tensorflow_flags ERROR_VARIABLE import_error RESULT_VARIABLE failed)
+  if(NOT failed)
+    break()
+  endif()
+endforeach()
+if(failed)
+  message(FATAL_ERROR "sparsel-tensorflow is built against the installed TensorFlow, but "
+    "${SPARSEL_TENSORFLOW} cannot import one. Run `pip install 'tensorflow-cpu==2.22.*'` first. If "
+    "it is installed, build without isolation (--no-build-isolation).\n${import_error}")
+endif()
+list(POP_FRONT tensorflow_flags tensorflow_version tensorflow_include tensorflow_lib)
+if(NOT tensorflow_version MATCHES "^2\\.22\\.")
+  message(FATAL_ERROR "sparsel-tensorflow supports TensorFlow 2.22, but ${SPARSEL_TENSORFLOW} has "
+    "${tensorflow_version}. Run `pip install 'tensorflow-cpu==2.22.*'`.")
+endif()
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${tensorflow_lib}/__init__.py)
+
+add_library(sparsel_tensorflow_headers INTERFACE)
+target_include_directories(sparsel_tensorflow_headers INTERFACE .)
+target_include_directories(sparsel_tensorflow_headers SYSTEM INTERFACE ${tensorflow_include})
+target_compile_options(sparsel_tensorflow_headers INTERFACE $<$<CONFIG:Release>:-O2>)
+target_link_libraries(sparsel_tensorflow_headers INTERFACE sparsel_internal)
+
+# Compiled as TensorFlow was: Abseil's types differ in C++20, and inline checks without NDEBUG.
+add_library(sparsel_tensorflow_abi OBJECT abi.cpp)
+set_target_properties(sparsel_tensorflow_abi PROPERTIES CXX_STANDARD 17)
+target_compile_options(sparsel_tensorflow_abi PRIVATE ${tensorflow_flags} -DNDEBUG)
+target_link_libraries(sparsel_tensorflow_abi PRIVATE sparsel_tensorflow_headers)
+
+add_library(sparsel_tensorflow MODULE
+  attributes.cpp
+  call.cpp
+  operator.cpp
+  plugin.cpp
+  shapes.cpp
+  variables.cpp)
+
+# The core is linked in and not exported, so it cannot meet the core of an installed `sparsel`.
+foreach(part IN ITEMS "" LISTS SPARSEL_INSTRUCTION_SETS)
+  string(JOIN _ objects sparsel ${part})
+  target_sources(sparsel_tensorflow PRIVATE $<TARGET_OBJECTS:${objects}>)
+endforeach()
+target_link_options(sparsel_tensorflow PRIVATE
+  LINKER:-z,defs LINKER:-z,now LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+set_target_properties(sparsel_tensorflow PROPERTIES INSTALL_RPATH "")
+
+find_package(Threads REQUIRED)
+target_link_libraries(sparsel_tensorflow PRIVATE
+  sparsel_tensorflow_abi sparsel_tensorflow_headers Threads::Threads ${CMAKE_DL_LIBS}
+  ${tensorflow_lib}/libtensorflow_framework.so.2 ${tensorflow_lib}/libtensorflow_cc.so.2)
+
+file(CONFIGURE OUTPUT tensorflow_version.txt CONTENT ${tensorflow_version})
+install(TARGETS sparsel_tensorflow LIBRARY DESTINATION lib COMPONENT tensorflow EXCLUDE_FROM_ALL)
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/tensorflow_version.txt
+  DESTINATION lib COMPONENT tensorflow EXCLUDE_FROM_ALL)
+
+add_subdirectory(graph)

@@ -1,0 +1,69 @@
+#include "attributes.h"
+
+#include "dtypes.h"
+#include "status.h"
+#include "tensorflow/c/kernels.h"
+
+namespace sparsel::tf {
+namespace {
+
+template <class T>
+T read(void (*get)(TF_OpKernelConstruction*, const char*, T*, TF_Status*),
+       TF_OpKernelConstruction* node, const char* name) {
+  const Status status;
+  T value{};
+  get(node, name, &value, status.get());
+  status.check();
+  return value;
+}
+
+/// Each is -1 for an attribute that has none.
+struct Size {
+  int32_t items = 0;
+  int32_t bytes = 0;
+};
+
+Size size_of(TF_OpKernelConstruction* node, const char* name) {
+  const Status status;
+  Size size;
+  TF_OpKernelConstruction_GetAttrSize(node, name, &size.items, &size.bytes, status.get());
+  status.check();
+  return size;
+}
+
+}  // namespace
+
+bool Attributes::flag(const char* name) const {
+  return read(TF_OpKernelConstruction_GetAttrBool, node_, name) != 0;
+}
+
+int64_t Attributes::integer(const char* name) const {
+  return read(TF_OpKernelConstruction_GetAttrInt64, node_, name);
+}
+
+float Attributes::number(const char* name) const {
+  return read(TF_OpKernelConstruction_GetAttrFloat, node_, name);
+}
+
+DType Attributes::type(const char* name) const {
+  return from_tensorflow(read(TF_OpKernelConstruction_GetAttrType, node_, name));
+}
+
+std::string Attributes::text(const char* name) const {
+  const Status status;
+  std::string value(std::max(size_of(node_, name).bytes, 0), '\0');
+  TF_OpKernelConstruction_GetAttrString(node_, name, value.data(), value.size(), status.get());
+  status.check();
+  return value;
+}
+
+std::vector<int64_t> Attributes::integers(const char* name) const {
+  const Status status;
+  const int count = std::max(size_of(node_, name).items, 0);
+  std::vector<int64_t> values(count);
+  TF_OpKernelConstruction_GetAttrInt64List(node_, name, values.data(), count, status.get());
+  status.check();
+  return values;
+}
+
+}  // namespace sparsel::tf

@@ -1,0 +1,29 @@
+// The attributes of the node that a kernel is made for.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "sparsel/dtype.h"
+
+struct TF_OpKernelConstruction;
+
+namespace sparsel::tf {
+
+/// Each reader throws if the node has no such attribute of that kind.
+class Attributes {
+ public:
+  explicit Attributes(TF_OpKernelConstruction* node) : node_(node) {}
+
+  bool flag(const char* name) const;
+  int64_t integer(const char* name) const;
+  float number(const char* name) const;
+  std::string text(const char* name) const;
+  std::vector<int64_t> integers(const char* name) const;
+  DType type(const char* name) const;
+
+ private:
+  TF_OpKernelConstruction* node_;
+};
+
+}  // namespace sparsel::tf

@@ -1,0 +1,43 @@
+// One run of a kernel: its inputs as views, its outputs, and TensorFlow's memory and threads.
+#pragma once
+
+#include <optional>
+
+#include "sparsel/context.h"
+#include "status.h"
+
+struct TF_OpKernelContext;
+
+namespace sparsel::tf {
+
+class Call : private Context {
+ public:
+  explicit Call(TF_OpKernelContext* kernel_context) : kernel_context_(kernel_context) {}
+
+  /// Allocates tensors, and runs loops on the intra-op thread pool.
+  Context& context() { return *this; }
+  TF_OpKernelContext* handle() const { return kernel_context_; }
+
+  int inputs() const;
+  /// Valid until the kernel returns.
+  View input(int index) const;
+
+  /// The one element of an input in host memory, of an index dtype or of float32 or float64.
+  int64_t integer(int index) const;
+  double number(int index) const;
+
+  /// `result` comes from context(). With `shape`, of as many elements, it is reshaped.
+  void set_output(int index, Array result, const std::optional<Shape>& shape = std::nullopt);
+  /// Makes an input an output too, without a copy.
+  void forward(int input, int output);
+
+ private:
+  Array allocate(DType dtype, const Shape& shape) override;
+  int threads() const override;
+  void parallel_for(int workers, FunctionRef<void(int)> work) override;
+
+  TF_OpKernelContext* kernel_context_;
+  Status status_;
+};
+
+}  // namespace sparsel::tf

@@ -1,0 +1,94 @@
+"""Loads the library into TensorFlow, after ruling out whatever would abort the process."""
+
+import ctypes
+import os
+import warnings
+from pathlib import Path
+from types import ModuleType
+
+_DIRECTORY = Path(__file__).parent / "lib"
+_PATH = str(_DIRECTORY / "libsparsel_tensorflow.so")
+_REBUILD = (
+    "build sparsel-tensorflow again from its source, with "
+    "`pip install --force-reinstall --no-cache-dir`"
+)
+
+try:
+    import tensorflow as tf
+    from tensorflow.python.client import pywrap_tf_session
+    from tensorflow.python.eager import context
+except ImportError as error:
+    raise ImportError(
+        f"sparsel_tensorflow needs TensorFlow ({error}): pip install 'tensorflow-cpu==2.22.*'"
+    ) from error
+
+
+def _load() -> ModuleType:
+    try:
+        built_for = (_DIRECTORY / "tensorflow_version.txt").read_text().strip()
+    except FileNotFoundError as error:
+        raise ImportError(
+            f"sparsel_tensorflow has no library in {_DIRECTORY}: run `make build-tensorflow` in a "
+            f"checkout, or {_REBUILD}"
+        ) from error
+    if built_for != tf.__version__:
+        raise ImportError(
+            f"sparsel_tensorflow was built for TensorFlow {built_for}, but this is "
+            f"{tf.__version__}: install TensorFlow {built_for}, or {_REBUILD}"
+        )
+    try:
+        module: ModuleType = tf.load_op_library(_PATH)
+    except tf.errors.OpError as error:
+        raise ImportError(
+            f"sparsel_tensorflow does not load into this build of TensorFlow {tf.__version__} "
+            f"({error.message}): {_REBUILD}"
+        ) from error
+    return module
+
+
+ops = _load()
+library = ctypes.CDLL(_PATH)
+library.sparsel_tensorflow_has_cpu_optimizer.restype = ctypes.c_bool
+library.sparsel_tensorflow_optimizes_cpu.restype = ctypes.c_bool
+
+
+def disabled() -> bool:
+    return os.environ.get("SPARSEL_DISABLE", "0") not in ("", "0")
+
+
+def switch_on() -> None:
+    """Override the stock kernels and start rewriting graphs. Calling it again does nothing."""
+    if disabled() or isinstance(pywrap_tf_session.TF_LoadPluggableDeviceLibrary, _GuardedLoader):
+        return
+    if library.sparsel_tensorflow_has_cpu_optimizer():
+        warnings.warn(
+            "sparsel_tensorflow will not rewrite graphs: TensorFlow allows one graph optimizer for "
+            "the CPU, and another plugin (such as zentf) has registered its own. sparsel's kernels "
+            "still run. For the rewrites, uninstall that plugin or remove it from "
+            "site-packages/tensorflow-plugins.",
+            stacklevel=2,
+        )
+    else:
+        from sparsel_tensorflow import _rewrites
+
+        # TensorFlow's Python wrapper of this would also forget which devices the user has hidden.
+        pywrap_tf_session.TF_LoadPluggableDeviceLibrary(_PATH)
+        pywrap_tf_session.TF_LoadPluggableDeviceLibrary = _GuardedLoader()
+        _rewrites.start()
+    context.context().clear_kernel_cache()  # What has run before holds stock kernels and graphs.
+
+
+class _GuardedLoader:
+    """Loads plugins as TensorFlow does, but raises where a second CPU optimizer would abort."""
+
+    def __init__(self) -> None:
+        self._load = pywrap_tf_session.TF_LoadPluggableDeviceLibrary
+
+    def __call__(self, path: str) -> object:
+        if library.sparsel_tensorflow_optimizes_cpu(os.fsencode(path)):
+            raise RuntimeError(
+                f"{path} holds a graph optimizer for the CPU, but TensorFlow allows only one and "
+                "sparsel_tensorflow has registered its own. Load that plugin before importing "
+                "sparsel_tensorflow, which then leaves graphs to it."
+            )
+        return self._load(path)

@@ -1,0 +1,19 @@
+"""These tests run in .venv-tf, with sparsel_tensorflow switched on: `make test-tensorflow`."""
+
+import importlib
+
+import pytest
+
+from tests.tensorflow.stock import Stock
+
+
+@pytest.fixture(scope="session")
+def stock():
+    process = Stock()
+    yield process
+    process.close()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _switched_on():
+    importlib.import_module("sparsel_tensorflow")
