@@ -6,11 +6,9 @@ export PATH := $(CURDIR)/$(BIN):$(PATH)
 PIP_INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
 GOOGLETEST := /usr/src/googletest
-CXX_FILES = $(shell find include src plugins frontends tests examples benchmarks \
-	-name '*.[ch]' -o -name '*.[ch]pp' -o -name '*.cu*')
 ORIGINAL_ENV := build/envs/original
 
-.PHONY: help build demo test test-core test-python test-roce test-release bench lint format pre-commit
+.PHONY: help build demo test test-core test-python test-roce test-release bench
 .NOTPARALLEL:
 
 help:
@@ -56,23 +54,6 @@ bench: build .venv/.group-bench ## time sparsel against its peers
 	$(BIN)/python -m benchmarks $(ARGS)
 
 include make/*.mk
-
-lint: .venv/.group-lint .venv/.group-test .venv/.group-build ## check format, lint rules and types
-	$(BIN)/ruff check
-	$(BIN)/ruff format --check
-	$(BIN)/mypy
-	@echo clang-format; $(BIN)/clang-format --dry-run --Werror $(CXX_FILES)
-	$(BIN)/cmake --preset test --log-level=WARNING
-	$(BIN)/run-clang-tidy.py -quiet -p build/release \
-		-source-filter '$(CURDIR)/((src|frontends|tests|examples)/.*|.*/Unity/.*)'
-
-format: .venv/.group-lint ## format all code
-	$(BIN)/ruff check --fix-only
-	$(BIN)/ruff format
-	@echo clang-format; $(BIN)/clang-format -i $(CXX_FILES)
-
-pre-commit: .venv/.group-lint ## format and lint each commit
-	$(BIN)/pre-commit install
 
 .venv/.pip:
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv

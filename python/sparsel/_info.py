@@ -20,12 +20,14 @@ _INSTALL_DROP_IN = (
 def collect() -> dict[str, Section]:
     # Before our library, which would load the system's libstdc++: conda's torch needs its own.
     torch = _torch()
+    backends = _backends(torch)
     return {
         "sparsel": {"version": __version__, "path": os.path.dirname(__file__)},
         "python": {"version": platform.python_version(), "path": sys.executable},
         "instruction_set": _instruction_set(),
         "torch": torch,
-        "backends": _backends(torch),
+        "backends": backends,
+        "devices": _devices(backends),
         "torch_sparse": _torch_sparse(),
         "torch_geometric": _torch_geometric(),
         "plugins": _plugins(),
@@ -48,16 +50,19 @@ def _lines(value: Any) -> list[str]:
         return ["none" if value is None else str(value)]
     if all(isinstance(item, str) for item in value):
         return [", ".join(value)] if value else []
-    return [_plugin_line(plugin) for plugin in value]
+    lines = [_device_line(item) if "chip" in item else _plugin_line(item) for item in value]
+    return [line if line.isprintable() else ascii(line) for line in lines]
+
+
+def _device_line(device: Section) -> str:
+    return f"{device['device']}, {device['chip']}, on the {device['backend']} back end"
 
 
 def _plugin_line(plugin: Section) -> str:
     if "reason" in plugin:
-        line = f"{plugin['path']}: {plugin['reason']}"
-    else:
-        protocols = ", ".join(map(str, plugin["protocols"]))
-        line = f"{plugin['name'] or 'unnamed'} (protocol {protocols}), {plugin['path']}"
-    return line if line.isprintable() else ascii(line)
+        return f"{plugin['path']}: {plugin['reason']}"
+    protocols = ", ".join(map(str, plugin["protocols"]))
+    return f"{plugin['name'] or 'unnamed'} (protocol {protocols}), {plugin['path']}"
 
 
 def _instruction_set() -> Section:
@@ -94,6 +99,17 @@ def _backends(torch: Section) -> Section:
         return {device: backend_name(device) for device in torch["devices"]}
     except Exception as error:
         return {"cpu": None, **_failure(error, "SPARSEL_BACKEND", "SPARSEL_ISA")}
+
+
+def _devices(backends: Section) -> Section:
+    if "remedy" in backends:
+        return {"found": [], "reason": "no back end loaded", "remedy": backends["remedy"]}
+    try:
+        from sparsel._devices import devices
+
+        return {"found": devices()}
+    except Exception as error:
+        return {"found": [], "reason": str(error), "remedy": "check the device's driver"}
 
 
 def _failure(error: Exception, *settings: str) -> Section:

@@ -1,13 +1,9 @@
 """Seeds, threads, compilers, back ends and devices."""
 
-import sys
-from pathlib import Path
-
 import pytest
 import torch
 
 import torch_sparse
-from tests.processes import run
 from tests.sampling.graphs import OPS, csr, ids, lists, matrix, random_graph
 from torch_sparse import SparseTensor
 
@@ -94,16 +90,3 @@ def test_a_pipeline_draws_what_eager_code_does(transform):
 def test_strided_arguments():
     rowptr, col, seeds = (ids.repeat_interleave(2)[::2] for ids in (ROWPTR, COL, SEEDS))
     assert OPS.neighbor_sample(rowptr, col, seeds, [-1], False, True)[0].tolist() == [2, 0, 1]
-
-
-def test_another_device_under_the_portable_back_end():
-    program = Path(__file__).with_name("other_device.py")
-    assert run(
-        sys.executable, program, env={"SPARSEL_BACKEND": "portable"}
-    ).stdout.splitlines() == [
-        "npu [2, 0, 1]",
-        "npu [2, 0, 1]",
-        "npu [0, 1, 2]",
-        "random_walk: start[3] is 3, outside [0, 3)",
-        "random_walk: start is on cpu, but rowptr is on npu:0",
-    ]

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from ..reduce import MAX, MEAN, MIN, SUM, divide_by_lengths, widened
 from .checks import (
@@ -17,9 +18,8 @@ from .checks import (
     check_shape,
     check_vector,
 )
+from .chunks import chunks
 from .convert import rows_of
-
-_CHUNK_ELEMENTS = 1 << 22
 
 
 def product_shape(mat: Tensor, rows: int) -> list[int]:
@@ -61,26 +61,45 @@ def spmm_with_arg(
         raise ValueError(f"reduce must be min or max, but is {reduce}")
     _check_product(rowptr, col, value, mat)
     entries = col.numel()
-    row, wide = rows_of(rowptr, entries).unsqueeze(-1), widened(mat)
-
-    def candidates(chunk: slice) -> tuple[Tensor, Tensor]:
+    row, wide = rows_of(rowptr, entries), widened(mat)
+    best, arg = wide.new_zeros(shape), row.new_full(shape, entries)
+    for chunk in _chunks(col, mat):
         products = _products(col, value, wide, chunk)
         if mat.is_floating_point():
             products = widened(products.to(mat.dtype))  # Ties are those of the rounded products.
-        return row[chunk].expand_as(products), products
+        rows, new, new_arg = _winners(rowptr, row[chunk], products, chunk.start, reduce)
+        old, old_arg = best.index_select(-2, rows), arg.index_select(-2, rows)
+        wins = (old_arg == entries) | _beats(new, old, reduce)
+        best.index_copy_(-2, rows, new.where(wins, old))
+        arg.index_copy_(-2, rows, new_arg.where(wins, old_arg))
+    return best.to(mat.dtype), arg
 
-    low, high = (-math.inf, math.inf) if mat.is_floating_point() else (-(2**63), 2**63 - 1)
-    best = wide.new_full(shape, high if reduce == MIN else low)
-    for chunk in _chunks(col, mat):
-        best.scatter_reduce_(-2, *candidates(chunk), "amin" if reduce == MIN else "amax")
 
-    arg = row.new_full(shape, entries)
-    position = torch.arange(entries, device=col.device).unsqueeze(-1)
-    for chunk in _chunks(col, mat):
-        target, products = candidates(chunk)
-        wins = (products == best.gather(-2, target)) | products.isnan()
-        arg.scatter_reduce_(-2, target, torch.where(wins, position[chunk], entries), "amin")
-    return best.masked_fill_(arg == entries, 0).to(mat.dtype), arg
+def _winners(
+    rowptr: Tensor, row: Tensor, products: Tensor, start: int, reduce: int
+) -> tuple[Tensor, Tensor, Tensor]:
+    """The rows that the entries from `start` on lie in, their best products and those positions.
+
+    Neighbours meet in rounds, since `torch_npu` would take `scatter_reduce` to the host.
+    """
+    position = torch.arange(start, start + row.numel(), device=row.device)
+    place = position - rowptr[row].long().clamp(min=start)
+    arg = position.unsqueeze(-1).expand_as(products)
+    for _ in range(int(place.max()).bit_length()):
+        left = ((place & 1) == 0).nonzero().flatten()
+        right = left + (pad(place, (0, 1))[left + 1] & 1)
+        earlier, later = products.index_select(-2, left), products.index_select(-2, right)
+        wins = _beats(later, earlier, reduce)
+        products = later.where(wins, earlier)
+        arg = arg.index_select(-2, right).where(wins, arg.index_select(-2, left))
+        row, place = row[left], place[left] >> 1
+    return row, products, arg
+
+
+def _beats(later: Tensor, earlier: Tensor, reduce: int) -> Tensor:
+    """NaN beats any number, and a tie goes to the earlier."""
+    holds = earlier <= later if reduce == MIN else earlier >= later
+    return ~(holds | earlier.isnan())
 
 
 def sddmm(rowptr: Tensor, col: Tensor, left: Tensor, right: Tensor) -> Tensor:
@@ -106,8 +125,7 @@ def _check_product(rowptr: Tensor, col: Tensor, value: Tensor | None, mat: Tenso
 
 
 def _chunks(col: Tensor, mat: Tensor) -> Iterator[slice]:
-    step = max(1, _CHUNK_ELEMENTS // max(1, math.prod(product_shape(mat, 1))))
-    return (slice(start, start + step) for start in range(0, col.numel(), step))
+    return chunks(0, col.numel(), math.prod(product_shape(mat, 1)))
 
 
 def _products(col: Tensor, value: Tensor | None, wide: Tensor, chunk: slice) -> Tensor:

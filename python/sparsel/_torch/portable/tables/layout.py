@@ -29,9 +29,9 @@ from ..checks import (
     check_vector,
     first_true,
 )
+from ..chunks import chunks
 from ..convert import rows_of
 
-_CHUNK_ELEMENTS = 1 << 22
 _MAX_WIDTH = 1 << 24
 _MAX_ROW_ALIGNMENT = 1 << 20
 
@@ -64,6 +64,15 @@ class Chunk(NamedTuple):
     bags: Tensor  # The bag of each entry, counted within the block.
 
 
+class Uses(NamedTuple):
+    """For each entry: its row, where its result starts, and how the row was scaled."""
+
+    ids: Tensor
+    out_starts: Tensor
+    divisors: Tensor
+    weights: Tensor
+
+
 class Layout:
     """Without pooling, each id counts as a bag."""
 
@@ -94,10 +103,19 @@ class Layout:
 
     def chunks(self, feature: Feature, block: Block) -> Iterator[Chunk]:
         first, end = int(self._ptr[block.first_bag]), int(self._ptr[block.end_bag])
-        step = max(1, _CHUNK_ELEMENTS // max(1, feature.width))
-        for at in range(first, end, step):
-            entries = slice(at, min(at + step, end))
+        for entries in chunks(first, end, feature.width):
             yield Chunk(entries, self._bag_of_entry[entries] - block.first_bag)
+
+    def uses(self, block: Block) -> Uses:
+        first, end = int(self._ptr[block.first_bag]), int(self._ptr[block.end_bag])
+        bag, weights = self._bag_of_entry[first:end], self.bags.sample_weights
+        ones = bag.new_ones(end - first, dtype=torch.float32)
+        return Uses(
+            self.bags.ids[first:end].long(),
+            (bag - block.first_bag) * block.out_stride + block.out_start,
+            (self._ptr[bag + 1] - self._ptr[bag]).float() if self.bags.pooling == MEAN else ones,
+            ones if weights is None else weights[first:end],
+        )
 
     def divided(self, results: Tensor, block: Block) -> Tensor:
         """For a mean, each of a block's rows divided by the length of its bag."""

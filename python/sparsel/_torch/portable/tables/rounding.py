@@ -17,7 +17,8 @@ def round_stochastically(values: Tensor, dtype: torch.dtype, key: int, rows: Ten
     # Lifted by the lowest normal number, subnormals have their last place in the same bit.
     lift = (absolute < 2**-14).float() * (2**-14 if dtype == torch.float16 else 0)
     cut = ((absolute + lift).view(torch.int32) + (random & dropped).int()) & ~dropped
-    rounded = (cut.view(torch.float32) - lift).copysign(values)
+    rounded = cut.view(torch.float32) - lift
+    rounded = rounded.where(values.view(torch.int32) >= 0, -rounded)  # torch_npu lacks copysign.
     return torch.where(values.isnan(), values, rounded).to(dtype)
 
 

@@ -13,8 +13,7 @@ from ...tables.arguments import (
     row_bytes,
 )
 from ..checks import check_dtype
-
-_CHUNK_ELEMENTS = 1 << 22
+from ..chunks import chunks
 
 
 def decode(stored: Tensor, row_format: int, width: int, packing: Packing) -> Tensor:
@@ -36,8 +35,8 @@ def quantize_rows(rows: Tensor, bits: int, header_last: bool) -> Tensor:
         raise ValueError(f"rows must be 2-D, but has shape {list(rows.shape)}")
     if bits not in (8, 4, 2):
         raise ValueError(f"bits must be 8, 4 or 2, but is {bits}")
-    chunks = rows.split(max(1, _CHUNK_ELEMENTS // max(1, rows.size(1))))
-    return torch.cat([_quantized(chunk.float(), bits, header_last) for chunk in chunks])
+    parts = [rows[chunk] for chunk in chunks(0, *rows.shape)] or [rows]
+    return torch.cat([_quantized(part.float(), bits, header_last) for part in parts])
 
 
 def _quantized(rows: Tensor, bits: int, header_last: bool) -> Tensor:

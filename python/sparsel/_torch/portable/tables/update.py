@@ -1,13 +1,16 @@
 """The operators that sum the gradient of each row that was read, and then do one thing with it."""
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from ...tables.arguments import ADAGRAD, ADAM, ROWWISE_ADAGRAD, SGD, Bags, Optimizer, Tables
 from ..checks import INDEX_DTYPES, check_dtype, check_vector
-from .layout import Feature, Layout, layout_for_gradient
+from ..chunks import chunks
+from .layout import Feature, Layout, Uses, layout_for_gradient
 from .lookup import table_of
 from .rounding import key_of_table, round_stochastically
 
@@ -25,9 +28,9 @@ def lookup_tables_grad(*args: Any) -> Tensor:
     layout = layout_for_gradient(tables, bags, grad)
     out = tables.weights.new_zeros(tables.weights.shape)
     for features in _sharing_a_table(layout):
-        rows, sums = _row_gradients(layout, features, grad)
         table = features[0]
-        table_of(out, table.start, table.rows, table.width)[rows] = sums.to(out.dtype)
+        for rows, sums in _row_gradients(layout, features, grad):
+            table_of(out, table.start, table.rows, table.width)[rows] = sums.to(out.dtype)
     return out
 
 
@@ -41,13 +44,13 @@ def update_tables(*args: Any) -> None:
     work = [(each, _states_of(optimizer, each[0])) for each in _sharing_a_table(layout)]
     for features, states in work:
         table = features[0]
-        rows, sums = _row_gradients(layout, features, grad)
         weights = table_of(tables.weights, table.start, table.rows, table.width)
-        values = _updated(optimizer, step, states, rows, weights[rows].float(), sums)
-        if optimizer.rounding_seed is not None and weights.dtype != torch.float32:
-            key = key_of_table(int(optimizer.rounding_seed), step, table.start)
-            values = round_stochastically(values, weights.dtype, key, rows)
-        weights[rows] = values.to(weights.dtype)
+        for rows, sums in _row_gradients(layout, features, grad):
+            values = _updated(optimizer, step, states, rows, weights[rows].float(), sums)
+            if optimizer.rounding_seed is not None and weights.dtype != torch.float32:
+                key = key_of_table(int(optimizer.rounding_seed), step, table.start)
+                values = round_stochastically(values, weights.dtype, key, rows)
+            weights[rows] = values.to(weights.dtype)
 
 
 def _updated(
@@ -100,20 +103,25 @@ def _sharing_a_table(layout: Layout) -> list[list[Feature]]:
     return list(groups.values())
 
 
-def _row_gradients(layout: Layout, features: list[Feature], grad: Tensor) -> tuple[Tensor, Tensor]:
+def _row_gradients(
+    layout: Layout, features: list[Feature], grad: Tensor
+) -> Iterator[tuple[Tensor, Tensor]]:
     """The distinct rows that the features read from their table, and each one's gradient."""
-    ids = [layout.bags.ids[each.entries.start : each.entries.stop].long() for each in features]
-    rows, groups = torch.cat(ids).unique(return_inverse=True)
-    sums = grad.new_zeros(len(rows), features[0].width)
-    for feature, own_groups in zip(features, groups.split([len(each) for each in ids])):
-        first = feature.entries.start
-        for block in feature.blocks:
-            results = layout.divided(layout.results(grad, feature, block), block)
-            for chunk in layout.chunks(feature, block):
-                targets = own_groups[chunk.entries.start - first : chunk.entries.stop - first]
-                sums.index_add_(0, targets, layout.weighted(results[chunk.bags], chunk))
-    pruned = int(rows[0] < 0)
-    return rows[pruned:], sums[pruned:]
+    blocks = [layout.uses(block) for feature in features for block in feature.blocks]
+    uses = Uses(*map(torch.cat, zip(*blocks)))
+    ids, order = uses.ids.sort(stable=True)
+    is_first = ids != pad(ids, (1, 0), value=-1)[:-1]  # Pruned ids come first, and start no group.
+    firsts, group = is_first.nonzero().flatten(), is_first.cumsum(0) - 1
+    ptr = pad(firsts, (0, 1), value=ids.numel())
+    width = features[0].width
+    columns = torch.arange(width, device=grad.device)
+    for groups in chunks(0, firsts.numel(), width):
+        sums = grad.new_zeros(groups.stop - groups.start, width)
+        for entries in chunks(int(ptr[groups.start]), int(ptr[groups.stop]), width):
+            at = order[entries].unsqueeze(1)
+            terms = grad.view(-1)[uses.out_starts[at] + columns] / uses.divisors[at]
+            sums.index_add_(0, group[entries] - groups.start, terms * uses.weights[at])
+        yield ids[firsts[groups]], sums
 
 
 def _named_states(optimizer: Optimizer) -> list[tuple[str, Tensor | None, Any]]:

@@ -1,0 +1,8 @@
+ON_DEVICE := $(BIN)/python -m pytest -p tests.devices.simulated tests/ops
+
+# The second name adds nothing to the slow cases that try every width.
+test-devices: build .venv/.group-test ## run the shared cases on simulated npu and flagos devices
+	SPARSEL_TEST_DEVICE=npu $(ON_DEVICE) -k 'not on_the_threads' $(ARGS)
+	SPARSEL_TEST_DEVICE=flagos $(ON_DEVICE) -k 'not on_the_threads and not every_width' $(ARGS)
+
+.PHONY: test-devices

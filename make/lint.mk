@@ -1,0 +1,21 @@
+CXX_FILES = $(shell find include src plugins frontends tests examples benchmarks \
+	-name '*.[ch]' -o -name '*.[ch]pp' -o -name '*.cu*')
+
+lint: .venv/.group-lint .venv/.group-test .venv/.group-build ## check format, lint rules and types
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	@echo clang-format; $(BIN)/clang-format --dry-run --Werror $(CXX_FILES)
+	$(BIN)/cmake --preset test --log-level=WARNING
+	$(BIN)/run-clang-tidy.py -quiet -p build/release \
+		-source-filter '$(CURDIR)/((src|frontends|tests|examples)/.*|.*/Unity/.*)'
+
+format: .venv/.group-lint ## format all code
+	$(BIN)/ruff check --fix-only
+	$(BIN)/ruff format
+	@echo clang-format; $(BIN)/clang-format -i $(CXX_FILES)
+
+pre-commit: .venv/.group-lint ## format and lint each commit
+	$(BIN)/pre-commit install
+
+.PHONY: lint format pre-commit

@@ -1,0 +1,37 @@
+"""The devices that torch can reach, for `sparsel info`."""
+
+import platform
+import re
+from pathlib import Path
+
+import torch
+
+from sparsel._torch import backend_name
+
+# By the names that torch_npu gives. A bare "Ascend910B" is older than A2.
+_ASCEND_GENERATIONS = {r"Ascend910B\d": "A2", r"Ascend910_93": "A3", r"Ascend950": "A5"}
+
+
+def devices() -> list[dict[str, str]]:
+    chips = {"cpu": _cpu_chip()}
+    if accelerator := torch.accelerator.current_accelerator(check_available=True):
+        module = torch.get_device_module(accelerator)
+        name_of = getattr(module, "get_device_name", lambda _: "unnamed")  # Vendors need not say.
+        for index in range(module.device_count()):
+            chips[f"{accelerator.type}:{index}"] = with_generation(name_of(index))
+    return [
+        {"device": device, "chip": chip, "backend": backend_name(device)}
+        for device, chip in chips.items()
+    ]
+
+
+def with_generation(chip: str) -> str:
+    for pattern, generation in _ASCEND_GENERATIONS.items():
+        if re.match(pattern, chip):
+            return f"{chip} ({generation})"
+    return chip
+
+
+def _cpu_chip() -> str:
+    model = re.search(r"^model name\s*: (.+)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
+    return model[1] if model else platform.machine()
