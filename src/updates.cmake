@@ -1,0 +1,1 @@
+target_sources(sparsel PRIVATE cpu/embedding/slices.cpp ops/slices.cpp)

@@ -2,6 +2,8 @@
 #pragma once
 
 #include "cpu/kernels.h"
+#include "ops/slices.h"
+#include "ops/update_rule.h"
 #include "sparsel/embedding.h"
 
 namespace sparsel::cpu {
@@ -47,19 +49,6 @@ struct RowDot {
   int64_t width;
 };
 
-/// An optimizer's settings in the form that its kernel computes with.
-struct Rule {
-  float learning_rate;
-  float eps;
-  float l2_decay;
-  float kept;  // What decoupled decay leaves of a weight.
-  float max_norm;
-  float moment_gain[2];  // 1 - beta
-  float log_beta[2];
-  float correction[2];  // 1 / (1 - beta^step)
-  bool rounds_stochastically;
-};
-
 /// The state of a sink that takes the gradient of table row rows[row], or none if that is negative.
 struct RowUpdate {
   const int64_t* rows;
@@ -77,6 +66,22 @@ struct UpdateKernel {
   void (*prefetch)(const void* state, int64_t row);
 };
 
+/// The state of a sink that also needs the terms of each sum. Those of group g start at the
+/// elements places[ptr[g]] to places[ptr[g + 1] - 1] of `grad`.
+struct SliceUpdate {
+  RowUpdate table;
+  RawIndices ptr;
+  RawIndices places;
+  const float* grad;
+  SliceRule rule;
+};
+
+struct SliceKernel {
+  UpdateKernel with_gradient;
+  /// For the elements [begin, end) of rows that have no gradient. Null if those stay as they are.
+  void (*without_gradient)(const SliceUpdate&, int64_t begin, int64_t end);
+};
+
 struct EmbeddingKernels {
   PoolKernel (*pool_kernel)(RowFormat, int64_t width);
   decltype(RowSink::take) (*store_kernel)(DType);
@@ -84,6 +89,9 @@ struct EmbeddingKernels {
   UpdateKernel (*update_kernel)(DType, Method);
   /// Stores the gradient itself.
   UpdateKernel (*assign_kernel)(DType);
+  SliceKernel (*slice_kernel)(SliceMethod);
+  /// Copies the rows ids[begin, end), which are valid, to their places in `out`. Widths are bytes.
+  void (*take_rows)(Table, RawIndices ids, int64_t begin, int64_t end, void* out);
   /// `codes` and `headers` are those of the first row.
   void (*quantize)(Table rows, DType, int bits, uint8_t* codes, uint8_t* headers, int64_t stride);
 };

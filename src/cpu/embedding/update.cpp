@@ -1,5 +1,4 @@
 // The operators that sum the gradient of each row that was read, and then do one thing with it.
-#include <cmath>
 #include <cstring>
 #include <vector>
 
@@ -11,32 +10,6 @@
 
 namespace sparsel::cpu {
 namespace {
-
-/// The finalizer of SplitMix64.
-uint64_t mix(uint64_t word) {
-  word = (word ^ (word >> 30)) * 0xBF58476D1CE4E5B9;
-  word = (word ^ (word >> 27)) * 0x94D049BB133111EB;
-  return word ^ (word >> 31);
-}
-
-Rule rule_of(const Optimizer& optimizer) {
-  const bool decoupled = optimizer.decoupled || optimizer.method == Method::kAdam;
-  const double decay = optimizer.weight_decay;
-  Rule rule{};
-  rule.learning_rate = static_cast<float>(optimizer.learning_rate);
-  rule.eps = static_cast<float>(optimizer.eps);
-  rule.l2_decay = static_cast<float>(decoupled ? 0 : decay);
-  rule.kept = static_cast<float>(decoupled ? 1 - optimizer.learning_rate * decay : 1);
-  rule.max_norm = static_cast<float>(optimizer.max_norm);
-  rule.rounds_stochastically = optimizer.rounding_seed.has_value();
-  for (int moment = 0; moment < 2 && optimizer.method == Method::kAdam; ++moment) {
-    const double beta = moment == 0 ? optimizer.beta1 : optimizer.beta2;
-    rule.moment_gain[moment] = static_cast<float>(1 - beta);
-    rule.log_beta[moment] = static_cast<float>(std::log(beta));
-    rule.correction[moment] = static_cast<float>(1 / (1 - std::pow(beta, optimizer.step)));
-  }
-  return rule;
-}
 
 /// The part of an optimizer's state that belongs to a feature's table.
 float* state_of(std::string_view name, const std::optional<OptimizerState>& state, int64_t feature,
@@ -50,10 +23,9 @@ float* state_of(std::string_view name, const std::optional<OptimizerState>& stat
 }
 
 /// describe(feature, its table, update) completes what the kernel needs to know of one table.
-void apply_to_rows(Context& context, const Layout& layout, const Batch& bags, const View& grad,
+void apply_to_rows(Context& context, const Layout& layout, const Uses& uses, const View& grad,
                    const MutableView& target, UpdateKernel kernel,
                    FunctionRef<void(int64_t, const Feature&, RowUpdate&)> describe) {
-  const Uses uses = group_uses(context, layout, bags, grad.size());
   std::vector<RowUpdate> updates(uses.tables.size());
   std::vector<Piece> pieces;
   pieces.reserve(updates.size());
@@ -64,21 +36,9 @@ void apply_to_rows(Context& context, const Layout& layout, const Batch& bags, co
     update.weights = target.mutable_data<char>() + feature.start * size_of(target.dtype());
     update.width = feature.width;
     describe(table.feature, feature, update);
-
-    // The gradient is read as a table whose rows may start at any element.
-    const Gather gather{.table = {grad.data(), grad.size() - feature.width + 1, feature.width},
-                        .ids = Indices(uses.places).raw(),
-                        .weights = uses.factors ? uses.factors->data() : nullptr,
-                        .weight_order = {},
-                        .entries = uses.places.size(),
-                        .reduce = Reduce::kSum};
-    pieces.push_back({table.first_group, table.end_group, RowFormat::kFloat32,
-                      Pool{gather, sizeof(float), {}}, RowSink{kernel.take, &update},
-                      kernel.prefetch});
+    pieces.push_back(sums_of(uses, table, grad, feature.width, kernel, &update));
   }
-  pool_pieces(
-      context, RowWalk(uses.ptr, uses.places.size()), pieces,
-      [](int64_t, int64_t, int64_t) { fail("the offsets changed while they were being read"); });
+  apply_sums(context, uses, pieces);
 }
 
 }  // namespace
@@ -86,13 +46,14 @@ void apply_to_rows(Context& context, const Layout& layout, const Batch& bags, co
 Array lookup_tables_grad(Context& context, const Tables& tables, const Batch& bags,
                          const View& grad) {
   const Layout layout(context, tables, bags, grad.shape()[-1]);
+  const Uses uses = group_uses(context, layout, bags, grad.size());
   const DType dtype = tables.weights.dtype();
   Array out = context.allocate(dtype, tables.weights.shape());
   parallel_ranges(context, out.size() * size_of(dtype), 32 * kGrain,
                   [&](int64_t begin, int64_t end) {
                     std::memset(out.mutable_data<char>() + begin, 0, end - begin);
                   });
-  apply_to_rows(context, layout, bags, grad, out, embedding_kernels().assign_kernel(dtype),
+  apply_to_rows(context, layout, uses, grad, out, embedding_kernels().assign_kernel(dtype),
                 [](int64_t, const Feature&, RowUpdate&) {});
   return out;
 }
@@ -101,10 +62,10 @@ void update_tables(Context& context, const MutableView& weights, const Tables& t
                    const Batch& bags, const View& grad, const Optimizer& optimizer) {
   const Layout layout(context, tables, bags, grad.shape()[-1]);
   const Rule rule = rule_of(optimizer);
-  const uint64_t step_key = mix(mix(optimizer.rounding_seed.value_or(0)) + optimizer.step);
+  const int64_t seed = optimizer.rounding_seed.value_or(0);
   const bool is_rowwise = optimizer.method == Method::kRowwiseAdagrad;
   const MutableView target(weights.mutable_data(), tables.weights.dtype(), tables.weights.shape());
-  apply_to_rows(context, layout, bags, grad, target,
+  apply_to_rows(context, layout, group_uses(context, layout, bags, grad.size()), grad, target,
                 embedding_kernels().update_kernel(target.dtype(), optimizer.method),
                 [&](int64_t at, const Feature& table, RowUpdate& update) {
                   const int64_t elements = table.rows * table.width;
@@ -112,7 +73,7 @@ void update_tables(Context& context, const MutableView& weights, const Tables& t
                                           is_rowwise ? table.rows : elements);
                   update.second = state_of("second state", optimizer.second, at, elements);
                   update.row_steps = state_of("row steps", optimizer.row_steps, at, table.rows);
-                  update.random_key = mix(step_key + table.start);
+                  update.random_key = rounding_key(seed, optimizer.step, table.start);
                   update.rule = rule;
                 });
 }

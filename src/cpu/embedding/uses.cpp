@@ -181,4 +181,27 @@ Uses group_uses(Context& context, const Layout& layout, const Batch& bags, int64
   return uses;
 }
 
+Piece sums_of(const Uses& uses, const TableGroups& table, const View& grad, int64_t width,
+              UpdateKernel kernel, const void* state) {
+  // The gradient is read as a table whose rows may start at any element.
+  const Gather gather{.table = {grad.data(), grad.size() - width + 1, width},
+                      .ids = Indices(uses.places).raw(),
+                      .weights = uses.factors ? uses.factors->data() : nullptr,
+                      .weight_order = {},
+                      .entries = uses.places.size(),
+                      .reduce = Reduce::kSum};
+  return {.first_row = table.first_group,
+          .end_row = table.end_group,
+          .format = RowFormat::kFloat32,
+          .pool = {gather, sizeof(float), {}},
+          .sink = {kernel.take, state},
+          .prefetch = kernel.prefetch};
+}
+
+void apply_sums(Context& context, const Uses& uses, std::span<const Piece> pieces) {
+  pool_pieces(
+      context, RowWalk(uses.ptr, uses.places.size()), pieces,
+      [](int64_t, int64_t, int64_t) { fail("the offsets changed while they were being read"); });
+}
+
 }  // namespace sparsel::cpu

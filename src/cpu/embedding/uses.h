@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "cpu/embedding/layout.h"
+#include "cpu/embedding/pooling.h"
 
 namespace sparsel::cpu {
 
@@ -27,5 +28,10 @@ struct Uses {
 
 /// Checks every id, so that nothing can fail once rows are being changed.
 Uses group_uses(Context& context, const Layout& layout, const Batch& bags, int64_t grad_size);
+
+/// The piece that sums the gradient of each of a table's groups, and hands it to the kernel.
+Piece sums_of(const Uses& uses, const TableGroups& table, const View& grad, int64_t width,
+              UpdateKernel kernel, const void* state);
+void apply_sums(Context& context, const Uses& uses, std::span<const Piece> pieces);
 
 }  // namespace sparsel::cpu

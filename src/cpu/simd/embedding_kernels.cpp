@@ -4,6 +4,7 @@
 #include "cpu/simd/pool.h"
 #include "cpu/simd/quantize.h"
 #include "cpu/simd/row_tiles.h"
+#include "cpu/simd/slices.h"
 #include "cpu/simd/tiling.h"
 
 namespace sparsel::cpu::SPARSEL_ISA {
@@ -93,6 +94,22 @@ UpdateKernel update_kernel(DType dtype, Method method) {
   }
 }
 
+template <class Step>
+constexpr UpdateKernel kSliceKernel{take_slices<Step>, prefetch_first_slices<Step>};
+
+SliceKernel slice_kernel(SliceMethod method) {
+  switch (method) {
+    case SliceMethod::kAdagrad:
+      return {kSliceKernel<SliceAdagrad>, nullptr};
+    case SliceMethod::kRmsprop:
+      return {kSliceKernel<SliceRmsprop>, decay_elements<SliceRmsprop>};
+    case SliceMethod::kAdam:
+      return {kSliceKernel<SliceAdam>, decay_elements<SliceAdam>};
+    default:
+      return {kSliceKernel<SliceSgd>, nullptr};
+  }
+}
+
 void quantize_any(Table rows, DType dtype, int bits, uint8_t* codes, uint8_t* headers,
                   int64_t stride) {
   visit_float(dtype, []<class T>(T) { return &quantize<T>; })(rows, bits, codes, headers, stride);
@@ -106,6 +123,8 @@ extern const EmbeddingKernels kEmbeddingKernels{
     .dot = dot,
     .update_kernel = update_kernel,
     .assign_kernel = step_kernel<Assign>,
+    .slice_kernel = slice_kernel,
+    .take_rows = take_rows,
     .quantize = quantize_any,
 };
 

@@ -168,13 +168,18 @@ void prefetch_first_groups(const void* state, int64_t first) {
 }
 
 template <class T, class Step>
-void take_gradient(const void* state, int64_t group, float* grad) {
-  const auto& update = *static_cast<const RowUpdate*>(state);
+SPARSEL_INLINE void prefetch_later_groups(const RowUpdate& update, int64_t group) {
   constexpr int kGroups = kUpdateLookahead / 2;
   if (group % kGroups == 0) {  // In a burst, for the reason that pool_rows gives.
     for (int i = 0; i < kGroups; ++i) prefetch_group<T, Step>(update, group + kGroups + i, 1);
   }
   prefetch_group<T, Step>(update, group + kRowsAhead, update.width);
+}
+
+template <class T, class Step>
+void take_gradient(const void* state, int64_t group, float* grad) {
+  const auto& update = *static_cast<const RowUpdate*>(state);
+  prefetch_later_groups<T, Step>(update, group);
   const int64_t row = update.rows[group];
   if (row >= 0) Step::step(update, WeightRow<T>(update, row), row, grad);
 }

@@ -1,0 +1,47 @@
+#include "ops/slices.h"
+
+#include "cpu/embedding/slices.h"
+#include "ops/checks.h"
+#include "ops/host.h"
+
+namespace sparsel {
+namespace {
+
+constexpr std::array kFloat32{DType::kFloat32};
+
+int64_t variables_of(SliceMethod method) {
+  if (method == SliceMethod::kSgd) return 1;
+  return method == SliceMethod::kAdam ? 3 : 2;
+}
+
+}  // namespace
+
+Array take_rows(Context& context, const View& table, const View& ids) {
+  return run_on_host("take_rows", context, [&] {
+    require(table.shape().rank() > 0, "the table must not be a scalar");
+    check_dtype("ids", ids, kIndexDTypes);
+    std::vector<int64_t> sizes(ids.shape().sizes().begin(), ids.shape().sizes().end());
+    sizes.insert(sizes.end(), table.shape().sizes().begin() + 1, table.shape().sizes().end());
+    return cpu::take_rows(context, table, ids, Shape(sizes));
+  });
+}
+
+void apply_slices(Context& context, std::span<const MutableView> variables, const View& ids,
+                  const View& values, const SliceRule& rule) {
+  run_on_host("apply_slices", context, [&] {
+    require(std::ssize(variables) == variables_of(rule.method), "this method needs ",
+            variables_of(rule.method), " variables, but has ", std::ssize(variables));
+    const Shape& shape = variables[0].shape();
+    require(shape.rank() == 2, "the table must be 2-D, but has shape ", shape);
+    for (int64_t at = 0; at < std::ssize(variables); ++at) {
+      check_dtype(item_name("variables", at), variables[at], kFloat32);
+      check_shape(item_name("variables", at), variables[at], shape);
+    }
+    check_vector("ids", ids, kIndexDTypes);
+    check_dtype("values", values, kFloat32);
+    check_shape("values", values, {ids.size(), shape[1]});
+    cpu::apply_slices(context, variables, ids, values, rule);
+  });
+}
+
+}  // namespace sparsel
