@@ -11,11 +11,13 @@ extern "C" {
 
 struct AtenTensorOpaque;
 struct CUDAGuardOpaque;
+struct MUSAGuardOpaque;
 struct StableListOpaque;
 struct TorchLibraryOpaque;
 
 int32_t aoti_torch_device_type_cpu();
 int32_t aoti_torch_device_type_cuda();
+int32_t aoti_torch_device_type_privateuse1();
 int32_t aoti_torch_dtype_bool();
 int32_t aoti_torch_dtype_uint8();
 int32_t aoti_torch_dtype_int8();
@@ -53,10 +55,15 @@ int32_t torch_get_num_threads(uint32_t* threads);
 int32_t torch_parallel_for(int64_t begin, int64_t end, int64_t grain,
                            void (*run)(int64_t, int64_t, void*), void* argument);
 
-// Only a CUDA build of torch has these.
+// Only a CUDA or ROCm build of torch has these.
 int32_t aoti_torch_create_cuda_guard(int32_t device_index, CUDAGuardOpaque** guard);
 int32_t aoti_torch_delete_cuda_guard(CUDAGuardOpaque* guard);
 int32_t aoti_torch_get_current_cuda_stream(int32_t device_index, void** stream);
+
+// Only torch_musa has these.
+int32_t aoti_torch_create_musa_guard(int32_t device_index, MUSAGuardOpaque** guard);
+int32_t aoti_torch_delete_musa_guard(MUSAGuardOpaque* guard);
+int32_t aoti_torch_get_current_musa_stream(int32_t device_index, void** stream);
 
 int32_t aoti_torch_library_init_impl(const char* space, const char* dispatch_key, const char* file,
                                      uint32_t line, TorchLibraryOpaque** library);

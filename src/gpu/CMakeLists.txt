@@ -1,11 +1,14 @@
 include(sources.cmake)
-add_library(sparsel_gpu SHARED ${gpu_sources} vendors/cuda_algorithms.cu vendors/cuda_runtime.cpp)
+set(device_sources ${gpu_sources} vendors/algorithms.cu vendors/runtime.cu)
+list(FILTER device_sources INCLUDE REGEX "[.]cu$")
+list(FILTER gpu_sources EXCLUDE REGEX "[.]cu$")
+
+add_library(sparsel_gpu SHARED ${gpu_sources})
+sparsel_device_sources(sparsel_gpu ${device_sources})
 add_library(sparsel::gpu ALIAS sparsel_gpu)
-set_target_properties(sparsel_gpu PROPERTIES EXPORT_NAME gpu)
+set_target_properties(sparsel_gpu PROPERTIES EXPORT_NAME gpu INSTALL_RPATH_USE_LINK_PATH ON)
 target_link_libraries(sparsel_gpu PUBLIC sparsel PRIVATE $<BUILD_INTERFACE:sparsel_internal>)
 
-# The runtime is linked in and hidden, so the library loads with no toolkit and no driver.
-target_include_directories(sparsel_gpu SYSTEM PRIVATE ${CMAKE_CUDA_TOOLKIT_INCLUDE_DIRECTORIES})
+# CUDA's runtime is linked in and hidden, so the library loads with no toolkit and no driver.
 target_link_options(sparsel_gpu PRIVATE LINKER:--exclude-libs,ALL)
-target_compile_options(sparsel_gpu PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:--extended-lambda --expt-relaxed-constexpr -Xptxas=--warn-on-spills>)
 install(TARGETS sparsel_gpu EXPORT sparsel LIBRARY DESTINATION lib COMPONENT libraries)

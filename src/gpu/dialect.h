@@ -1,11 +1,9 @@
-// The vendor's spelling of launch() and of the intrinsics in namespace `device`. Kernels use
-// nothing else but __global__, __device__, __shared__ and the thread and block indices.
+// launch(), and the intrinsics in namespace `device`. Kernels use nothing else of a vendor's but
+// __device__, __shared__, the thread and block indices, and the functions of <math.h>.
 #pragma once
 
-#if defined(SPARSEL_EMULATED)
+#ifdef SPARSEL_EMULATED
 #include "gpu/emulator/dialect.h"
-#elif defined(__CUDACC__)
-#include "gpu/vendors/cuda_dialect.h"
 #else
-#error "no header in gpu/vendors suits this compiler"
+#include "gpu/vendors/dialect.h"
 #endif

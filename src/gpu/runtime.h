@@ -1,9 +1,16 @@
-// What the host asks of a vendor's runtime and libraries. vendors/ implements it.
+// What the host asks of a vendor's runtime and libraries. vendors/ and emulator/ implement it.
 #pragma once
 
 #include <cstddef>
 
 #include "sparsel/context.h"
+
+namespace sparsel::gpu {
+
+/// The most lanes that can exchange values by shuffles: 32 or 64.
+int warp_lanes();
+
+}  // namespace sparsel::gpu
 
 namespace sparsel::gpu::runtime {
 

@@ -6,7 +6,7 @@ import time
 import warnings
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
@@ -16,66 +16,124 @@ from .library import LIBRARY, for_each_kernel
 
 Recorder = Callable[[str, str, float], None]
 
+_SETTINGS = ("cpu", "gpu", "gpu-emulator", "portable")
+_FORCED = os.environ.get("SPARSEL_BACKEND", "")
+_DISPATCH_KEYS = {"cpu": "CPU", "cuda": "CUDA", "musa": "PrivateUse1"}
 
-def _load() -> dict[str, str]:
-    """Returns the native back end of each device type that has one."""
-    forced = os.environ.get("SPARSEL_BACKEND", "")
-    if forced not in ("", "cpu", "gpu", "gpu-emulator", "portable"):
-        raise ValueError(
-            f"SPARSEL_BACKEND is {forced!r}, but must be 'cpu', 'gpu', 'gpu-emulator' or 'portable'"
-        )
-    if forced == "gpu-emulator":
-        torch.ops.load_library(str(_native.library_path("sparsel_torch_emulator")))
-        return {"cpu": "gpu-emulator"}
-    if forced == "portable":
-        return {}
+
+class Choice(NamedTuple):
+    """The back end that serves a type of device, and why."""
+
+    backend: str
+    reason: str
+    remedy: str | None = None
+    """How to get native kernels, if they could be had."""
+    library: Path | None = None
+
+
+class _Toolchain(NamedTuple):
+    """What a vendor's build of torch needs of ours."""
+
+    device_type: str
+    vendor: str
+    name: str
+
+
+def _toolchain() -> _Toolchain | None:
+    if hasattr(torch, "musa"):
+        return _Toolchain("musa", "musa", "musa")
+    if torch.version.hip is not None:
+        return _Toolchain("cuda", "hip", "hip" + torch.version.hip.partition(".")[0])
+    return None if torch.version.cuda is None else _Toolchain("cuda", "cuda", "cuda")
+
+
+def _loaded(backend: str, reason: str, name: str) -> Choice:
+    library = _native.library_path(name)
+    torch.ops.load_library(str(library))
+    return Choice(backend, reason, library=library)
+
+
+def _forced_portable() -> Choice:
+    return Choice("portable", f"SPARSEL_BACKEND is {_FORCED!r}", "unset SPARSEL_BACKEND")
+
+
+def _load_for_cpu() -> Choice:
+    if _FORCED == "portable":
+        return _forced_portable()
     _native.instruction_set()  # A bad SPARSEL_ISA should fail here, not at the first kernel.
-    torch.ops.load_library(str(_native.library_path("sparsel_torch")))
-
-    # Loading touches no driver, so it works without a card, and a process can still fork.
-    cuda_library = _native.library_path("sparsel_torch_cuda")
-    if forced != "cpu" and torch.version.cuda is not None and cuda_library.exists():
-        torch.ops.load_library(str(cuda_library))
-        return {"cpu": "cpu", "cuda": "gpu"}
-    if forced == "gpu":
-        lacking = "torch" if torch.version.cuda is None else "sparsel"
-        raise ValueError(f"SPARSEL_BACKEND is 'gpu', but {lacking} was built without CUDA")
-    return {"cpu": "cpu"}
+    if _FORCED != "gpu-emulator":
+        return _loaded("cpu", "the CPU kernels are always built", "sparsel_torch")
+    if not _native.library_path("sparsel_torch_emulator").exists():
+        raise ValueError(
+            "SPARSEL_BACKEND is 'gpu-emulator', but the emulator is only in a checkout that "
+            "`make build` has built with libboost-context-dev installed"
+        )
+    return _loaded(_FORCED, f"SPARSEL_BACKEND is {_FORCED!r}", "sparsel_torch_emulator")
 
 
-_NATIVE_BACKENDS = _load()
+def _load_for_gpu(toolchain: _Toolchain) -> Choice:
+    """Runs no kernel, so it works without a card, and a process can still fork."""
+    if _FORCED not in ("", "gpu"):
+        return _forced_portable()
+    name = f"sparsel_torch_{toolchain.name}"
+    remedy = f"reinstall sparsel from source with SPARSEL_GPU={toolchain.vendor}"
+    if not _native.library_path(name).exists():
+        return Choice("portable", f"sparsel was built without {toolchain.name} kernels", remedy)
+    try:
+        return _loaded("gpu", f"sparsel was built with {toolchain.name} kernels", name)
+    except OSError as error:
+        reason = f"the {toolchain.name} kernels did not load: {error.__cause__ or error}"
+        return Choice("portable", reason, remedy)
+
+
+def _load() -> dict[str, Choice]:
+    if _FORCED not in ("", *_SETTINGS):
+        raise ValueError(f"SPARSEL_BACKEND is {_FORCED!r}, but must be one of {_SETTINGS}")
+    choices = {"cpu": _load_for_cpu()}
+    why_not = "torch was built without CUDA, ROCm and MUSA"
+    if toolchain := _toolchain():
+        choices[toolchain.device_type] = _load_for_gpu(toolchain)
+        why_not = choices[toolchain.device_type].reason
+    if _FORCED == "gpu" and not any(choice.backend == "gpu" for choice in choices.values()):
+        raise ValueError(f"SPARSEL_BACKEND is 'gpu', but {why_not}")
+    return choices
+
+
+_CHOICES = _load()
+_ELSEWHERE = Choice("portable", "sparsel has no native kernels for this device")
+
+
+def explain(device_type: str) -> Choice:
+    return _CHOICES.get(device_type, _ELSEWHERE)
 
 
 def backend_name(device: torch.device | str = "cpu") -> str:
-    """The back end that serves tensors on `device`: "cpu", "gpu" or "portable"."""
-    return _NATIVE_BACKENDS.get(torch.device(device).type, "portable")
+    """The back end that serves tensors on `device`: "cpu", "gpu", "gpu-emulator" or "portable"."""
+    return explain(torch.device(device).type).backend
 
 
-def native_library(device_type: str) -> Path | None:
-    """The loaded library whose kernels serve this type of device, if any."""
-    names = {"cpu": "", "gpu": f"_{device_type}", "gpu-emulator": "_emulator"}
-    backend = _NATIVE_BACKENDS.get(device_type)
-    return _native.library_path(f"sparsel_torch{names[backend]}") if backend else None
+def native_libraries() -> dict[str, Path]:
+    """The loaded library that serves each dispatch key which has one."""
+    return {_DISPATCH_KEYS[kind]: each.library for kind, each in _CHOICES.items() if each.library}
 
 
-def may_displace(device_type: str) -> bool:
-    """Whether our kernels for this type of device should replace another library's.
+def may_displace(dispatch_key: str) -> bool:
+    """Whether our kernels should replace those that another library has under this key.
 
     GPU kernels have yet to prove themselves on a card, so they do only if SPARSEL_BACKEND asks.
     """
-    return device_type == "cpu" or (
-        os.environ.get("SPARSEL_BACKEND") == "gpu" and device_type in _NATIVE_BACKENDS
-    )
+    return dispatch_key == "CPU" or (_FORCED == "gpu" and dispatch_key in native_libraries())
 
 
 def time_kernels(record: Recorder) -> None:
     """Calls `record(operator, backend, seconds)` after every kernel call from now on."""
-    for device_type in ["cpu", "cuda"] if torch.cuda.is_available() else ["cpu"]:
-        for_each_kernel(functools.partial(_time_kernel, device_type, record))
+    for device_type in _CHOICES:
+        if torch.get_device_module(device_type).is_available():
+            for_each_kernel(functools.partial(_time_kernel, device_type, record))
 
 
 def _time_kernel(device_type: str, record: Recorder, name: str) -> None:
-    key = device_type.upper()
+    key = _DISPATCH_KEYS[device_type]
     is_native = torch._C._dispatch_has_kernel_for_dispatch_key(f"sparsel::{name}", key)
     backend = backend_name(device_type) if is_native else "portable"
     original = torch.library.get_kernel(f"sparsel::{name}", key)

@@ -1,4 +1,4 @@
-// Launches and intrinsics in plain C++. Their contracts are in gpu/vendors/cuda_dialect.h.
+// Launches and intrinsics in plain C++. Their contracts are in gpu/vendors.
 #pragma once
 
 #include <algorithm>
@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "gpu/emulator/scheduler.h"
+#include "gpu/runtime.h"
 #include "sparsel/dtype.h"
 
 // NOLINTBEGIN(bugprone-reserved-identifier): these are the names that kernels use.
@@ -24,10 +25,11 @@
 #define SPARSEL_UNROLL_FOUR
 #define SPARSEL_NO_UNROLL
 
+#include "gpu/vendors/plain.h"
+
 namespace sparsel::gpu {
 
 using dim3 = emulator::Dim3;
-using emulator::warp_lanes;
 
 inline constexpr const dim3& threadIdx = emulator::position.thread;
 inline constexpr const dim3& blockIdx = emulator::position.block;
@@ -55,7 +57,7 @@ namespace emulator {
 template <class T>
 T read_lane(T value, uint32_t lane, int lanes, Site site) {
   static_assert(std::is_arithmetic_v<T> && (sizeof(T) == 4 || sizeof(T) == 8));
-  const uint32_t first = threadIdx.x & (warp_lanes() - 1) & -lanes;
+  const uint32_t first = threadIdx.x & (lanes_per_warp() - 1) & -lanes;
   uint64_t word = 0;
   std::memcpy(&word, &value, sizeof value);
   std::memcpy(&value, meet_warp(word, lanes, site) + first + (lane & (lanes - 1)), sizeof value);
@@ -68,24 +70,11 @@ namespace device {
 
 using emulator::Site;
 
-inline void await_previous_kernel() {}
-inline void admit_next_kernel() {}
 inline void sync_block(Site site = Site::current()) { emulator::meet_block(site); }
 inline void fence_system() {}
 inline int count_bits(uint32_t bits) { return std::popcount(bits); }
 inline int lowest_bit(uint64_t bits) { return bits == 0 ? -1 : std::countr_zero(bits); }
 inline char* shared_memory() { return emulator::position.shared_memory; }
-
-template <class T>
-T pinned(T value) {
-  return value;
-}
-
-/// In integers, as kernels also work out addresses that they do not read.
-template <class Index>
-const char* advance(const char* base, Index index, Index bytes) {
-  return reinterpret_cast<const char*>(reinterpret_cast<uintptr_t>(base) + uint64_t{index} * bytes);
-}
 
 template <class T>
 T shuffle(T value, int lane, int lanes, Site site = Site::current()) {
@@ -104,7 +93,7 @@ T shuffle_up(T value, int distance, int lanes, Site site = Site::current()) {
 }
 
 inline uint64_t ballot(bool vote, Site site = Site::current()) {
-  const int lanes = warp_lanes();
+  const int lanes = emulator::lanes_per_warp();
   const uint64_t* votes = emulator::meet_warp(vote, lanes, site);
   uint64_t bits = 0;
   for (int lane = 0; lane < lanes; ++lane) bits |= votes[lane] << lane;
@@ -123,30 +112,11 @@ inline int64_t atomic_add(int64_t* at, int64_t value) {
   return std::exchange(*at, static_cast<uint64_t>(*at) + value);
 }
 
+inline int atomic_add(int* at, int value) {
+  return std::exchange(*at, static_cast<uint32_t>(*at) + value);
+}
+
 inline int atomic_exchange(int* at, int value) { return std::exchange(*at, value); }
-
-template <class T>
-T load_constant(const T* from) {
-  return *from;
-}
-
-template <class T>
-void store_streaming(T* to, const T& value) {
-  *to = value;
-}
-
-template <class T>
-T load_streaming(const T* from) {
-  return *from;
-}
-
-inline float to_float(BFloat16 half) { return std::bit_cast<float>(uint32_t{half.bits} << 16); }
-
-inline BFloat16 to_bfloat16(float value) {
-  if (std::isnan(value)) return {0x7FFF};
-  const auto bits = std::bit_cast<uint32_t>(value);
-  return {static_cast<uint16_t>((bits + 0x7FFF + (bits >> 16 & 1)) >> 16)};
-}
 
 inline float to_float(Float16 half) {
   const uint32_t moved = (half.bits & 0x7FFFU) << 13;

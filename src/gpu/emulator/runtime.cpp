@@ -8,6 +8,9 @@
 #include <vector>
 
 #include "gpu/emulator/memory.h"
+#include "gpu/emulator/scheduler.h"
+
+int sparsel::gpu::warp_lanes() { return emulator::lanes_per_warp(); }
 
 namespace sparsel::gpu::runtime {
 namespace {

@@ -23,6 +23,8 @@ namespace {
 
 constexpr int kMostLanes = 64;
 
+int64_t launches = 0;
+
 struct Thread {
   enum State : uint8_t { kEnded, kAtBarrier, kAtExchange };
 
@@ -71,7 +73,7 @@ class Scheduler {
     }
     std::vector<char> shared_memory(shared_bytes);
     kernel_ = &kernel;
-    lanes_ = warp_lanes();
+    lanes_ = lanes_per_warp();
     position = {{0, 0, 0}, {}, Dim3(threads), blocks, shared_memory.data()};
     shuffle_threads(threads);
 
@@ -195,7 +197,7 @@ void Scheduler::work(Fiber& fiber) {
 
 }  // namespace
 
-int warp_lanes() {
+int lanes_per_warp() {
   static const int kLanes = [] {
     const char* given = std::getenv("SPARSEL_EMULATOR_LANES");
     const std::string_view lanes = given != nullptr && *given != '\0' ? given : "32";
@@ -216,8 +218,11 @@ void run_grid(Dim3 blocks, int threads, size_t shared_bytes, FunctionRef<void()>
   require_of_kernel(shared_bytes <= 48 << 10, "a block cannot have ", shared_bytes,
                     " bytes of shared memory");
   const DeviceAccess access;
+  ++launches;
   scheduler().run(blocks, threads, shared_bytes, kernel);
 }
+
+int64_t sparsel_emulator_launches() { return launches; }
 
 void meet_block(Site site) { scheduler().wait(Thread::kAtBarrier, 0, site); }
 

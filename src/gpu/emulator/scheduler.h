@@ -35,12 +35,15 @@ struct Position {
 SPARSEL_EXPORT extern Position position;
 
 /// 32, or 64 with SPARSEL_EMULATOR_LANES=64.
-SPARSEL_EXPORT int warp_lanes();
+SPARSEL_EXPORT int lanes_per_warp();
 
 /// Calls `kernel` as each thread, and waits. Throws std::runtime_error for a grid that a card would
 /// refuse, and if threads that must meet do not.
 SPARSEL_EXPORT void run_grid(Dim3 blocks, int threads, size_t shared_bytes,
                              FunctionRef<void()> kernel);
+
+/// How many grids have run, for tests to see that the emulator did the work.
+extern "C" SPARSEL_EXPORT int64_t sparsel_emulator_launches();
 
 using Site = std::source_location;
 
