@@ -18,7 +18,6 @@ Recorder = Callable[[str, str, float], None]
 
 _SETTINGS = ("cpu", "gpu", "gpu-emulator", "portable")
 _FORCED = os.environ.get("SPARSEL_BACKEND", "")
-_DISPATCH_KEYS = {"cpu": "CPU", "cuda": "CUDA", "musa": "PrivateUse1"}
 
 
 class Choice(NamedTuple):
@@ -112,9 +111,14 @@ def backend_name(device: torch.device | str = "cpu") -> str:
     return explain(torch.device(device).type).backend
 
 
+def _dispatch_key(device_type: str) -> str:
+    is_private = device_type == torch._C._get_privateuse1_backend_name()
+    return "PrivateUse1" if is_private else device_type.upper()
+
+
 def native_libraries() -> dict[str, Path]:
     """The loaded library that serves each dispatch key which has one."""
-    return {_DISPATCH_KEYS[kind]: each.library for kind, each in _CHOICES.items() if each.library}
+    return {_dispatch_key(kind): each.library for kind, each in _CHOICES.items() if each.library}
 
 
 def may_displace(dispatch_key: str) -> bool:
@@ -127,13 +131,13 @@ def may_displace(dispatch_key: str) -> bool:
 
 def time_kernels(record: Recorder) -> None:
     """Calls `record(operator, backend, seconds)` after every kernel call from now on."""
-    for device_type in _CHOICES:
-        if torch.get_device_module(device_type).is_available():
-            for_each_kernel(functools.partial(_time_kernel, device_type, record))
+    accelerator = torch.accelerator.current_accelerator(check_available=True)
+    for device_type in ["cpu"] if accelerator is None else ["cpu", accelerator.type]:
+        for_each_kernel(functools.partial(_time_kernel, device_type, record))
 
 
 def _time_kernel(device_type: str, record: Recorder, name: str) -> None:
-    key = _DISPATCH_KEYS[device_type]
+    key = _dispatch_key(device_type)
     is_native = torch._C._dispatch_has_kernel_for_dispatch_key(f"sparsel::{name}", key)
     backend = backend_name(device_type) if is_native else "portable"
     original = torch.library.get_kernel(f"sparsel::{name}", key)
