@@ -6,7 +6,7 @@ from pathlib import Path
 
 import torch
 
-from sparsel._torch import backend_name
+from sparsel._torch.backends import explain
 
 # By the names that torch_npu gives. A bare "Ascend910B" is older than A2.
 _ASCEND_GENERATIONS = {r"Ascend910B\d": "A2", r"Ascend910_93": "A3", r"Ascend950": "A5"}
@@ -19,10 +19,13 @@ def devices() -> list[dict[str, str]]:
         name_of = getattr(module, "get_device_name", lambda _: "unnamed")  # Vendors need not say.
         for index in range(module.device_count()):
             chips[f"{accelerator.type}:{index}"] = with_generation(name_of(index))
-    return [
-        {"device": device, "chip": chip, "backend": backend_name(device)}
-        for device, chip in chips.items()
-    ]
+    return [{"device": device, "chip": chip, **_backend(device)} for device, chip in chips.items()]
+
+
+def _backend(device: str) -> dict[str, str]:
+    choice = explain(torch.device(device).type)
+    advice = {"reason": choice.reason, "remedy": choice.remedy} if choice.remedy else {}
+    return {"backend": choice.backend, **advice}
 
 
 def with_generation(chip: str) -> str:

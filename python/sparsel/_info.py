@@ -55,7 +55,8 @@ def _lines(value: Any) -> list[str]:
 
 
 def _device_line(device: Section) -> str:
-    return f"{device['device']}, {device['chip']}, on the {device['backend']} back end"
+    line = "{device}, {chip}, on the {backend} back end"
+    return (f"{line}, as {{reason}}: {{remedy}}" if "remedy" in device else line).format(**device)
 
 
 def _plugin_line(plugin: Section) -> str:

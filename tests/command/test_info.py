@@ -14,6 +14,8 @@ def test_json_describes_this_environment():
     assert report["torch"]["version"] == torch.__version__
     assert report["instruction_set"]["selected"] in report["instruction_set"]["supported"]
     assert report["backends"]["cpu"] == "cpu"
+    [cpu] = report["devices"]["found"]
+    assert (cpu["device"], cpu["backend"]) == ("cpu", "cpu")
     assert report["torch_sparse"]["provider"] == "sparsel"
     assert [plugin["name"] for plugin in report["plugins"]["loaded"]] == ["roce", "shm", "tcp"]
     assert not any("remedy" in section for section in report.values())
@@ -25,6 +27,11 @@ def test_text_shows_every_section_and_its_remedy(monkeypatch):
     text = _info.as_text(report)
     assert [line.split()[0] for line in text.splitlines() if line[0] != " "] == list(report)
     assert text.splitlines()[-1].split() == ["remedy:", "unset", "SPARSEL_DISABLE"]
+
+
+def test_a_device_without_its_native_kernels_gets_a_remedy():
+    text = run(SPARSEL, "info", env={"SPARSEL_BACKEND": "portable"}).stdout
+    assert "portable back end, as SPARSEL_BACKEND is 'portable': unset SPARSEL_BACKEND" in text
 
 
 def test_faults_get_a_reason_and_a_remedy(tmp_path):

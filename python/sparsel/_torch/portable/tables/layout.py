@@ -260,8 +260,7 @@ def _first_bags(bags: Bags, features: int) -> list[int]:
     if not bags.variable:
         if count % features != 0:
             raise ValueError(
-                "offsets must have features * batch + 1 elements, "
-                f"but has {count + 1} for {features} features"
+                f"offsets has {count} bags, no multiple of the {features} features of the tables"
             )
         return [count // features * at for at in range(features + 1)]
     if len(bags.variable) != 3:
