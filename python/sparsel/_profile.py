@@ -1,7 +1,8 @@
 """The counters behind `sparsel run --profile`, and the table that ends the run.
 
 Each process maps one small file per table row. The counts therefore survive however a worker
-ends, and the first process adds them all up when it exits.
+ends, and the first process adds them all up when it exits. TensorFlow's graph optimizer appends
+what it did to one more file.
 """
 
 import atexit
@@ -19,6 +20,8 @@ from pathlib import Path
 from sparsel import _imports, _takeover
 
 _VARIABLE = "_SPARSEL_PROFILE"  # "<id of the reporting process>:<directory of counters>"
+_REWRITES_VARIABLE = "_SPARSEL_REWRITE_REPORT"
+_REWRITES = "rewrites.tsv"  # rewrite, node, why it held back
 _COUNTERS = struct.Struct("dd")  # calls, seconds
 _reporter, _, _directory = os.environ.get(_VARIABLE, "").partition(":")
 
@@ -27,7 +30,9 @@ _Row = tuple[str, str, str]  # operator, served by, why
 
 def request() -> None:
     """Profile the program that this process is about to become."""
-    os.environ[_VARIABLE] = f"{os.getpid()}:{tempfile.mkdtemp(prefix='sparsel-profile-')}"
+    directory = tempfile.mkdtemp(prefix="sparsel-profile-")
+    os.environ[_VARIABLE] = f"{os.getpid()}:{directory}"
+    os.environ[_REWRITES_VARIABLE] = os.path.join(directory, _REWRITES)
 
 
 def start() -> None:
@@ -57,10 +62,14 @@ def count_kernel(operator: str, backend: str, seconds: float) -> None:
     _count((operator, "sparsel", f"{backend} back end"), seconds)
 
 
-def _count(row: _Row, seconds: float) -> None:
+def count_calls(operator: str, served_by: str, why: str, calls: int, seconds: float) -> None:
+    _count((operator, served_by, why), seconds, calls)
+
+
+def _count(row: _Row, seconds: float, calls: int = 1) -> None:
     if _directory:
         counters = _counters(row)
-        counters[0] += 1
+        counters[0] += calls
         counters[1] += seconds
 
 
@@ -79,14 +88,17 @@ def _report() -> None:
     if str(os.getpid()) != _reporter:
         return
     totals: defaultdict[_Row, list[float]] = defaultdict(lambda: [0.0, 0.0])
+    rewrites: list[str] = []
     for path in Path(_directory).iterdir():
-        if content := path.read_bytes():  # Empty if its process died while creating it.
+        if path.name == _REWRITES:
+            rewrites = _format_rewrites(path.read_text(errors="replace").splitlines())
+        elif content := path.read_bytes():  # Empty if its process died while creating it.
             calls, seconds = _COUNTERS.unpack_from(content)
             total = totals[tuple(json.loads(content[_COUNTERS.size :]))]
             total[0] += calls
             total[1] += seconds
     shutil.rmtree(_directory, ignore_errors=True)
-    print("\nsparsel profile", *_format(totals), sep="\n", file=sys.stderr)
+    print("\nsparsel profile", *_format(totals), *rewrites, sep="\n", file=sys.stderr)
 
 
 def _format(totals: dict[_Row, list[float]]) -> list[str]:
@@ -104,3 +116,18 @@ def _format(totals: dict[_Row, list[float]]) -> list[str]:
         calls, seconds = totals[operator, server, why]
         lines.append(f"{operator:<{width}}  {calls:9.0f}  {seconds * 1e3:11.1f}  {server:9}  {why}")
     return lines + notes
+
+
+def _format_rewrites(records: list[str]) -> list[str]:
+    """TensorFlow optimizes each graph twice, and may trace it again, so a node counts only once."""
+    nodes: defaultdict[tuple[str, str], set[str]] = defaultdict(set)
+    for fields in (record.split("\t") for record in records):
+        if len(fields) == 3:  # Otherwise its process died while writing.
+            nodes[fields[0], fields[2]].add(fields[1])
+    width = max(len(name) for name in ["rewrite", *(rewrite for rewrite, _ in nodes)])
+    lines = ["", f"{'rewrite':<{width}}  {'nodes':>5}  outcome"]
+    for (rewrite, why_not), names in sorted(nodes.items()):
+        outcome = f"left alone: {why_not}" if why_not else "rewritten"
+        where = min(names) + (", ..." if len(names) > 1 else "")
+        lines.append(f"{rewrite:<{width}}  {len(names):5}  {outcome} (at {where})")
+    return lines
