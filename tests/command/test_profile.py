@@ -61,3 +61,13 @@ def test_table_follows_the_traceback():
     result = run(SPARSEL, "run", "--profile", "-c", "1 / 0", check=False)
     assert result.returncode == 1
     assert "division by zero\n\nsparsel profile\n" in result.stderr
+
+
+def test_rewrites_are_listed_once_with_their_reasons():
+    records = "gather\tb\t\ngather\ta\t\ngather\ta\t\nlookup\tc\tits dtype is not float32\nlook"
+    program = f"import os; open(os.environ['_SPARSEL_REWRITE_REPORT'], 'a').write({records!r})"
+    assert run(SPARSEL, "run", "--profile", "-c", program).stderr.splitlines()[-3:] == [
+        "rewrite  nodes  outcome",
+        "gather       2  rewritten (at a, ...)",
+        "lookup       1  left alone: its dtype is not float32 (at c)",
+    ]

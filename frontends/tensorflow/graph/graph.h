@@ -1,0 +1,111 @@
+// A GraphDef as linked nodes. Whatever it does not model is written back as it was read.
+#pragma once
+
+#include <deque>
+#include <functional>
+#include <initializer_list>
+#include <map>
+#include <set>
+
+#include "graph/attrs.h"
+
+namespace sparsel::graph {
+
+/// Sizes, of which some may be symbols: unknown, but equal wherever the symbol is.
+using Dims = Integers;
+
+inline constexpr int64_t kFirstSymbol = -(int64_t{1} << 40);
+constexpr bool is_symbol(int64_t size) { return size <= kFirstSymbol; }
+
+using Names = std::initializer_list<std::string_view>;
+bool is_among(std::string_view name, Names names);
+
+struct Node;
+
+/// One output of a node. A null port is no operator and has null inputs, so lookups can be chained.
+struct Port {
+  Node* node = nullptr;
+  int index = 0;
+
+  explicit operator bool() const { return node != nullptr; }
+  Node* operator->() const { return node; }
+  auto operator<=>(const Port&) const = default;
+
+  /// Whether this is the first output of one of these operators, and its value is not fed.
+  bool is(Names ops) const;
+  Port input(size_t at) const;
+};
+
+struct Node {
+  std::string name;
+  std::string op;
+  std::string device;
+  Attrs attrs;
+  std::string other_fields;
+
+  // Only Graph changes edges. A node is among the users once for each input that it takes.
+  std::vector<Port> inputs;
+  std::vector<Node*> controls;
+  std::vector<Node*> users;
+  std::vector<Node*> waiters;
+
+  /// Its name must go on existing.
+  bool is_preserved = false;
+  /// A session may fetch or feed it, so neither its inputs nor its users tell the whole story.
+  bool is_pinned = false;
+  bool is_removed = false;
+};
+
+/// What TensorFlow knows of a graph beyond its GraphDef.
+struct Facts {
+  std::set<std::string, std::less<>> preserved;
+  /// The sizes of an output: -1 if unknown, and below that equal where the numbers are.
+  std::function<std::optional<Integers>(const std::string& node, int output)> shape;
+};
+
+/// The branches that a node runs in. Each is a predicate and the output of its Switch.
+using Guards = std::set<std::pair<Port, int>>;
+
+class Graph {
+ public:
+  /// Both must outlive the graph. Throws Malformed.
+  Graph(std::string_view graph_def, const Facts& facts);
+  std::string serialize() const;
+
+  std::vector<Node*> nodes();
+  std::vector<Node*> nodes_of(Names ops);
+  bool has_changed() const { return nodes_.size() > given_nodes_; }
+
+  /// Gives the node a name that starts with `name` and is free.
+  Node& add(const std::string& name, std::string_view op, const std::string& device, Attrs attrs);
+  void connect(Node& node, std::vector<Port> inputs, const std::vector<Node*>& controls);
+  void remove(Node& node);
+
+  /// What TensorFlow has inferred. It is asked only now, as inference takes long.
+  const std::optional<Dims>& shape(Port port);
+  void copy_shape(Port from, Port to) { shapes_[to] = shape(from); }
+
+  const Guards& guards(Node& node);
+  /// The guards that a node would have with these inputs.
+  Guards guards(std::span<const Port> inputs, std::span<Node* const> controls);
+
+ private:
+  std::vector<std::string_view> read_node(std::string_view node_def);
+  void link(Node& node, std::span<const std::string_view> inputs);
+  Guards guards_from_parents(const Node& node) const;
+  Guards known_guards(Port port) const;
+
+  const Facts& facts_;
+  std::deque<Node> nodes_;
+  size_t given_nodes_;  // Every change adds one.
+  std::map<std::string_view, Node*> by_name_;
+  std::vector<std::string_view> other_fields_;
+  std::map<Port, std::optional<Dims>> shapes_;
+  int64_t next_symbol_ = 2 * kFirstSymbol;
+  std::map<const Node*, Guards> guards_;
+};
+
+/// One of `targets` that runs after one of `sources`, within one turn of any loop. Null if none.
+Node* find_later(const std::vector<Node*>& sources, const std::set<Node*>& targets);
+
+}  // namespace sparsel::graph

@@ -1,0 +1,42 @@
+#include "graph/pass.h"
+
+namespace sparsel::graph {
+
+void Pass::run(const Rewrite& rewrite) {
+  rewrite_ = rewrite.name;
+  rewrite.run(*this);
+}
+
+void Pass::for_each(Names ops, bool (*attempt)(Pass&, Port)) {
+  for (Node* node : graph_.nodes_of(ops)) {
+    if (node->is_removed || !is_among(node->op, ops)) continue;  // An earlier attempt took it.
+    if (node->is_pinned) continue;
+    try {
+      if (attempt(*this, Port{node})) note_rewritten(Port{node});
+    } catch (const Declined& declined) {
+      outcomes_.push_back({rewrite_, node->name, declined.what()});
+    }
+  }
+}
+
+Fusion Pass::fusion(Port anchor, std::string_view op, std::vector<Port> inputs) {
+  // Another job may lack our operators. So may the reader of a graph that has not been placed:
+  // freezing and TensorFlow Lite's converter optimize such graphs, and then save them.
+  const std::string& device = anchor->device;
+  expect(device.starts_with("/job:localhost/") &&
+             device.find(std::string("/device:").append(device_type_) + ":") != std::string::npos,
+         std::string("it is not placed on a local ").append(device_type_));
+  return {graph_, anchor, op, std::move(inputs)};
+}
+
+void expect_float32(Port port, std::string_view attribute) {
+  expect(port->attrs.type(attribute) == DataType::kFloat, "its dtype is not float32");
+}
+
+DataType id_type_of(Port port, std::string_view attribute) {
+  const DataType type = port->attrs.type(attribute);
+  expect(type == DataType::kInt32 || type == DataType::kInt64, "its ids are not int32 or int64");
+  return type;
+}
+
+}  // namespace sparsel::graph

@@ -1,0 +1,53 @@
+// Runs rewrites over a graph for one kind of device, and records what each did.
+#pragma once
+
+#include "graph/fusion.h"
+#include "graph/match.h"
+
+namespace sparsel::graph {
+
+struct Outcome {
+  std::string_view rewrite;
+  std::string node;
+  /// Empty if the node was rewritten.
+  std::string why_not;
+};
+
+class Pass;
+
+struct Rewrite {
+  std::string_view name;
+  void (*run)(Pass&);
+};
+
+class Pass {
+ public:
+  /// `device_type` is "CPU", for example.
+  Pass(Graph& graph, std::string_view device_type) : graph_(graph), device_type_(device_type) {}
+
+  void run(const Rewrite& rewrite);
+
+  /// Calls `attempt` on each node of these operators. It returns true once it has committed a
+  /// Fusion, false if the node has nothing to do with the rewrite, and otherwise throws Declined.
+  void for_each(Names ops, bool (*attempt)(Pass&, Port));
+
+  Graph& graph() { return graph_; }
+  /// Declines unless the anchor runs in this process, on the pass's kind of device.
+  Fusion fusion(Port anchor, std::string_view op, std::vector<Port> inputs);
+
+  /// Records a Fusion that an attempt has committed on its way, and that stands whatever follows.
+  void note_rewritten(Port anchor) { outcomes_.push_back({rewrite_, anchor->name, ""}); }
+  const std::vector<Outcome>& outcomes() const { return outcomes_; }
+
+ private:
+  Graph& graph_;
+  std::string_view device_type_;
+  std::string_view rewrite_;
+  std::vector<Outcome> outcomes_;
+};
+
+// Both decline other dtypes.
+void expect_float32(Port port, std::string_view attribute = "T");
+DataType id_type_of(Port port, std::string_view attribute = "Tindices");
+
+}  // namespace sparsel::graph

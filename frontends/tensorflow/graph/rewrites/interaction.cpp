@@ -1,0 +1,161 @@
+// DLRM's feature interaction: x times its own transpose for each sample, often followed by taking a
+// fixed list of pairs, such as a triangle. Its gradient is dz x + dz^T x.
+#include <algorithm>
+
+#include "graph/rewrites/rewrites.h"
+
+namespace sparsel::graph {
+namespace {
+
+/// Beyond this TensorFlow's matrix product is as fast.
+constexpr int64_t kMaxFeatures = 128;
+
+struct Factor {
+  bool operator==(const Factor&) const = default;
+
+  Port matrix;
+  bool is_transposed = false;
+};
+
+/// A batch of matrix products, with the transposes around it folded in.
+struct MatrixProduct {
+  bool operator==(const MatrixProduct&) const = default;
+
+  Factor left;
+  Factor right;
+};
+
+/// `back` steps over the nodes that are taken to do nothing.
+MatrixProduct product_at(Matcher& matcher, Port port, const std::function<Port(Port)>& back) {
+  const auto is_transpose = [&](Port node) {
+    return node.is({"Transpose"}) && matcher.values(node.input(1)) == Integers{0, 2, 1};
+  };
+  port = back(port);
+  const bool is_transposed = is_transpose(port);
+  if (is_transposed) port = back(port.input(0));
+  if (!port.is({"BatchMatMulV2"})) return {};
+  const auto factor = [&](size_t at, std::string_view flag) {
+    Factor out{matcher.source(port.input(at)), port->attrs.flag(flag) != is_transposed};
+    if (is_transpose(out.matrix)) out = {matcher.source(out.matrix.input(0)), !out.is_transposed};
+    return out;
+  };
+  const MatrixProduct product{factor(0, "adj_x"), factor(1, "adj_y")};
+  return is_transposed ? MatrixProduct{product.right, product.left} : product;
+}
+
+MatrixProduct product_at(Matcher& matcher, Port port) {
+  return product_at(matcher, port, [&](Port node) { return matcher.source(node); });
+}
+
+/// [batch, features, features]
+Dims result_dims(Matcher& matcher, Port x) {
+  const auto dims = matcher.dims(x);
+  expect(dims && dims->size() == 3, "its input is not 3-D");
+  const int64_t features = (*dims)[1];
+  expect(!is_symbol(features) && features <= kMaxFeatures,
+         "its features are of unknown number, or more than " + std::to_string(kMaxFeatures));
+  return {dims->front(), features, features};
+}
+
+/// A list of places in the flattened matrix, known now.
+Pattern pair_list(const Dims& square, Integers& pairs) {
+  return [&square, &pairs](Matcher& matcher, Port port) {
+    const auto places = matcher.values(port);
+    if (!places || !matcher.has_rank(port, 1)) return false;
+    pairs = *places;
+    return std::ranges::all_of(pairs,
+                               [&](int64_t at) { return at >= 0 && at < square[1] * square[2]; });
+  };
+}
+
+Fusion fusion_of(Pass& pass, Port anchor, std::string_view op, std::vector<Port> inputs,
+                 const Integers* pairs) {
+  Fusion fusion = pass.fusion(anchor, op, std::move(inputs));
+  fusion.attrs().set_type("T", DataType::kFloat);
+  if (pairs == nullptr) return fusion;
+  fusion.add_input(Constant{DataType::kInt64, {std::ssize(*pairs)}, *pairs});
+  fusion.attrs().set_type("Tidx", DataType::kInt64);
+  return fusion;
+}
+
+bool attempt_forward(Pass& pass, Port product) {
+  Matcher matcher(pass.graph());
+  const auto [left, right] = product_at(matcher, product);
+  const Port x = left.matrix;
+  if (!x || left.is_transposed || right != Factor{x, true}) return false;
+  expect_float32(product);
+  const Dims square = result_dims(matcher, x);
+
+  for (const Port taken : downstream(product, {"Reshape", "GatherV2"}, 3)) {
+    Integers pairs;
+    const Pattern flat = [&, whole = op("Reshape", {any(product), any()})](Matcher&, Port port) {
+      return whole(matcher, port) && matcher.dims(port) == Dims{square[0], square[1] * square[2]};
+    };
+    const Pattern list = pair_list(square, pairs);
+    if (!matcher.matches(taken, either(gather(flat, list, 1), gather(flat, list, -1)))) continue;
+    Fusion fusion = fusion_of(pass, product, "SparselInteractionPairs", {x}, &pairs);
+    fusion.replace(taken, 0, DataType::kFloat);
+    fusion.absorb(product);
+    if (fusion.commit_if_sound()) return true;
+  }
+  Fusion fusion = fusion_of(pass, product, "SparselInteraction", {x}, nullptr);
+  fusion.replace(product, 0, DataType::kFloat);
+  fusion.commit();
+  return true;
+}
+
+bool fuse_gradient(Pass& pass, Port sum, Port grad, Port x) {
+  Matcher matcher(pass.graph());
+  const Dims square = result_dims(matcher, x);
+  if (!matcher.assume(grad, square)) return false;
+  std::vector<Port> terms = matcher.addends(sum);
+  for (const bool is_transposed : {false, true}) {
+    const MatrixProduct wanted{{grad, is_transposed}, {x, false}};
+    const auto found =
+        std::ranges::find(terms, wanted, [&](Port term) { return product_at(matcher, term); });
+    if (found == terms.end()) return false;
+    terms.erase(found);
+  }
+
+  // The gradient of taking pairs scatters them, with the axis of the pairs moved to the front.
+  Port taken;
+  Integers pairs;
+  const auto transposed = [](Pattern matrix) {
+    return op("Transpose", {std::move(matrix), integers({1, 0})});
+  };
+  const Pattern scattered =
+      op("UnsortedSegmentSum",
+         {transposed(any(taken)), pair_list(square, pairs), integers({square[1] * square[2]})});
+  const bool has_pairs = matcher.matches(grad, op("Reshape", {transposed(scattered), any()}));
+  Fusion fusion = has_pairs
+                      ? fusion_of(pass, sum, "SparselInteractionPairsGrad", {taken, x}, &pairs)
+                      : fusion_of(pass, sum, "SparselInteractionGrad", {grad, x}, nullptr);
+  fusion.replace(sum, 0, DataType::kFloat, std::move(terms));
+  fusion.commit();
+  return true;
+}
+
+bool attempt_gradient(Pass& pass, Port sum) {
+  Matcher guess(pass.graph());
+  std::vector<MatrixProduct> products;
+  for (const Port term : guess.addends(sum))
+    products.push_back(product_at(guess, term, before_reshaping));
+  for (const auto& [grad, x] : products) {
+    if (!x.matrix || grad.is_transposed || x.is_transposed ||
+        std::ranges::count(products, MatrixProduct{{grad.matrix, true}, x}) == 0) {
+      continue;
+    }
+    expect_float32(sum);
+    return fuse_gradient(pass, sum, grad.matrix, x.matrix);
+  }
+  return false;
+}
+
+}  // namespace
+
+void fuse_interactions(Pass& pass) {
+  pass.for_each({"AddN"}, attempt_gradient);  // First, as it asks for the forward pass's shapes.
+  pass.for_each({"BatchMatMulV2"}, attempt_forward);
+}
+
+}  // namespace sparsel::graph
