@@ -11,15 +11,19 @@ add_library(sparsel SHARED
   ops/convert.cpp
   ops/diag.cpp
   ops/embedding.cpp
+  ops/interaction.cpp
+  ops/layer_norm.cpp
   ops/padding.cpp
   ops/permute.cpp
   ops/ranges.cpp
   ops/sampling.cpp
+  ops/segments.cpp
   ops/select.cpp
   ops/spmm.cpp
   ops/spspmm.cpp
   ops/sums.cpp
   ops/transpose.cpp
+  ops/unique.cpp
   cpu/backend.cpp
   cpu/bandwidth.cpp
   cpu/bounds.cpp
@@ -34,8 +38,11 @@ add_library(sparsel SHARED
   cpu/embedding/update.cpp
   cpu/embedding/uses.cpp
   cpu/fingerprint.cpp
+  cpu/grouping.cpp
   cpu/indices.cpp
+  cpu/interaction.cpp
   cpu/isa.cpp
+  cpu/layer_norm.cpp
   cpu/padding.cpp
   cpu/parallel.cpp
   cpu/permute.cpp
@@ -51,13 +58,15 @@ add_library(sparsel SHARED
   cpu/sampling/typed.cpp
   cpu/sampling/walk.cpp
   cpu/scan.cpp
+  cpu/segments.cpp
   cpu/select.cpp
   cpu/spmm.cpp
   cpu/spmm_gradients.cpp
   cpu/spspmm.cpp
   cpu/sums.cpp
   cpu/survey.cpp
-  cpu/transpose.cpp)
+  cpu/transpose.cpp
+  cpu/unique.cpp)
 add_library(sparsel::sparsel ALIAS sparsel)
 target_compile_features(sparsel PUBLIC cxx_std_20)
 target_include_directories(sparsel PUBLIC
@@ -79,7 +88,8 @@ set(avx512_flags -DSPARSEL_VECTOR_BYTES=64 -mfma -mf16c -mavx512f -mavx512bw -ma
 set(avx512_emulated_flags -DSPARSEL_VECTOR_BYTES=64)
 
 foreach(name IN LISTS SPARSEL_INSTRUCTION_SETS)
-  add_library(sparsel_${name} OBJECT cpu/simd/embedding_kernels.cpp cpu/simd/kernels.cpp)
+  add_library(sparsel_${name} OBJECT
+    cpu/simd/dense_kernels.cpp cpu/simd/embedding_kernels.cpp cpu/simd/kernels.cpp)
   target_link_libraries(sparsel_${name} PRIVATE sparsel_internal)
   target_compile_definitions(sparsel_${name} PRIVATE
     SPARSEL_ISA=${name} SPARSEL_KERNEL_TABLE=${name}_kernels)

@@ -35,6 +35,8 @@ struct Gather {
   RawIndices weight_order;
   int64_t entries;
   Reduce reduce;
+  /// Whether the weights are accumulators, and in order, though the table holds a half type.
+  bool wide_weights = false;
 };
 
 /// Consecutive rows with at most kBlock entries in all.
@@ -75,10 +77,12 @@ struct OrderFaults {
   bool repeats;
 };
 
+struct DenseKernels;
 struct EmbeddingKernels;
 
 struct Kernels {
   const EmbeddingKernels* embedding;
+  const DenseKernels& (*dense)(DType);
   ReduceKernel (*reduce_kernel)(DType, Reduce, bool with_arg, int64_t width);
   DotKernel (*dot_kernel)(DType, int64_t width);
 

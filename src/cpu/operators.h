@@ -5,6 +5,7 @@
 
 namespace sparsel::cpu {
 
+/// Unlike the public one, it also takes float32 values, without `order`, for a half type's rows.
 Extremes spmm(Context& context, const Segments& segments, const View& mat, Reduce reduce,
               bool with_arg);
 decltype(sparsel::sddmm) sddmm;
@@ -23,6 +24,16 @@ decltype(sparsel::set_diag) set_diag;
 decltype(sparsel::non_diag_mask) non_diag_mask;
 decltype(sparsel::spspmm) spspmm;
 decltype(sparsel::spspmm_sampled) spspmm_sampled;
+decltype(sparsel::layer_norm) layer_norm;
+decltype(sparsel::layer_norm_grad) layer_norm_grad;
+decltype(sparsel::interaction) interaction;
+decltype(sparsel::interaction_grad) interaction_grad;
+decltype(sparsel::sparse_segment_reduce) sparse_segment_reduce;
+decltype(sparsel::sparse_segment_grad) sparse_segment_grad;
+decltype(sparsel::sparse_segment_grad_rows) sparse_segment_grad_rows;
+decltype(sparsel::unsorted_segment_sum) unsorted_segment_sum;
+decltype(sparsel::spmm_coo) spmm_coo;
+decltype(sparsel::unique) unique;
 decltype(sparsel::cumsum) cumsum;
 decltype(sparsel::segment_sum_csr) segment_sum_csr;
 decltype(sparsel::permute_1d_sparse_data) permute_1d_sparse_data;

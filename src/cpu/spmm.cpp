@@ -119,7 +119,8 @@ class Product {
             .weights = segments_.value ? segments_.value->data() : nullptr,
             .weight_order = raw(segments_.order),
             .entries = entry_count(segments_, mat_),
-            .reduce = reduce_};
+            .reduce = reduce_,
+            .wide_weights = segments_.value && segments_.value->dtype() != mat_.dtype()};
   }
 
   void run_kernel(const Gather& gather, const RowBatch& batch) const {

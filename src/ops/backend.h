@@ -27,6 +27,16 @@ class Backend {
   decltype(&sparsel::spspmm_sampled) spspmm_sampled;
 
   // A back end may lack the rest.
+  decltype(&sparsel::layer_norm) layer_norm = nullptr;
+  decltype(&sparsel::layer_norm_grad) layer_norm_grad = nullptr;
+  decltype(&sparsel::interaction) interaction = nullptr;
+  decltype(&sparsel::interaction_grad) interaction_grad = nullptr;
+  decltype(&sparsel::sparse_segment_reduce) sparse_segment_reduce = nullptr;
+  decltype(&sparsel::sparse_segment_grad) sparse_segment_grad = nullptr;
+  decltype(&sparsel::sparse_segment_grad_rows) sparse_segment_grad_rows = nullptr;
+  decltype(&sparsel::unsorted_segment_sum) unsorted_segment_sum = nullptr;
+  decltype(&sparsel::spmm_coo) spmm_coo = nullptr;
+  decltype(&sparsel::unique) unique = nullptr;
   decltype(&sparsel::cumsum) cumsum = nullptr;
   decltype(&sparsel::segment_sum_csr) segment_sum_csr = nullptr;
   decltype(&sparsel::permute_1d_sparse_data) permute_1d_sparse_data = nullptr;

@@ -13,6 +13,8 @@ using DTypes = std::span<const DType>;
 
 inline constexpr std::array kInt64{DType::kInt64};
 inline constexpr std::array kIndexDTypes{DType::kInt32, DType::kInt64};
+inline constexpr std::array kFloatDTypes{DType::kFloat16, DType::kBFloat16, DType::kFloat32,
+                                         DType::kFloat64};
 
 void check_size(std::string_view name, int64_t size);
 /// For a size that will be given size + 1 pointers.

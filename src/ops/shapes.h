@@ -40,6 +40,11 @@ inline Shape lookup_shape(const Tables& tables, const Batch& bags, int64_t size)
   return {(bags.offsets.size() - 1) / tables.starts.size(), size};
 }
 
+inline Shape interaction_shape(const View& x, const std::optional<View>& pairs) {
+  if (pairs) return {x.shape()[0], pairs->size()};
+  return {x.shape()[0], x.shape()[1], x.shape()[1]};
+}
+
 /// The rows in which diagonal k of an m by n matrix has an entry.
 struct Diagonal {
   Diagonal(int64_t m, int64_t n, int64_t k)

@@ -9,7 +9,6 @@ namespace sparsel {
 namespace {
 
 constexpr std::array kWideFloats{DType::kFloat32, DType::kFloat64};
-constexpr std::array kFloats{DType::kFloat16, DType::kBFloat16, DType::kFloat32, DType::kFloat64};
 constexpr std::array kNumbers{DType::kFloat16, DType::kBFloat16, DType::kFloat32,
                               DType::kFloat64, DType::kUInt8,    DType::kInt8,
                               DType::kInt16,   DType::kInt32,    DType::kInt64};
@@ -67,7 +66,7 @@ Extremes spmm_with_arg(Context& context, const Segments& segments, const View& m
 Array sddmm(Context& context, const Csr& pattern, const View& left, const View& right) {
   return run_operator("sddmm", [&] {
     check_csr(pattern, kIndexDTypes);
-    check_dense("right", right, kFloats);
+    check_dense("right", right, kFloatDTypes);
     check_dtype("left", left, std::array{right.dtype()});
     check_shape("left", left, with_rows(right, pattern.rows()));
     return context.backend().sddmm(context, pattern, left, right);

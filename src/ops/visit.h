@@ -24,6 +24,11 @@ auto visit_number(DType dtype, const Visitor& visitor) {
 }
 
 template <class Visitor>
+auto visit_float(DType dtype, const Visitor& visitor) {
+  return visit_dtype<float, BFloat16, Float16, double>(dtype, visitor);
+}
+
+template <class Visitor>
 auto visit_index(DType dtype, const Visitor& visitor) {
   return visit_dtype<int64_t, int32_t>(dtype, visitor);
 }

@@ -10,6 +10,7 @@ namespace sparsel::cpu {
 namespace SPARSEL_ISA {
 
 extern const EmbeddingKernels kEmbeddingKernels;
+const DenseKernels& dense_kernels(DType dtype);
 
 namespace {
 
@@ -96,6 +97,7 @@ DotKernel dot_kernel(DType dtype, int64_t width) {
 
 extern const Kernels SPARSEL_KERNEL_TABLE{
     .embedding = &SPARSEL_ISA::kEmbeddingKernels,
+    .dense = SPARSEL_ISA::dense_kernels,
     .reduce_kernel = SPARSEL_ISA::reduce_kernel,
     .dot_kernel = SPARSEL_ISA::dot_kernel,
     .ids_are_valid = SPARSEL_ISA::ids_are_valid,

@@ -70,6 +70,8 @@ class WeightStage {
     const auto* given = static_cast<const T*>(gather.weights);
     if (given == nullptr) {
       for (int at = 0; at < count; ++at) weights_[at] = 1;
+    } else if (gather.wide_weights) {
+      return static_cast<const Weight*>(gather.weights) + first;
     } else if (gather.weight_order.data != nullptr) {
       if (!ids_are_valid(gather.weight_order, first, first + count, gather.entries)) return nullptr;
       visit_indices(gather.weight_order, [&](const auto* order) {

@@ -16,6 +16,7 @@
 
 // Kernels keep whole tiles in registers, which works only if nothing that touches them is a call.
 #define SPARSEL_INLINE __attribute__((always_inline)) inline
+#define SPARSEL_INLINE_LAMBDA __attribute__((always_inline))
 #define SPARSEL_UNROLL _Pragma("GCC unroll 16")
 
 namespace sparsel::cpu::SPARSEL_ISA {

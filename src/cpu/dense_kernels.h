@@ -1,0 +1,54 @@
+// The plain data that the kernels of layer normalization and interaction take. See kernels.h.
+#pragma once
+
+#include <cstdint>
+
+#include "sparsel/dtype.h"
+
+namespace sparsel::cpu {
+
+/// Consecutive rows to normalize, or to take the gradient of. All but `sums` have one dtype.
+struct NormRows {
+  int64_t rows;
+  int64_t width;
+  double epsilon;
+  const void* x;
+  const void* gamma;
+  const void* beta;  // Forward only.
+  const void* grad;  // Backward only.
+  void* sums;        // Backward only: [2, width] accumulators, for gamma's and beta's gradients.
+  void* out;
+};
+
+/// An interaction works on matrices whose sizes are padded to a multiple of this many bytes.
+inline constexpr int64_t kPaddingBytes = 64;
+
+/// One element of the products of a sample's features, with row >= column.
+struct Pair {
+  int32_t row;
+  int32_t column;
+};
+
+/// Consecutive samples to take the interaction of, or its gradient.
+struct Samples {
+  int64_t count;
+  int64_t features;
+  int64_t width;
+  int64_t padded_features;
+  int64_t padded_width;
+  const Pair* pairs;
+  int64_t pair_count;
+  const void* x;
+  const void* grad;  // Backward only.
+  void* work;        // padded_features * (2 * padded_width + padded_features) accumulators.
+  void* out;
+};
+
+struct DenseKernels {
+  void (*layer_norm)(const NormRows&);
+  void (*layer_norm_grad)(const NormRows&);
+  void (*interaction)(const Samples&);
+  void (*interaction_grad)(const Samples&);
+};
+
+}  // namespace sparsel::cpu

@@ -1,0 +1,29 @@
+// The dense kernels of each dtype. The build compiles this file once per instruction set.
+#include "cpu/dense_kernels.h"
+
+#include "cpu/simd/interaction.h"
+#include "cpu/simd/layer_norm.h"
+
+namespace sparsel::cpu::SPARSEL_ISA {
+namespace {
+
+template <class T>
+constexpr DenseKernels kKernelsOf{layer_norm<T>, layer_norm_grad<T>, interaction<T>,
+                                  interaction_grad<T>};
+
+}  // namespace
+
+const DenseKernels& dense_kernels(DType dtype) {
+  switch (dtype) {
+    case DType::kFloat64:
+      return kKernelsOf<double>;
+    case DType::kFloat16:
+      return kKernelsOf<Float16>;
+    case DType::kBFloat16:
+      return kKernelsOf<BFloat16>;
+    default:
+      return kKernelsOf<float>;
+  }
+}
+
+}  // namespace sparsel::cpu::SPARSEL_ISA
