@@ -30,13 +30,20 @@ target_link_libraries(sparsel_tensorflow_headers INTERFACE sparsel_internal)
 # Compiled as TensorFlow was: Abseil's types differ in C++20, and inline checks without NDEBUG.
 add_library(sparsel_tensorflow_abi OBJECT abi.cpp)
 set_target_properties(sparsel_tensorflow_abi PROPERTIES CXX_STANDARD 17)
-target_compile_options(sparsel_tensorflow_abi PRIVATE ${tensorflow_flags} -DNDEBUG)
+target_compile_options(sparsel_tensorflow_abi PRIVATE
+  ${tensorflow_flags} -DNDEBUG -Wno-deprecated-declarations)
 target_link_libraries(sparsel_tensorflow_abi PRIVATE sparsel_tensorflow_headers)
 
 add_library(sparsel_tensorflow MODULE
   attributes.cpp
   call.cpp
+  counts.cpp
+  kernels/embedding.cpp
+  kernels/interaction.cpp
+  kernels/layer_norm.cpp
+  kernels/stock.cpp
   operator.cpp
+  override.cpp
   plugin.cpp
   shapes.cpp
   variables.cpp)

@@ -26,8 +26,6 @@ OpKernelContext* unwrap(TF_OpKernelContext* context) {
   return reinterpret_cast<OpKernelContext*>(context);
 }
 
-tensorflow::DataType data_type(TF_DataType type) { return static_cast<tensorflow::DataType>(type); }
-
 void check(const absl::Status& status) {
   if (!status.ok()) {
     throw StatusError(static_cast<TF_Code>(status.code()), std::string(status.message()));
@@ -49,18 +47,6 @@ tensorflow::core::RefCountPtr<Var> find_variable(OpKernelContext* context, int i
   return variable;
 }
 
-void check_value(const Tensor& value, int input, tensorflow::DataType type) {
-  if (!value.IsInitialized()) {
-    throw StatusError(TF_FAILED_PRECONDITION,
-                      absl::StrCat("Attempting to use an uninitialized variable, input ", input));
-  }
-  if (value.dtype() != type) {
-    throw std::invalid_argument(absl::StrCat("the variable of input ", input, " must hold ",
-                                             DataTypeString(type), ", but holds ",
-                                             DataTypeString(value.dtype())));
-  }
-}
-
 /// Gives the variable memory of its own, if a tensor that was read from it still shares it.
 void unshare(OpKernelContext* context, Tensor& value) {
   if (value.NumElements() == 0 || value.RefCountIsOne()) return;
@@ -79,6 +65,14 @@ void unshare(OpKernelContext* context, Tensor& value) {
 }
 
 }  // namespace
+
+std::string_view op_name(TF_OpKernelConstruction* node) {
+  return reinterpret_cast<tensorflow::OpKernelConstruction*>(node)->def().op();
+}
+
+std::string_view op_name(TF_OpKernelContext* context) {
+  return unwrap(context)->op_kernel().type_string_view();
+}
 
 int pool_threads(TF_OpKernelContext* context) {
   return std::min(unwrap(context)->device()->tensorflow_cpu_worker_threads()->num_threads,
@@ -109,7 +103,7 @@ StockKernel stock_kernel(const char* op, const AttributeValues& attributes) {
   for (const auto& input : definition->input_arg()) node.add_input(input.name());
   for (const auto& [name, value] : attributes) {
     if (const auto* type = std::get_if<TF_DataType>(&value)) {
-      tensorflow::AddNodeAttr(name, data_type(*type), &node);
+      tensorflow::AddNodeAttr(name, static_cast<tensorflow::DataType>(*type), &node);
     } else {
       tensorflow::AddNodeAttr(name, std::get<bool>(value), &node);
     }
@@ -132,7 +126,7 @@ struct VariableLocks::Held {
 };
 
 VariableLocks::VariableLocks(TF_OpKernelContext* context, const std::vector<int>& inputs,
-                             Access access, TF_DataType type)
+                             Access access)
     : held_(std::make_unique<Held>()) {
   std::vector<tsl::mutex*> mutexes;
   mutexes.reserve(inputs.size());
@@ -150,12 +144,20 @@ VariableLocks::VariableLocks(TF_OpKernelContext* context, const std::vector<int>
   }
   for (size_t place = 0; place < inputs.size(); ++place) {
     Tensor& value = *held_->variables[place]->tensor();
-    check_value(value, inputs[place], data_type(type));
+    if (!value.IsInitialized()) {
+      throw StatusError(
+          TF_FAILED_PRECONDITION,
+          absl::StrCat("Attempting to use an uninitialized variable, input ", inputs[place]));
+    }
     if (access == Access::kWrite) unshare(unwrap(context), value);
   }
 }
 
 VariableLocks::~VariableLocks() = default;
+
+TF_DataType VariableLocks::type(int place) const {
+  return static_cast<TF_DataType>(held_->variables[place]->tensor()->dtype());
+}
 
 void* VariableLocks::data(int place) const { return held_->variables[place]->tensor()->data(); }
 

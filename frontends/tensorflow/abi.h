@@ -4,16 +4,22 @@
 
 #include <functional>
 #include <memory>
+#include <string_view>
 #include <utility>
 #include <variant>
 #include <vector>
 
 #include "tensorflow/c/tf_datatype.h"
 
+struct TF_OpKernelConstruction;
 struct TF_OpKernelContext;
 struct TF_ShapeInferenceContext;
 
 namespace sparsel::tf {
+
+/// The name of the operator, such as "Unique".
+std::string_view op_name(TF_OpKernelConstruction* node);
+std::string_view op_name(TF_OpKernelContext* context);
 
 /// How many threads of the intra-op pool this kernel may use.
 int pool_threads(TF_OpKernelContext* context);
@@ -39,10 +45,10 @@ enum class Access : uint8_t { kRead, kWrite };
 /// The locks and values behind Variables, whose contract is in variables.h.
 class VariableLocks {
  public:
-  VariableLocks(TF_OpKernelContext* context, const std::vector<int>& inputs, Access access,
-                TF_DataType type);
+  VariableLocks(TF_OpKernelContext* context, const std::vector<int>& inputs, Access access);
   ~VariableLocks();
 
+  TF_DataType type(int place) const;
   void* data(int place) const;
   std::vector<int64_t> sizes(int place) const;
   bool distinct() const;

@@ -1,5 +1,6 @@
 #include "attributes.h"
 
+#include "abi.h"
 #include "dtypes.h"
 #include "status.h"
 #include "tensorflow/c/kernels.h"
@@ -32,6 +33,8 @@ Size size_of(TF_OpKernelConstruction* node, const char* name) {
 }
 
 }  // namespace
+
+std::string Attributes::op() const { return std::string(op_name(node_)); }
 
 bool Attributes::flag(const char* name) const {
   return read(TF_OpKernelConstruction_GetAttrBool, node_, name) != 0;

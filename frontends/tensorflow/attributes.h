@@ -15,6 +15,9 @@ class Attributes {
  public:
   explicit Attributes(TF_OpKernelConstruction* node) : node_(node) {}
 
+  /// The name of the node's operator.
+  std::string op() const;
+
   bool flag(const char* name) const;
   int64_t integer(const char* name) const;
   float number(const char* name) const;

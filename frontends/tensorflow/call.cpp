@@ -59,7 +59,14 @@ class Loop {
 
 }  // namespace
 
+Call::Call(TF_OpKernelContext* kernel_context)
+    : kernel_context_(kernel_context), count_(op_name(kernel_context)) {}
+
 int Call::inputs() const { return TF_NumInputs(kernel_context_); }
+
+bool Call::is_variable(int index) const {
+  return TF_InputDatatype(kernel_context_, index) == TF_RESOURCE;
+}
 
 View Call::input(int index) const {
   const Array::Owner owner = input_tensor(kernel_context_, index, status_);
@@ -84,12 +91,16 @@ double Call::number(int index) const {
                                     [&]<class T>(T) { return double{*view.data<T>()}; });
 }
 
+DType Call::output_dtype(int index) const {
+  return from_tensorflow(TF_ExpectedOutputDataType(kernel_context_, index));
+}
+
 void Call::set_output(int index, Array result, const std::optional<Shape>& shape) {
-  if (shape) {
-    require(shape->elements() == result.size(), "cannot reshape ", result.shape(), " to ", *shape);
-  }
+  // An operator may have given its result another shape than it allocated.
+  const Shape wanted = shape.value_or(result.shape());
+  require(wanted.elements() == result.size(), "cannot reshape ", result.shape(), " to ", wanted);
   const Array::Owner owner = std::move(result).release();
-  if (shape) TF_SetShape(tensor_of(owner), shape->sizes().data(), shape->rank());
+  TF_SetShape(tensor_of(owner), wanted.sizes().data(), wanted.rank());
   TF_SetOutput(kernel_context_, index, tensor_of(owner), status_.get());
   status_.check();
 }

@@ -3,6 +3,7 @@
 
 #include <optional>
 
+#include "counts.h"
 #include "sparsel/context.h"
 #include "status.h"
 
@@ -12,13 +13,15 @@ namespace sparsel::tf {
 
 class Call : private Context {
  public:
-  explicit Call(TF_OpKernelContext* kernel_context) : kernel_context_(kernel_context) {}
+  explicit Call(TF_OpKernelContext* kernel_context);
 
   /// Allocates tensors, and runs loops on the intra-op thread pool.
   Context& context() { return *this; }
   TF_OpKernelContext* handle() const { return kernel_context_; }
+  CountedRun& count() { return count_; }
 
   int inputs() const;
+  bool is_variable(int index) const;
   /// Valid until the kernel returns.
   View input(int index) const;
 
@@ -26,6 +29,7 @@ class Call : private Context {
   int64_t integer(int index) const;
   double number(int index) const;
 
+  DType output_dtype(int index) const;
   /// `result` comes from context(). With `shape`, of as many elements, it is reshaped.
   void set_output(int index, Array result, const std::optional<Shape>& shape = std::nullopt);
   /// Makes an input an output too, without a copy.
@@ -38,6 +42,7 @@ class Call : private Context {
 
   TF_OpKernelContext* kernel_context_;
   Status status_;
+  CountedRun count_;
 };
 
 }  // namespace sparsel::tf

@@ -13,6 +13,9 @@
 
 namespace sparsel::tf {
 
+inline constexpr const char* kFloatTypes = "T: {float, half, bfloat16, double}";
+inline constexpr const char* kIndexTypes = "Tidx: {int32, int64}";
+
 /// In the syntax of TensorFlow's REGISTER_OP.
 struct Definition {
   const char* name;

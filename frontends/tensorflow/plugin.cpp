@@ -1,14 +1,23 @@
 // What the Python package calls while it switches the plugin on.
 #include <dlfcn.h>
 
+#include <atomic>
 #include <string_view>
 
 #include "abi.h"
-#include "sparsel/export.h"
+#include "override.h"
 #include "status.h"
 #include "tensorflow/c/experimental/grappler/grappler.h"
 
 extern "C" {
+
+/// Overrides the stock kernels. Returns whether this was the first call in the process.
+SPARSEL_EXPORT bool sparsel_tensorflow_start() {
+  static std::atomic<bool> has_started = false;
+  if (has_started.exchange(true)) return false;
+  sparsel::tf::override_stock_kernels();
+  return true;
+}
 
 SPARSEL_EXPORT bool sparsel_tensorflow_has_cpu_optimizer() {
   return sparsel::tf::has_cpu_graph_optimizer();

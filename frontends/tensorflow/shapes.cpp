@@ -29,6 +29,14 @@ void set_output(TF_ShapeInferenceContext* context, int index, const ShapeHandle&
 
 }  // namespace
 
+int64_t agreed(const char* what, int64_t size, int64_t other) {
+  require(size == kUnknown || other == kUnknown || size == other, "the inputs disagree on ", what,
+          ": ", size, " and ", other);
+  return std::max(size, other);
+}
+
+int Shapes::inputs() const { return static_cast<int>(TF_ShapeInferenceContextNumInputs(context_)); }
+
 std::optional<Sizes> Shapes::input(int index) const {
   const ShapeHandle shape = input_shape(context_, index);
   if (TF_ShapeInferenceContextRankKnown(context_, shape.get()) == 0) return std::nullopt;

@@ -14,12 +14,16 @@ inline constexpr int64_t kUnknown = -1;
 /// Each may be kUnknown.
 using Sizes = std::vector<int64_t>;
 
+/// What is known of a size that two inputs share. Throws if they differ.
+int64_t agreed(const char* what, int64_t size, int64_t other);
+
 /// A shape function refuses shapes by throwing. The kernel must check them again, as they may be
 /// unknown until then.
 class Shapes {
  public:
   explicit Shapes(TF_ShapeInferenceContext* context) : context_(context) {}
 
+  int inputs() const;
   /// Nothing if even the rank is unknown.
   std::optional<Sizes> input(int index) const;
   /// Throws if the input is known to have another rank.

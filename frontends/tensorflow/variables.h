@@ -15,8 +15,9 @@ namespace sparsel::tf {
 /// variable is switched to copy-on-read mode, which would slow every later read of it.
 class Variables {
  public:
-  /// Throws unless each variable exists, is initialised and holds `dtype`.
-  Variables(Call& call, const std::vector<int>& inputs, Access access, DType dtype);
+  /// Throws unless each variable exists, is initialised and holds `dtype`, if one is given.
+  Variables(Call& call, const std::vector<int>& inputs, Access access,
+            std::optional<DType> dtype = std::nullopt);
 
   /// `place` counts within `inputs`. The elements are valid while the locks are held.
   View view(int place) const;
@@ -29,7 +30,6 @@ class Variables {
  private:
   VariableLocks locks_;
   Access access_;
-  DType dtype_;
 };
 
 }  // namespace sparsel::tf

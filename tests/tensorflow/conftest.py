@@ -6,6 +6,8 @@ import pytest
 
 from tests.tensorflow.stock import Stock
 
+pytest.register_assert_rewrite("tests.tensorflow.comparing")
+
 
 @pytest.fixture(scope="session")
 def stock():

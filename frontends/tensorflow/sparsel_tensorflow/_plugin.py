@@ -48,6 +48,8 @@ def _load() -> ModuleType:
 
 ops = _load()
 library = ctypes.CDLL(_PATH)
+library.sparsel_instruction_set.restype = ctypes.c_char_p
+library.sparsel_tensorflow_start.restype = ctypes.c_bool
 library.sparsel_tensorflow_has_cpu_optimizer.restype = ctypes.c_bool
 library.sparsel_tensorflow_optimizes_cpu.restype = ctypes.c_bool
 
@@ -56,9 +58,30 @@ def disabled() -> bool:
     return os.environ.get("SPARSEL_DISABLE", "0") not in ("", "0")
 
 
+def instruction_set() -> str | None:
+    """None if SPARSEL_ISA names one that cannot run."""
+    name: bytes | None = library.sparsel_instruction_set()
+    return name.decode() if name else None
+
+
+def take_counts() -> dict[tuple[str, str], tuple[int, float]]:
+    """Calls and seconds since the last time, by operator and by why TensorFlow's kernel served it.
+
+    The reason is empty where ours did. Counting starts with the first call.
+    """
+    counts = {}
+
+    @ctypes.CFUNCTYPE(None, ctypes.c_char_p, ctypes.c_char_p, ctypes.c_int64, ctypes.c_double)
+    def report(op: bytes, why: bytes, calls: int, seconds: float) -> None:
+        counts[op.decode(), why.decode()] = (calls, seconds)
+
+    library.sparsel_tensorflow_take_counts(report)
+    return counts
+
+
 def switch_on() -> None:
     """Override the stock kernels and start rewriting graphs. Calling it again does nothing."""
-    if disabled() or isinstance(pywrap_tf_session.TF_LoadPluggableDeviceLibrary, _GuardedLoader):
+    if disabled() or not library.sparsel_tensorflow_start():
         return
     if library.sparsel_tensorflow_has_cpu_optimizer():
         warnings.warn(
@@ -69,12 +92,9 @@ def switch_on() -> None:
             stacklevel=2,
         )
     else:
-        from sparsel_tensorflow import _rewrites
-
         # TensorFlow's Python wrapper of this would also forget which devices the user has hidden.
         pywrap_tf_session.TF_LoadPluggableDeviceLibrary(_PATH)
         pywrap_tf_session.TF_LoadPluggableDeviceLibrary = _GuardedLoader()
-        _rewrites.start()
     context.context().clear_kernel_cache()  # What has run before holds stock kernels and graphs.
 
 

@@ -1,0 +1,162 @@
+// The operators behind FusedEmbeddingBags. All begin with the same inputs, which describe the
+// tables and the batch as sparsel/embedding.h does.
+#include "sparsel/embedding.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "operator.h"
+#include "ops/errors.h"
+#include "variables.h"
+
+namespace sparsel::tf {
+namespace {
+
+enum Input : uint8_t {
+  kTables,
+  kStarts,
+  kColumns,
+  kFirstRows,
+  kIds,
+  kOffsets,
+  kWeights,
+  kGrad,
+  kRate,
+  kStep,
+  kState
+};
+
+constexpr const char* kCombiner = "combiner: {'sum', 'mean'}";
+
+int64_t sum_of(const std::vector<int64_t>& widths) {
+  const auto is_width = [](int64_t width) { return width >= 0 && width <= INT32_MAX; };
+  require(std::all_of(widths.begin(), widths.end(), is_width), "widths must be from 0 to 2^31 - 1");
+  return std::accumulate(widths.begin(), widths.end(), int64_t{0});
+}
+
+class Bags {
+ public:
+  explicit Bags(const Attributes& attributes)
+      : pooling_(attributes.text("combiner") == "mean" ? Pooling::kMean : Pooling::kSum) {}
+
+  static Tables tables(const Call& call, const View& weights) {
+    return {weights, call.input(kStarts), call.input(kColumns), call.input(kFirstRows)};
+  }
+
+  /// An empty vector stands for no weights.
+  Batch batch(const Call& call) const {
+    const View weights = call.input(kWeights);
+    return {call.input(kIds), call.input(kOffsets), pooling_,
+            weights.size() > 0 ? std::optional(weights) : std::nullopt};
+  }
+
+ private:
+  Pooling pooling_;
+};
+
+struct Lookup : Bags {
+  explicit Lookup(const Attributes& attributes)
+      : Bags(attributes), width(sum_of(attributes.integers("widths"))) {}
+
+  void operator()(Call& call) const {
+    const Variables locked(call, {kTables}, Access::kRead, DType::kFloat32);
+    call.set_output(0, lookup(call.context(), tables(call, locked.view(0)), batch(call), width));
+  }
+
+  int64_t width;
+};
+
+const Operator<Lookup> kLookup({
+    .name = "SparselEmbeddingBags",
+    .inputs = {"tables: resource", "starts: int64", "columns: int64", "first_rows: int64",
+               "ids: Tidx", "offsets: int64", "weights: float"},
+    .outputs = {"pooled: float"},
+    .attrs = {kIndexTypes, kCombiner, "widths: list(int) >= 1"},
+    .stateful = true,
+    .shapes =
+        [](Shapes& shapes) {
+          const std::vector<int64_t> widths = shapes.integers("widths");
+          const int64_t offsets = shapes.input(kOffsets, 1)[0];
+          const bool is_known = offsets > 0 && !widths.empty();
+          shapes.set(0, {is_known ? (offsets - 1) / std::ssize(widths) : kUnknown, sum_of(widths)});
+        },
+});
+
+struct WeightsGrad : Bags {
+  using Bags::Bags;
+
+  void operator()(Call& call) const {
+    const Variables locked(call, {kTables}, Access::kRead, DType::kFloat32);
+    call.set_output(0, lookup_weights_grad(call.context(), tables(call, locked.view(0)),
+                                           batch(call), call.input(kGrad)));
+  }
+};
+
+const Operator<WeightsGrad> kWeightsGrad({
+    .name = "SparselEmbeddingBagsWeightsGrad",
+    .inputs = {"tables: resource", "starts: int64", "columns: int64", "first_rows: int64",
+               "ids: Tidx", "offsets: int64", "weights: float", "grad: float"},
+    .outputs = {"weights_grad: float"},
+    .attrs = {kIndexTypes, kCombiner},
+    .stateful = true,
+    .shapes = [](Shapes& shapes) { shapes.set_like(0, kIds); },
+});
+
+Method method_named(const std::string& name) {
+  if (name == "adagrad") return Method::kAdagrad;
+  if (name == "rowwise_adagrad") return Method::kRowwiseAdagrad;
+  return name == "adam" ? Method::kAdam : Method::kSgd;
+}
+
+struct Update : Bags {
+  explicit Update(const Attributes& attributes)
+      : Bags(attributes),
+        settings{.method = method_named(attributes.text("optimizer")),
+                 .eps = attributes.number("epsilon"),
+                 .weight_decay = attributes.number("weight_decay"),
+                 .decoupled = true,
+                 .beta1 = attributes.number("beta_1"),
+                 .beta2 = attributes.number("beta_2")} {}
+
+  void operator()(Call& call) const {
+    const int states = call.inputs() - kState;
+    require(states <= 2, "no optimizer has ", states, " states");
+    std::vector<int> variables{kTables};
+    for (int state = 0; state < states; ++state) variables.push_back(kState + state);
+    const Variables locked(call, variables, Access::kWrite, DType::kFloat32);
+    require(locked.distinct(), "the tables and their states must be different variables");
+
+    const Tables described = tables(call, locked.view(0));
+    const View starts =
+        settings.method == Method::kRowwiseAdagrad ? row_starts(described) : described.starts;
+    Optimizer optimizer = settings;
+    optimizer.learning_rate = call.number(kRate);
+    optimizer.step = call.integer(kStep);
+    if (states > 0) optimizer.first = {locked.mutable_view(1), starts};
+    if (states > 1) optimizer.second = {locked.mutable_view(2), starts};
+    update_tables(call.context(), locked.mutable_view(0), described, batch(call), call.input(kGrad),
+                  optimizer);
+  }
+
+  /// Where each feature's table starts in a state that has one number for a row.
+  static View row_starts(const Tables& tables) {
+    const View& first_rows = *tables.first_rows;
+    return {first_rows.data(), first_rows.dtype(), {std::max<int64_t>(first_rows.size() - 1, 0)}};
+  }
+
+  Optimizer settings;
+};
+
+const Operator<Update> kUpdate({
+    .name = "SparselEmbeddingBagsUpdate",
+    .inputs = {"tables: resource", "starts: int64", "columns: int64", "first_rows: int64",
+               "ids: Tidx", "offsets: int64", "weights: float", "grad: float",
+               "learning_rate: float", "step: int64", "states: N * resource"},
+    .attrs = {kIndexTypes, kCombiner, "N: int >= 0",
+              "optimizer: {'sgd', 'adagrad', 'rowwise_adagrad', 'adam'}", "epsilon: float",
+              "weight_decay: float", "beta_1: float", "beta_2: float"},
+    .stateful = true,
+});
+
+}  // namespace
+}  // namespace sparsel::tf
