@@ -17,6 +17,22 @@ class Process(Enum):
     PEERS = "peers"  # sparsel's environment, with every takeover off
     THREADED_PEERS = "peers, threaded"  # the same, with FBGEMM told to thread its serving
     ORIGINAL = "original"
+    TENSORFLOW = "sparsel_tensorflow"
+    STOCK_TENSORFLOW = "TensorFlow"  # the same environment, without the import and without oneDNN
+    ONEDNN_TENSORFLOW = "TensorFlow, oneDNN"
+    ZENTF = "zentf"
+
+    @property
+    def has_tensorflow(self) -> bool:
+        """Such a process has no torch."""
+        return self is Process.ZENTF or self.name.endswith("TENSORFLOW")
+
+    @property
+    def python_variable(self) -> str | None:
+        """The environment variable that names its Python, if that is not the benchmarks' own."""
+        if self in (Process.ORIGINAL, Process.ZENTF):
+            return f"SPARSEL_{self.name}_PYTHON"
+        return "SPARSEL_TENSORFLOW_PYTHON" if self.has_tensorflow else None
 
 
 @dataclass(frozen=True)

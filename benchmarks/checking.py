@@ -1,62 +1,72 @@
 """Compares results of different libraries, element by element, across processes."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import scipy.sparse as sp
-import torch
-from torch import Tensor
+
+if TYPE_CHECKING:  # TensorFlow's processes have no torch.
+    from torch import Tensor
+
+# Blocks that fit the cache keep the check quicker than the work that it checks.
+_BLOCK = 2**16
 
 
 def save_reference(result: Any, prefix: str) -> list[str]:
     paths = []
-    for number, tensor in enumerate(_tensors(result)):
+    for number, array in enumerate(_arrays(result)):
         paths.append(f"{prefix}-{number}.npy")
-        np.save(paths[-1], (tensor.float() if tensor.dtype == torch.bfloat16 else tensor).numpy())
+        np.save(paths[-1], array)
     return paths
 
 
 def agrees(result: Any, reference: list[str], tolerance: float) -> bool:
     """Integers must be equal. A float may be off by `tolerance` of its own plus the mean size."""
-    tensors = list(_tensors(result))
-    return len(tensors) == len(reference) and all(
-        _close(tensor, torch.from_numpy(np.load(path, mmap_mode="c")), tolerance)
-        for tensor, path in zip(tensors, reference, strict=True)
+    arrays = list(_arrays(result))
+    return len(arrays) == len(reference) and all(
+        _close(array, np.load(path, mmap_mode="r"), tolerance)
+        for array, path in zip(arrays, reference, strict=True)
     )
 
 
-def _close(actual: Tensor, expected: Tensor, tolerance: float) -> bool:
+def _close(actual: np.ndarray, expected: np.ndarray, tolerance: float) -> bool:
     if actual.shape != expected.shape:
         return False
-    if not expected.is_floating_point() or expected.numel() == 0:
+    if expected.dtype.kind != "f" or expected.size == 0:
         return bool((actual == expected).all())
-    floor = torch.linalg.vector_norm(expected, 1) / expected.numel()
-    # Blocks that fit the cache keep the check quicker than the work that it checks.
-    blocks = zip(*(t.reshape(-1).split(2**16) for t in (actual, expected)), strict=True)
-    return all(((a - e).abs_() <= tolerance * (e.abs() + floor)).all() for a, e in blocks)
+    cuts = range(_BLOCK, expected.size, _BLOCK)
+    blocks = list(zip(*(np.split(a.reshape(-1), cuts) for a in (actual, expected)), strict=True))
+    floor = sum(float(np.abs(e).sum()) for _, e in blocks) / expected.size
+    return all((np.abs(a - e) <= tolerance * (np.abs(e) + floor)).all() for a, e in blocks)
 
 
-def _tensors(result: Any) -> Iterator[Tensor]:
+def _arrays(result: Any) -> Iterator[np.ndarray]:
     """Flattens a result. A sparse matrix of any library becomes its shape and sorted entries."""
     if isinstance(result, tuple | list):
         for part in result:
-            yield from _tensors(part)
+            yield from _arrays(part)
     elif hasattr(result, "sparse_sizes"):
         storage = getattr(result, "storage", result)
         parts = (storage.sparse_sizes(), storage.rowptr(), storage.col(), storage.value())
-        yield from _tensors(parts)
+        yield from _arrays(parts)
     elif sp.issparse(result):
         csr = result.tocsr().sorted_indices()
-        yield from _tensors((csr.shape, csr.indptr, csr.indices, csr.data))
-    elif isinstance(result, Tensor) and result.layout != torch.strided:
-        yield from _tensors(as_scipy(result.detach().to_sparse_csr()))
+        yield from _arrays((csr.shape, csr.indptr, csr.indices, csr.data))
+    elif hasattr(result, "to_sparse_csr"):
+        if str(result.layout) == "torch.strided":
+            yield _widened(result).numpy(force=True)
+        else:
+            yield from _arrays(as_scipy(result.detach().to_sparse_csr()))
     elif result is not None:
-        yield torch.as_tensor(result).detach()
+        yield np.asarray(result)
 
 
-def as_scipy(csr: Tensor) -> sp.csr_array:
+def _widened(tensor: "Tensor") -> "Tensor":
+    return tensor.float() if tensor.is_floating_point() and tensor.itemsize < 4 else tensor
+
+
+def as_scipy(csr: "Tensor") -> sp.csr_array:
     """Shares the tensor's memory, but for half types, which SciPy lacks."""
-    value = csr.values().to(torch.promote_types(csr.dtype, torch.float32))
-    arrays = (value.numpy(), csr.col_indices().numpy(), csr.crow_indices().numpy())
+    arrays = (_widened(csr.values()).numpy(), csr.col_indices().numpy(), csr.crow_indices().numpy())
     return sp.csr_array(arrays, tuple(csr.shape))

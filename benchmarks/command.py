@@ -66,9 +66,8 @@ def _report(chosen: Namespace, known: Mapping[str, ModuleType]) -> Report:
 
 def _run(chosen: Namespace, known: Mapping[str, ModuleType], scratch: Path) -> Report:
     data_dir = os.environ.get("SPARSEL_DATA_DIR")
-    original = os.environ.get("SPARSEL_ORIGINAL_PYTHON") or None
     catalogue = Catalogue(Path(data_dir) if data_dir else None, scratch)
-    with closing(Pool(original, chosen.threads)) as pool:
+    with closing(Pool(os.environ, chosen.threads)) as pool:
         runner = Runner(
             pool,
             _effort(chosen),
@@ -83,8 +82,6 @@ def _run(chosen: Namespace, known: Mapping[str, ModuleType], scratch: Path) -> R
             rows = [[name, case.name] for name, (cases, _) in plan.items() for case in cases]
             _show(_graph_table(catalogue.loaded()), Table("Cases", ["Suite", "Case"], rows))
             return {}
-        if original is None:
-            print("SPARSEL_ORIGINAL_PYTHON is not set: the original is left out.", file=sys.stderr)
         if data_dir is None and not (chosen.graph or chosen.suitesparse or chosen.quick):
             print("SPARSEL_DATA_DIR is not set: only generated graphs are used.", file=sys.stderr)
         return _measure(plan, runner, _output(chosen))
@@ -108,14 +105,18 @@ def _plan(
     for source in graphs:
         catalogue.load(source)
     plan: _Plan = {}
-    peers, notes = set(), []
+    peers, processes, notes = set(), set(), []
     for name in filter(lambda name: name in (chosen.suite or known), known):
         selection = Selection(catalogue, graphs, widths, chosen.quick)
         cases = list(known[name].cases(selection))
         peers |= {contender.peer for case in cases for contender in case.contenders[1:]}
+        processes |= {contender.process for case in cases for contender in case.contenders}
         notes += selection.notes
         if cases := list(runner.narrowed(cases)):
             plan[name] = cases, selection.notes
+    absent = {process.python_variable for process in processes if not runner.pool.offers(process)}
+    for variable in sorted(filter(None, absent)):
+        print(f"{variable} is not set: what runs in that Python is left out.", file=sys.stderr)
     if unknown := set(chosen.peer) - peers:
         raise BenchmarkError(f"--peer {min(unknown)!r} is none of these suites' {sorted(peers)}")
     if not plan:

@@ -11,13 +11,15 @@ from types import ModuleType
 from benchmarks.suitesparse import COLLECTION_URL
 
 _ENVIRONMENT = """environment:
-  SPARSEL_DATA_DIR         a directory of .npz and .mtx graphs, which join the generated ones
-  SPARSEL_ORIGINAL_PYTHON  the python of an environment that holds the original torch_sparse
+  SPARSEL_DATA_DIR           a directory of .npz and .mtx graphs, which join the generated ones
+  SPARSEL_ORIGINAL_PYTHON    the python of an environment that holds the original torch_sparse
+  SPARSEL_TENSORFLOW_PYTHON  that of one with TensorFlow, sparsel_tensorflow and SciPy
+  SPARSEL_ZENTF_PYTHON       that of one with zentf, its TensorFlow and SciPy
 """
 
 
 def parse(arguments: Sequence[str], suites: Mapping[str, ModuleType]) -> argparse.Namespace:
-    listing = "".join(f"  {name:<12}{suite.__doc__}\n" for name, suite in suites.items())
+    listing = "".join(f"  {name:<19}{suite.__doc__}\n" for name, suite in suites.items())
     parser = argparse.ArgumentParser(
         prog="python -m benchmarks",
         description="Check sparsel's results, then time it in turn with its peers.",

@@ -4,7 +4,7 @@ import os
 import signal
 import subprocess
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from multiprocessing import Pipe
 from pathlib import Path
 from typing import Any, TypeVar
@@ -60,15 +60,16 @@ class Pool:
     without changing the wait policy, which would slow the library's own calls.
     """
 
-    def __init__(self, original_python: str | None, threads: int) -> None:
+    def __init__(self, pythons: Mapping[str, str], threads: int) -> None:
+        """`pythons` gives the interpreter for each `Process.python_variable` that is set."""
         self.descriptions: dict[Process, dict[str, str]] = {}
-        self._original_python = original_python
+        self._pythons = pythons
         self.threads = threads
         self._workers: dict[Process, _Worker] = {}
         self._awake: Process | None = None
 
     def offers(self, process: Process) -> bool:
-        return process is not Process.ORIGINAL or self._original_python is not None
+        return process.python_variable is None or bool(self._pythons.get(process.python_variable))
 
     def start(self, processes: Iterable[Process]) -> None:
         """Starts those that are not running, side by side, and waits until they are ready."""
@@ -80,7 +81,7 @@ class Pool:
                 facts = self.call(process, worker.introduce, process)
                 self.descriptions[process] = facts
         except (OSError, CallFailed, WorkerDied) as error:
-            hint = " (see SPARSEL_ORIGINAL_PYTHON)" if process is Process.ORIGINAL else ""
+            hint = f" (see {process.python_variable})" if process.python_variable else ""
             raise BenchmarkError(
                 f"cannot start the {process.value} process{hint}: {error}"
             ) from error
@@ -115,6 +116,9 @@ class Pool:
 
     def _launch(self, process: Process) -> _Worker:
         threads = str(self.threads)
+        python = self._pythons[name] if (name := process.python_variable) else sys.executable
+        if process.has_tensorflow:
+            return _Worker(python, _tensorflow_environment(process, threads))
         environment = {**_SETTLED_MALLOC, **_BOUND_THREADS, **os.environ}
         environment |= {"OMP_NUM_THREADS": threads, "MKL_NUM_THREADS": threads}
         if process in (Process.PEERS, Process.THREADED_PEERS, Process.ORIGINAL):
@@ -126,7 +130,18 @@ class Pool:
             environment["FBGEMM_TBE_MAX_NUM_THREADS"] = threads
             environment["FBGEMM_TBE_MIN_TABLES_PER_THREAD"] = "1"
         if process is Process.ORIGINAL:
-            assert self._original_python is not None
             environment.pop("PYTHONPATH", None)
-            return _Worker(self._original_python, environment)
-        return _Worker(sys.executable, environment)
+        return _Worker(python, environment)
+
+
+def _tensorflow_environment(process: Process, threads: str) -> dict[str, str]:
+    """Threads are not bound: TensorFlow's pools would inherit the main thread's one core."""
+    environment = {**_SETTLED_MALLOC, "TF_CPP_MIN_LOG_LEVEL": "3", **os.environ}
+    for name in ("OMP_NUM_THREADS", "TF_NUM_INTRAOP_THREADS", "TF_NUM_INTEROP_THREADS"):
+        environment[name] = threads
+    if process is not Process.TENSORFLOW:  # Ours keeps TensorFlow's default for the processor.
+        environment["SPARSEL_DISABLE"] = "1"
+        environment["TF_ENABLE_ONEDNN_OPTS"] = str(int(process is Process.ONEDNN_TENSORFLOW))
+    if process is Process.ZENTF:
+        environment["TF_ENABLE_ZENDNN_OPTS"] = "1"
+    return environment

@@ -16,6 +16,8 @@ from benchmarks.measure import Effort, measure
 from benchmarks.pool import Pool
 from benchmarks.results import GroupResult, SuiteResult
 
+_DESCRIBED = (Process.SPARSEL, Process.ORIGINAL, Process.TENSORFLOW, Process.ZENTF)
+
 
 @dataclass(frozen=True)
 class Runner:
@@ -32,13 +34,16 @@ class Runner:
             if self.matches and not any(match in case.name for match in self.matches):
                 continue
             ours, *others = case.contenders
+            if not self.pool.offers(ours.process):
+                continue
             peers = [
                 contender
                 for contender in others
                 if self.pool.offers(contender.process)
                 and (not self.peers or contender.peer in self.peers)
             ]
-            measures_kernels = case.measures_kernels or self.profiles
+            profiles = self.profiles and not ours.process.has_tensorflow
+            measures_kernels = case.measures_kernels or profiles
             yield replace(case, contenders=(ours, *peers), measures_kernels=measures_kernels)
 
     def run(self, name: str, cases: Sequence[Case], notes: list[str]) -> SuiteResult:
@@ -55,14 +60,15 @@ class Runner:
                     cases=[],
                 )
             groups[case.group]["cases"].append(measure(case, self.pool, self.effort, self.scratch))
+        has_tensorflow = cases[0].contenders[0].process.has_tensorflow
         return SuiteResult(
             date=datetime.date.today().isoformat(),
             command=self.command,
             machine=f"{_processor()}, {self.pool.threads} threads",
             processes={
                 process.value: self.pool.descriptions[process]
-                for process in (Process.SPARSEL, Process.ORIGINAL)
-                if process in self.pool.descriptions
+                for process in _DESCRIBED
+                if process in self.pool.descriptions and process.has_tensorflow == has_tensorflow
             },
             seconds=time.perf_counter() - start,
             notes=notes,

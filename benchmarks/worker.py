@@ -2,6 +2,7 @@
 
 import ctypes
 import gc
+import importlib
 import os
 import re
 import statistics
@@ -15,8 +16,6 @@ from importlib import metadata
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any, NamedTuple
-
-import torch
 
 from benchmarks.cases import Contender, Process, Work
 
@@ -53,11 +52,18 @@ def serve(descriptor: int) -> None:
 
 
 def set_threads(threads: int) -> None:
-    torch.set_num_threads(threads)
+    """TensorFlow keeps the number that it started with."""
+    if torch := sys.modules.get("torch"):
+        torch.set_num_threads(threads)
 
 
 def introduce(process: Process) -> dict[str, str]:
     """Makes sure that the process is the side it stands for, and describes it."""
+    if process.has_tensorflow:
+        return _introduce_tensorflow(process)
+
+    import torch
+
     facts = {"torch": str(torch.__version__), "SciPy": metadata.version("scipy")}
     if process in (Process.PEERS, Process.THREADED_PEERS):
         return facts
@@ -77,6 +83,19 @@ def introduce(process: Process) -> dict[str, str]:
         from sparsel import _native
 
         facts["instruction set"] = _native.instruction_set()
+    return facts
+
+
+def _introduce_tensorflow(process: Process) -> dict[str, str]:
+    facts = {"TensorFlow": importlib.import_module("tensorflow").__version__}
+    if process is Process.TENSORFLOW:
+        plugin = importlib.import_module("sparsel_tensorflow._plugin")
+        if plugin.disabled():
+            raise ImportError("SPARSEL_DISABLE is set")
+        facts["Keras"] = metadata.version("keras")
+        facts["instruction set"] = plugin.instruction_set()
+    elif process is Process.ZENTF:
+        facts["zentf"] = metadata.version("zentf")
     return facts
 
 

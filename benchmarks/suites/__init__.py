@@ -3,7 +3,8 @@
 A suite has a one-line docstring, an `ORDER` that places it in the report, and
 `cases(selection: Selection) -> Iterator[Case]`. With `PAGE = "name"`, its figures go to
 docs/performance/name.md, not docs/performance.md. Workers import the module too, the original's
-among them, so it imports the libraries under test inside its functions.
+among them, so it imports the libraries under test inside its functions. TensorFlow's workers have
+no torch, and the main process has no TensorFlow.
 """
 
 import importlib

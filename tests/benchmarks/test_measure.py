@@ -17,7 +17,7 @@ TWO = partial(contenders.returns, 2.0)
 
 @pytest.fixture(scope="module")
 def pool():
-    with closing(Pool(original_python=None, threads=1)) as pool:
+    with closing(Pool({}, threads=1)) as pool:
         yield pool
 
 
@@ -97,7 +97,9 @@ def test_a_crash_fails_one_case_only(run):
 
 def test_a_missing_original_is_named(tmp_path):
     with pytest.raises(BenchmarkError, match=r"SPARSEL_ORIGINAL_PYTHON.*No such file"):
-        Pool(str(tmp_path / "python"), threads=1).start([Process.ORIGINAL])
+        Pool({"SPARSEL_ORIGINAL_PYTHON": str(tmp_path / "python")}, threads=1).start(
+            [Process.ORIGINAL]
+        )
 
 
 def test_ratios_pair_the_rounds_of_the_fastest_form_that_finished():

@@ -1,3 +1,4 @@
+import os
 import re
 import shlex
 
@@ -15,22 +16,25 @@ NOT_WALKED = {
     *("cuda", "pin_memory", "is_pinned"),  # These need a GPU.
     *("storage", "backend_name", "__version__"),
 }
+TENSORFLOW_SUITES = [name for name in suites.discover() if name.startswith("tf_")]
 
 
 @pytest.fixture(autouse=True)
 def _no_original_and_no_data(monkeypatch):
     monkeypatch.delenv("SPARSEL_ORIGINAL_PYTHON", raising=False)
+    monkeypatch.delenv("SPARSEL_ZENTF_PYTHON", raising=False)
     monkeypatch.delenv("SPARSEL_DATA_DIR", raising=False)
 
 
-def test_every_suite_runs_and_agrees_with_its_reference(tmp_path, capsys):
+def test_every_suite_runs_and_agrees_with_its_reference(tmp_path, capsys, monkeypatch):
+    monkeypatch.delenv("SPARSEL_TENSORFLOW_PYTHON", raising=False)
     output, oblong = tmp_path / "results.json", tmp_path / "oblong.npz"
     sp.save_npz(oblong, sp.random_array((30, 50), density=0.1, rng=0))
     arguments = ["--quick", "--threads", "1", "--width", "5", "--graph", "powerlaw-2k", str(oblong)]
     assert main([*arguments, "--output", str(output)]) == 0, capsys.readouterr().out
 
     report = results.load(output)
-    assert list(report) == list(suites.discover())
+    assert list(report) == [name for name in suites.discover() if name not in TENSORFLOW_SUITES]
     assert report["spmm"]["command"] == shlex.join(["python", "-m", "benchmarks", *arguments])
     del report["api"]  # Only the original can check it.
     cases = [case for group in results.groups(report) for case in group["cases"]]
@@ -40,6 +44,28 @@ def test_every_suite_runs_and_agrees_with_its_reference(tmp_path, capsys):
     for group in report["training"]["groups"]:
         assert group["cases"][0]["profile"]["kernel_seconds"]
     assert output.with_suffix(".png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.skipif(
+    "SPARSEL_TENSORFLOW_PYTHON" not in os.environ,
+    reason="`make test` sets SPARSEL_TENSORFLOW_PYTHON",
+)
+def test_every_tensorflow_suite_runs_and_agrees_with_stock(tmp_path, capsys):
+    output = tmp_path / "results.json"
+    arguments = [
+        "--quick",
+        "--graph",
+        "powerlaw-2k",
+        "--peer",
+        "TensorFlow",
+        "--output",
+        str(output),
+    ]
+    assert main([*arguments, "--suite", *TENSORFLOW_SUITES]) == 0, capsys.readouterr().out
+    report = results.load(output)
+    assert list(report) == TENSORFLOW_SUITES
+    cases = [case for group in results.groups(report) for case in group["cases"]]
+    assert all(case["timings"][0]["agrees"] and case["ratios"] for case in cases)
 
 
 def test_the_api_suite_names_every_public_method_and_function():

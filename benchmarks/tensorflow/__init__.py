@@ -1,0 +1,1 @@
+"""What the TensorFlow suites share. Their workers have no torch."""
