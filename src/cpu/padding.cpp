@@ -1,16 +1,14 @@
+#include "ops/padding.h"
+
 #include <algorithm>
 #include <array>
-#include <cmath>
-#include <limits>
 #include <vector>
 
 #include "cpu/indices.h"
 #include "cpu/operators.h"
 #include "cpu/parallel.h"
 #include "cpu/segment_writer.h"
-#include "cpu/simd/elements.h"
 #include "ops/errors.h"
-#include "ops/visit.h"
 
 namespace sparsel::cpu {
 namespace {
@@ -23,25 +21,6 @@ int64_t check_levels(Context& context, std::span<const View> offsets, int64_t ro
     last = check_offsets(context, item_name("offsets", level), offsets[level], limit);
   }
   return last;
-}
-
-/// Eight bytes of padding.
-uint64_t pattern_of(double padding_value, DType dtype) {
-  if (dtype == DType::kBool) return padding_value != 0 ? 0x0101010101010101 : 0;
-  return visit_number(dtype, [&]<class T>(T element) {
-    if constexpr (std::is_integral_v<T>) {
-      using Limits = std::numeric_limits<T>;
-      const auto most = static_cast<double>(Limits::max());  // Rounds up for int64.
-      require(Limits::min() <= padding_value && padding_value <= most, "padding_value is ",
-              std::to_string(padding_value), ", which does not fit ", dtype);
-      element = padding_value == most ? Limits::max() : static_cast<T>(padding_value);
-    } else {
-      common::store<1>(&element, static_cast<Accumulator<T>>(padding_value));
-    }
-    std::array<T, 8 / sizeof(T)> elements;
-    elements.fill(element);
-    return common::bits_as<uint64_t>(elements);
-  });
 }
 
 /// Copies the rows that a jagged and a padded array share, either way, and pads between them.
@@ -135,7 +114,7 @@ Array jagged_to_padded_dense(Context& context, const View& values, std::span<con
   for (const int64_t length : max_lengths) shape.push_back(length);
   if (values.shape().rank() > 1) shape.push_back(values.shape()[-1]);
   return convert<true>(context, offsets, values, Shape(shape),
-                       pattern_of(padding_value, values.dtype()));
+                       padding_pattern(padding_value, values.dtype()));
 }
 
 Array dense_to_jagged(Context& context, const View& dense, std::span<const View> offsets,

@@ -1,8 +1,14 @@
 #include "sparsel/padding.h"
 
+#include <array>
+#include <limits>
+
+#include "cpu/simd/elements.h"
 #include "ops/backend.h"
 #include "ops/checks.h"
 #include "ops/errors.h"
+#include "ops/padding.h"
+#include "ops/visit.h"
 
 namespace sparsel {
 namespace {
@@ -18,6 +24,24 @@ int64_t check_levels(std::span<const View> offsets) {
 }
 
 }  // namespace
+
+uint64_t padding_pattern(double padding_value, DType dtype) {
+  if (dtype == DType::kBool) return padding_value != 0 ? 0x0101010101010101 : 0;
+  return visit_number(dtype, [&]<class T>(T element) {
+    if constexpr (std::is_integral_v<T>) {
+      using Limits = std::numeric_limits<T>;
+      const auto most = static_cast<double>(Limits::max());  // Rounds up for int64.
+      require(Limits::min() <= padding_value && padding_value <= most, "padding_value is ",
+              std::to_string(padding_value), ", which does not fit ", dtype);
+      element = padding_value == most ? Limits::max() : static_cast<T>(padding_value);
+    } else {
+      cpu::common::store<1>(&element, static_cast<Accumulator<T>>(padding_value));
+    }
+    std::array<T, 8 / sizeof(T)> elements;
+    elements.fill(element);
+    return cpu::common::bits_as<uint64_t>(elements);
+  });
+}
 
 Array jagged_to_padded_dense(Context& context, const View& values, std::span<const View> offsets,
                              std::span<const int64_t> max_lengths, double padding_value) {

@@ -7,6 +7,8 @@
 
 namespace sparsel {
 
+inline constexpr int64_t kMaxTableWidth = int64_t{1} << 24;
+
 /// A float16 scale and a float16 bias.
 inline constexpr int kRowHeaderBytes = 4;
 

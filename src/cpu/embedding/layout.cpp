@@ -11,8 +11,6 @@
 namespace sparsel::cpu {
 namespace {
 
-constexpr int64_t kMaxWidth = int64_t{1} << 24;
-
 std::vector<int64_t> sorted(const View& view) {
   const Indices indices(view);
   std::vector<int64_t> values(view.size());
@@ -74,8 +72,8 @@ void Layout::read_features(Context& context, const Tables& tables) {
                                     : format_of(tables.weights.dtype());
     require(feature.format <= RowFormat::kFloat8, "the table of feature ", at, " has type ",
             static_cast<int64_t>(feature.format), ", which is no row format");
-    require(feature.width <= kMaxWidth, "the table of feature ", at, " has width ", feature.width,
-            ", but the limit is ", kMaxWidth);
+    require(feature.width <= kMaxTableWidth, "the table of feature ", at, " has width ",
+            feature.width, ", but the limit is ", kMaxTableWidth);
     require(feature.start >= 0 && feature.start <= tables.weights.size(), "the table of feature ",
             at, " starts at ", feature.start, ", but weights has ", tables.weights.size(),
             " elements");
