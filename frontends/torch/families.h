@@ -6,6 +6,7 @@
 namespace sparsel::pytorch {
 
 void register_graphs(TorchLibraryOpaque* library);
+void register_walks(TorchLibraryOpaque* library);
 void register_sampling(TorchLibraryOpaque* library);
 void register_jagged(TorchLibraryOpaque* library);
 void register_tables(TorchLibraryOpaque* library);

@@ -7,6 +7,9 @@ namespace {
 __attribute__((constructor)) void on_load() {
   TorchLibraryOpaque* library = open_library();
   register_graphs(library);
+  register_jagged(library);
+  register_tables(library);
+  register_walks(library);
 }
 
 }  // namespace

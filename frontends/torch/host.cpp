@@ -1,4 +1,6 @@
 // The entry point of the library of operators that run on the host for every back end.
+#include <cstdlib>
+
 #include "call.h"
 #include "families.h"
 
@@ -12,7 +14,13 @@ std::unique_ptr<TorchContext> make_context(Device device) {
 
 namespace {
 
-__attribute__((constructor)) void on_load() { register_sampling(open_library()); }
+__attribute__((constructor)) void on_load() {
+  TorchLibraryOpaque* library = open_library();
+  register_sampling(library);
+  // The emulator has walks of its own, and it serves CPU tensors too.
+  const char* backend = std::getenv("SPARSEL_BACKEND");
+  if (backend == nullptr || std::string_view(backend) != "gpu-emulator") register_walks(library);
+}
 
 }  // namespace
 }  // namespace sparsel::pytorch

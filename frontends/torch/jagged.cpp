@@ -1,12 +1,11 @@
 // FBGEMM's sparse and jagged operators. Most have FBGEMM's own schemas and are registered straight
 // on them, so that a call of a few microseconds does not pass through Python.
-#include <algorithm>
 #include <array>
-#include <cstddef>
 #include <cstdio>
 
 #include "binding.h"
 #include "families.h"
+#include "ops/bounds.h"
 #include "ops/errors.h"
 #include "sparsel/sparsel.h"
 
@@ -82,11 +81,10 @@ void bucketize(Call& call) {
                                              sequence));
 }
 
-Array copy_of(Context& context, const View& view) {
-  Array copy = context.allocate(view.dtype(), view.shape());
-  std::copy_n(static_cast<const std::byte*>(view.data()), view.size() * size_of(view.dtype()),
-              static_cast<std::byte*>(copy.mutable_data()));
-  return copy;
+std::string_view without_operator(const std::exception& error) {
+  const std::string_view text = error.what();
+  const size_t colon = text.find(": ");
+  return colon == text.npos ? text : text.substr(colon + 2);
 }
 
 void check_bounds(Call& call) {
@@ -111,22 +109,25 @@ void check_bounds(Call& call) {
   });
   if (mode == kNone) return;
 
-  const auto check = [&](const MutableView& ids, const MutableView& bags) {
-    return bounds_check_indices(call.context(), rows_per_table, ids, bags, mode != kFatal,
-                                b_offsets);
-  };
-  if (!call.expanded_argument().empty()) {
-    const BoundsFaults trial =
-        check(copy_of(call.context(), indices), copy_of(call.context(), offsets));
-    require(trial.count == 0, "bounds_check_indices: ", call.expanded_argument(),
-            " is expanded, so nothing can be repaired in place: ", trial.first);
+  Context& context = call.context();
+  const std::string_view expanded = call.expanded_argument();
+  if (mode == kFatal || !expanded.empty()) {
+    try {
+      bounds_check_indices(context, rows_per_table, indices, offsets, false, b_offsets);
+    } catch (const std::logic_error& error) {
+      if (mode == kFatal) throw;
+      fail("bounds_check_indices: ", expanded,
+           " is expanded, so nothing can be repaired in place: ", without_operator(error));
+    }
+    if (mode != kWarning) return;
   }
-  const BoundsFaults faults = check(indices, offsets);
-  if (faults.count > 0) call.write_back();
-  if (mode != kWarning) return;
-  std::fill_n(warning.mutable_data<int64_t>(), warning.size(), 0);
-  *warning.mutable_data<int64_t>() = faults.count;
-  if (faults.count > 0) {
+  const BoundsFaults faults =
+      repair_bounds(context, rows_per_table, indices, offsets, b_offsets,
+                    mode == kWarning ? std::optional(warning) : std::nullopt);
+  // Whether a GPU repairs anything is not known yet.
+  const bool may_differ = faults.count > 0 || &context.backend() != &cpu_backend();
+  if (may_differ && expanded.empty()) call.write_back();
+  if (mode == kWarning && faults.count > 0) {
     std::fprintf(stderr, "bounds_check_indices: %s; repaired %s in all\n", faults.first.c_str(),
                  to_text(faults.count).c_str());
   }
@@ -189,8 +190,7 @@ void boxed_as_fbgemm(uint64_t* stack, uint64_t arguments, uint64_t results) {
     boxed<kFbgemmOperators, Index>(stack, arguments, results);
   } catch (const std::logic_error& error) {
     const std::string_view name = kFbgemmOperators[Index].name;
-    std::string_view why = error.what();
-    if (const size_t colon = why.find(": "); colon != why.npos) why.remove_prefix(colon + 2);
+    const std::string_view why = without_operator(error);
     if (name == "dense_to_jagged_forward") fail(name, ": ", why);
     fail<std::runtime_error>(name, ": ", why);
   }
@@ -204,12 +204,13 @@ constexpr auto kFbgemmKernels = []<size_t... Index>(std::index_sequence<Index...
 
 void register_jagged(TorchLibraryOpaque* library) { register_all<kOwnOperators>(library); }
 
-/// Registers our CPU kernel on fbgemm::name, until the result is given back. Null on failure.
+/// Registers this library's kernel on fbgemm::name, until the result is given back. Null on
+/// failure.
 extern "C" SPARSEL_EXPORT TorchLibraryOpaque* sparsel_take_over_fbgemm(const char* name) {
   for (size_t at = 0; at < kFbgemmOperators.size(); ++at) {
     if (std::string_view(name) != kFbgemmOperators[at].name) continue;
     TorchLibraryOpaque* library = nullptr;
-    if (aoti_torch_library_init_impl("fbgemm", "CPU", "sparsel", 0, &library) != 0) break;
+    if (aoti_torch_library_init_impl("fbgemm", dispatch_key(), "sparsel", 0, &library) != 0) break;
     if (torch_library_impl(library, name, kFbgemmKernels[at], kAbiVersion) == 0) return library;
     aoti_torch_delete_library_object(library);
   }

@@ -69,9 +69,12 @@ TypedGraph graph_with_quotas(Call& call) {
   return graph;
 }
 
-constexpr std::array kOperators{
+constexpr std::array kWalks{
     Operator{"random_walk", "rowptr col start length# key#",
              forward<random_walk, csr, tensor, integer, integer>},
+};
+
+constexpr std::array kOperators{
     Operator{"sample_columns", "rowptr col n# rows count# key#",
              forward<sample_columns, csr, integer, tensor, integer, integer>},
     Operator{"sample_block", "rowptr col rows count# replace# sorted# key#",
@@ -92,6 +95,7 @@ constexpr std::array kOperators{
 
 }  // namespace
 
+void register_walks(TorchLibraryOpaque* library) { register_all<kWalks>(library); }
 void register_sampling(TorchLibraryOpaque* library) { register_all<kOperators>(library); }
 
 }  // namespace sparsel::pytorch

@@ -39,17 +39,6 @@ DType result_dtype(Call& call) {
   return DType::kBFloat16;
 }
 
-/// A setting that changes from step to step comes as a tensor, which a compiled graph reads anew.
-template <class T>
-std::optional<T> setting(Call& call, std::string_view name) {
-  const std::optional<View> view = call.optional_tensor();
-  if (!view) return std::nullopt;
-  require(view->dtype() == dtype_of<T>(), name, " must have dtype ", dtype_of<T>(), ", but has ",
-          view->dtype());
-  require(view->size() == 1, name, " must have one element, but has shape ", view->shape());
-  return *view->data<T>();
-}
-
 std::optional<OptimizerState> state(Call& call) {
   const std::optional<MutableView> values = call.optional_mutable_tensor();
   const std::optional<View> starts = call.optional_tensor();
@@ -62,19 +51,20 @@ void update(Call& call) {
   const Tables given_tables = tables_in(weights, call);
   const Batch given_bags = bags(call);
   const View grad = call.tensor();
-  const Optimizer optimizer{.method = enumerator<Method>(call),
-                            .learning_rate = setting<float>(call, "learning_rate").value_or(0),
-                            .eps = call.number(),
-                            .weight_decay = call.number(),
-                            .decoupled = call.flag(),
-                            .max_norm = call.number(),
-                            .beta1 = call.number(),
-                            .beta2 = call.number(),
-                            .step = setting<int64_t>(call, "step").value_or(1),
-                            .rounding_seed = setting<int64_t>(call, "rounding_seed"),
-                            .first = state(call),
-                            .second = state(call),
-                            .row_steps = state(call)};
+  Optimizer optimizer{.method = enumerator<Method>(call)};
+  // What changes from step to step comes as a tensor, which a compiled graph reads anew.
+  optimizer.schedule.learning_rate = call.tensor();
+  optimizer.eps = call.number();
+  optimizer.weight_decay = call.number();
+  optimizer.decoupled = call.flag();
+  optimizer.max_norm = call.number();
+  optimizer.beta1 = call.number();
+  optimizer.beta2 = call.number();
+  optimizer.schedule.step = call.optional_tensor();
+  optimizer.schedule.rounding_seed = call.optional_tensor();
+  optimizer.first = state(call);
+  optimizer.second = state(call);
+  optimizer.row_steps = state(call);
   update_tables(call.context(), weights, given_tables, given_bags, grad, optimizer);
 }
 

@@ -18,7 +18,8 @@ struct BoundsFaults {
 /// ascend to the number of ids. All are int32 or int64.
 ///
 /// Without `repair` the first fault is thrown. With it, bad ids become 0, the last offset becomes
-/// the number of ids, and each other offset is clamped between the one before it and that.
+/// the number of ids, and each other offset is clamped between the one before it and that. On a GPU
+/// the repair waits for its result.
 SPARSEL_EXPORT BoundsFaults bounds_check_indices(Context& context, const View& rows_per_table,
                                                  const MutableView& indices,
                                                  const MutableView& offsets, bool repair,

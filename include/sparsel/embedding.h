@@ -104,6 +104,14 @@ struct OptimizerState {
   View starts;
 };
 
+/// Settings that change from step to step, each one element in the back end's memory. A GPU then
+/// need not be waited for, and a captured graph reads them anew.
+struct Schedule {
+  std::optional<View> learning_rate = std::nullopt;  ///< float32
+  std::optional<View> step = std::nullopt;           ///< int64
+  std::optional<View> rounding_seed = std::nullopt;  ///< int64
+};
+
 struct Optimizer {
   Method method = Method::kSgd;
   double learning_rate = 0.01;
@@ -123,6 +131,8 @@ struct Optimizer {
   std::optional<OptimizerState> second = std::nullopt;
   /// Adam counts each row's updates here, if given, and corrects by that count instead of `step`.
   std::optional<OptimizerState> row_steps = std::nullopt;
+  /// Whatever it gives replaces the setting of the same name.
+  Schedule schedule = {};
 };
 
 /// Updates each row that the bags refer to, and its state, once. `weights` is tables.weights, which

@@ -1,6 +1,6 @@
 // Samples of a graph whose row i lists the neighbours of node i, in any order.
 //
-// These operators need a context of the CPU back end. They check only the pointers and ids that
+// All but random_walk need a context of the CPU back end. They check only the pointers and ids that
 // they read, and their cost does not depend on the rest of the graph. The same `key` gives the same
 // sample. One sample holds fewer than 2^31 nodes of a type, and has fewer than 2^16 hops.
 #pragma once

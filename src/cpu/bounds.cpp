@@ -1,3 +1,5 @@
+#include "ops/bounds.h"
+
 #include <algorithm>
 #include <mutex>
 #include <vector>
@@ -14,20 +16,6 @@ namespace {
 void require_sound_offsets(Context& context, const View& offsets, int64_t ids) {
   const int64_t last = check_offsets(context, "offsets", offsets, kNoLimit);
   require(last == ids, "offsets ends at ", last, ", but there are ", ids, " indices");
-}
-
-/// Returns the number of faults.
-template <class T>
-int64_t repair_offsets(T* offsets, int64_t bags, T ids) {
-  int64_t faults = offsets[bags] != ids ? 1 : 0;
-  offsets[bags] = ids;
-  for (int64_t bag = 0; bag < bags; ++bag) {
-    if (0 <= offsets[bag] && offsets[bag] <= offsets[bag + 1] && offsets[bag + 1] <= ids) continue;
-    offsets[bag] = std::clamp<T>(offsets[bag], 0, ids);
-    offsets[bag + 1] = std::clamp(offsets[bag + 1], offsets[bag], ids);
-    ++faults;
-  }
-  return faults;
 }
 
 /// Finds, and may repair, bad ids on many threads.

@@ -1,6 +1,7 @@
 #include "ops/backend.h"
 
 #include <algorithm>
+#include <type_traits>
 
 #include "gpu/operators.h"
 #include "sparsel/gpu.h"
@@ -19,9 +20,14 @@ struct Name {
 template <Name kName, auto Operator, class Result, class... Arguments>
 Result entry(Context& context, Arguments... arguments) {
   gpu::Call call(context, kName.text);
-  Result result = Operator(call, arguments...);
-  call.finish();
-  return result;
+  if constexpr (std::is_void_v<Result>) {
+    Operator(call, arguments...);
+    call.finish();
+  } else {
+    Result result = Operator(call, arguments...);
+    call.finish();
+    return result;
+  }
 }
 
 }  // namespace
@@ -44,6 +50,30 @@ const Backend& gpu_backend() {
       .non_diag_mask = entry<"non_diag_mask", gpu::non_diag_mask>,
       .spspmm = entry<"spspmm", gpu::spspmm>,
       .spspmm_sampled = entry<"spspmm_sampled", gpu::spspmm_sampled>,
+      .cumsum = entry<"cumsum", gpu::cumsum>,
+      .segment_sum_csr = entry<"segment_sum_csr", gpu::segment_sum_csr>,
+      .permute_1d_sparse_data = entry<"permute_1d_sparse_data", gpu::permute_1d_sparse_data>,
+      .permute_2d_sparse_data = entry<"permute_2d_sparse_data", gpu::permute_2d_sparse_data>,
+      .keyed_jagged_index_select_dim1 =
+          entry<"keyed_jagged_index_select_dim1", gpu::keyed_jagged_index_select_dim1>,
+      .permute_pooled_embs = entry<"permute_pooled_embs", gpu::permute_pooled_embs>,
+      .invert_permute = entry<"invert_permute", gpu::invert_permute>,
+      .offsets_range = entry<"offsets_range", gpu::offsets_range>,
+      .expand_into_jagged_permute =
+          entry<"expand_into_jagged_permute", gpu::expand_into_jagged_permute>,
+      .init_address_lookup = entry<"init_address_lookup", gpu::init_address_lookup>,
+      .jagged_to_padded_dense = entry<"jagged_to_padded_dense", gpu::jagged_to_padded_dense>,
+      .dense_to_jagged = entry<"dense_to_jagged", gpu::dense_to_jagged>,
+      .block_bucketize_sparse_features =
+          entry<"block_bucketize_sparse_features", gpu::block_bucketize_sparse_features>,
+      .bounds_check_indices = entry<"bounds_check_indices", gpu::bounds_check_indices>,
+      .lookup = entry<"lookup", gpu::lookup>,
+      .lookup_weights_grad = entry<"lookup_weights_grad", gpu::lookup_weights_grad>,
+      .lookup_tables_grad = entry<"lookup_tables_grad", gpu::lookup_tables_grad>,
+      .update_tables = entry<"update_tables", gpu::update_tables>,
+      .quantize_rows = entry<"quantize_rows", gpu::quantize_rows>,
+      .random_walk = entry<"random_walk", gpu::random_walk>,
+      .repair_bounds = entry<"bounds_check_indices", gpu::repair_bounds>,
   };
   return kBackend;
 }

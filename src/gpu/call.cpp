@@ -15,6 +15,7 @@ namespace {
 struct DeviceFaults {
   FaultRecord* record = static_cast<FaultRecord*>(runtime::allocate_on_device(sizeof(FaultRecord)));
   FaultReport* report = static_cast<FaultReport*>(runtime::allocate_mapped(sizeof(FaultReport)));
+  RepairNotice* notice = static_cast<RepairNotice*>(runtime::allocate_mapped(sizeof(RepairNotice)));
 };
 
 std::mutex faults_mutex;
@@ -26,13 +27,34 @@ DeviceFaults faults_of_current_device() {
   return devices[runtime::current_device()];
 }
 
+std::string filled(std::string_view sentence, const int64_t* numbers) {
+  std::string text;
+  for (size_t gap = 0; (gap = sentence.find("{}")) != sentence.npos; ++numbers) {
+    text += joined(sentence.substr(0, gap), *numbers);
+    sentence.remove_prefix(gap + 2);
+  }
+  return text.append(sentence);
+}
+
 [[noreturn]] void throw_fault(std::string_view argument, const Fault& fault) {
   if (fault.kind == Fault::kBadId) fail_id(argument, fault.at, fault.found, fault.bound);
   if (fault.kind == Fault::kDecrease) fail_decrease(argument, fault.at, fault.found, fault.bound);
+  if (fault.kind == Fault::kNegative) fail_negative(argument, fault.at, fault.found);
+  if (fault.kind == Fault::kPastEnd) fail_past_end(argument, fault.at, fault.found, fault.bound);
+  if (fault.kind == Fault::kWorded) fail(filled(argument, fault.numbers));
+  if (fault.kind == Fault::kWordedId) fail<std::out_of_range>(filled(argument, fault.numbers));
   fail_span(argument, fault.at, fault.found, fault.bound);
 }
 
 }  // namespace
+
+std::string describe(const FaultReport& report) {
+  try {
+    throw_fault(report.argument, report.fault);
+  } catch (const std::logic_error& error) {
+    return error.what();
+  }
+}
 
 Call::Call(Context& context, const char* operator_name)
     : context_(&context),
@@ -42,6 +64,7 @@ Call::Call(Context& context, const char* operator_name)
   const DeviceFaults faults = faults_of_current_device();
   record_ = faults.record;
   report_ = faults.report;
+  notice_ = faults.notice;
   throw_any_fault();
 }
 
@@ -49,14 +72,27 @@ Check Call::check(const char* argument) {
   return {record_, report_, operator_name_, argument, next_serial++};
 }
 
-int64_t Call::read_last(const View& numbers) {
+void Call::read(void* to, const void* from, size_t bytes) {
   require(!runtime::is_capturing(stream_),
           "the size of the result depends on the data, so a graph cannot capture it");
-  int64_t last = 0;
-  runtime::copy_to_host(&last, numbers.data<int64_t>() + numbers.size() - 1, sizeof last, stream_);
+  runtime::copy_to_host(to, from, bytes, stream_);
   runtime::wait_for_stream(stream_);
   throw_any_fault();
+}
+
+int64_t Call::read_last(const View& numbers) {
+  int64_t last = 0;
+  read(&last, numbers.data<int64_t>() + numbers.size() - 1, sizeof last);
   return last;
+}
+
+BoundsFaults Call::take_notice() {
+  const std::lock_guard lock(faults_mutex);
+  const std::atomic_ref count(notice_->count);
+  if (count == 0) return {};
+  const FaultReport first = notice_->first;
+  return {count.exchange(0),
+          (first.serial < first_serial_ ? "in an earlier call, " : "") + describe(first)};
 }
 
 void Call::finish() {

@@ -1,6 +1,9 @@
 #pragma once
 
+#include <string>
+
 #include "gpu/fault.h"
+#include "sparsel/bounds.h"
 #include "sparsel/context.h"
 
 namespace sparsel::gpu {
@@ -14,11 +17,20 @@ class Call {
   Context& context() { return *context_; }
   void* stream() const { return stream_; }
 
-  /// For kernels to report faults in `argument`, which must be a string literal.
+  /// For kernels to report faults in `argument`, which must be a string literal: a name or, for
+  /// refuse(), a sentence. Checks are made in the order in which their faults should be told.
   Check check(const char* argument);
 
-  /// Waits for the last of the int64 numbers. Throws if any check so far has failed.
+  /// Waits for the device's bytes. Throws if any check so far has failed.
+  void read(void* to, const void* from, size_t bytes);
+
+  /// Likewise for the last of the int64 numbers.
   int64_t read_last(const View& numbers);
+
+  RepairNotice* notice() const { return notice_; }
+
+  /// Empties the notice, and returns what it said. Does not wait.
+  BoundsFaults take_notice();
 
   /// With SPARSEL_SYNC_CHECKS=1, waits, and throws if any check has failed.
   void finish();
@@ -31,7 +43,11 @@ class Call {
   const char* operator_name_;
   FaultRecord* record_ = nullptr;
   FaultReport* report_ = nullptr;
+  RepairNotice* notice_ = nullptr;
   int64_t first_serial_;
 };
+
+/// The text of the error that the fault would be thrown as.
+std::string describe(const FaultReport& report);
 
 }  // namespace sparsel::gpu

@@ -18,6 +18,10 @@ struct alignas(sizeof(T) * Size) Pack {
   T elements[Size];
 };
 
+SPARSEL_DEVICE bool is_aligned(const void* address, size_t bytes) {
+  return (reinterpret_cast<uintptr_t>(address) & (bytes - 1)) == 0;
+}
+
 /// Whether every row of a dense matrix is made of whole, aligned vectors.
 inline bool has_vector_rows(const View& mat) {
   return reinterpret_cast<uintptr_t>(mat.data()) % kVectorBytes == 0 &&
@@ -51,6 +55,11 @@ using Wrapping = std::conditional_t<std::is_integral_v<Scalar>, uint64_t, Scalar
 template <class Scalar>
 SPARSEL_DEVICE Scalar add(Scalar left, Scalar right) {
   return static_cast<Wrapping<Scalar>>(left) + static_cast<Wrapping<Scalar>>(right);
+}
+
+template <class Scalar>
+SPARSEL_DEVICE Scalar subtract(Scalar left, Scalar right) {
+  return static_cast<Wrapping<Scalar>>(left) - static_cast<Wrapping<Scalar>>(right);
 }
 
 template <class Scalar>

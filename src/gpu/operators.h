@@ -25,6 +25,49 @@ CsrArrays set_diag(Call& call, const Csr& matrix, const Carry& carry, int64_t n,
 Array non_diag_mask(Call& call, const Coo& entries, int64_t m, int64_t n, int64_t k);
 CsrArrays spspmm(Call& call, const Factor& a, const Factor& b, int64_t n);
 Array spspmm_sampled(Call& call, const Csr& pattern, const Factor& a, const Factor& b, int64_t n);
+Array random_walk(Call& call, const Csr& graph, const View& start, int64_t length, uint64_t key);
+
+Array cumsum(Call& call, const View& t_in, Scan kind);
+Array segment_sum_csr(Call& call, int64_t batch_size, const View& csr_seg, const View& values);
+Bags permute_1d_sparse_data(Call& call, const View& permute, const View& lengths,
+                            const View& values, const std::optional<View>& weights,
+                            std::optional<int64_t> permuted_lengths_sum);
+Bags permute_2d_sparse_data(Call& call, const View& permute, const View& lengths,
+                            const View& values, const std::optional<View>& weights,
+                            std::optional<int64_t> permuted_lengths_sum,
+                            std::optional<int64_t> stride);
+Bags keyed_jagged_index_select_dim1(Call& call, const View& values, const View& lengths,
+                                    const View& offsets, const View& indices, int64_t batch_size,
+                                    const std::optional<View>& weights,
+                                    std::optional<int64_t> selected_lengths_sum);
+Array permute_pooled_embs(Call& call, const View& pooled_embs, const View& offset_dim_list,
+                          const View& permute_list);
+Array invert_permute(Call& call, const View& permute);
+Array offsets_range(Call& call, const View& offsets, int64_t range_size);
+Array expand_into_jagged_permute(Call& call, const View& permute, const View& input_offset,
+                                 const View& output_offset, int64_t output_size);
+void init_address_lookup(Call& call, const MutableView& address_lookups, const View& buffer_offsets,
+                         const View& emb_sizes);
+Array jagged_to_padded_dense(Call& call, const View& values, std::span<const View> offsets,
+                             std::span<const int64_t> max_lengths, double padding_value);
+Array dense_to_jagged(Call& call, const View& dense, std::span<const View> offsets,
+                      std::optional<int64_t> total_rows);
+Buckets block_bucketize_sparse_features(Call& call, const Features& features,
+                                        const Sharding& sharding, bool bucketize_pos,
+                                        bool sequence);
+BoundsFaults bounds_check_indices(Call& call, const View& rows_per_table,
+                                  const MutableView& indices, const MutableView& offsets,
+                                  bool repair, const std::optional<View>& b_offsets);
+BoundsFaults repair_bounds(Call& call, const View& rows_per_table, const MutableView& indices,
+                           const MutableView& offsets, const std::optional<View>& b_offsets,
+                           const std::optional<MutableView>& count);
+
+Array lookup(Call& call, const Tables& tables, const Batch& bags, int64_t size, DType dtype);
+Array lookup_weights_grad(Call& call, const Tables& tables, const Batch& bags, const View& grad);
+Array lookup_tables_grad(Call& call, const Tables& tables, const Batch& bags, const View& grad);
+void update_tables(Call& call, const MutableView& weights, const Tables& tables, const Batch& bags,
+                   const View& grad, const Optimizer& optimizer);
+Array quantize_rows(Call& call, const View& rows, int64_t bits, bool header_last);
 
 /// The sums of terms[order[ptr[i]:ptr[i + 1]]], in the given shape.
 Array sum_runs(Call& call, const View& ptr, const std::optional<View>& order, const View& terms,

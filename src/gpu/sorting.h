@@ -12,7 +12,7 @@ struct Sorted {
 };
 
 template <class Key>
-SPARSEL_KERNEL(kBlockThreads)
+SPARSEL_KERNEL(kBlockThreads, 4)
 void write_keys(int64_t size, Key key, MutableIndices keys, MutableIndices order) {
   const int64_t at = thread_index();
   if (at >= size) return;

@@ -1,16 +1,29 @@
 # What every vendor's compiler and the emulator build alike.
 set(gpu_sources
   backend.cpp
+  bounds.cu
+  bucketize.cu
   call.cpp
   coalesce.cu
   convert.cu
   diag.cu
+  embedding/layout.cu
+  embedding/lookup.cu
+  embedding/quantize.cu
+  embedding/update.cu
+  embedding/uses.cu
   indices.cu
+  lengths.cu
+  padding.cu
   path.cu
+  permute.cu
+  ranges.cu
   select.cu
   spmm.cu
   spmm_gradients.cu
   spspmm.cu
+  sums.cu
   tiling.cpp
-  transpose.cu)
+  transpose.cu
+  walk.cu)
 list(TRANSFORM gpu_sources PREPEND ${CMAKE_CURRENT_LIST_DIR}/)

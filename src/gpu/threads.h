@@ -12,6 +12,11 @@ namespace sparsel::gpu {
 
 inline constexpr int kBlockThreads = 256;
 
+/// The most lanes that work together where the order of sums must be the same on every card. No
+/// warp has fewer.
+inline constexpr int kGroupBits = 5;
+inline constexpr int kGroupLanes = 1 << kGroupBits;
+
 SPARSEL_DEVICE int64_t thread_index() { return int64_t{blockIdx.x} * blockDim.x + threadIdx.x; }
 SPARSEL_DEVICE int64_t thread_count() { return int64_t{gridDim.x} * blockDim.x; }
 
@@ -31,6 +36,10 @@ void run_each(int64_t size, Body body) {
 template <class Body>
 void for_each(Call& call, int64_t size, const Body& body) {
   if (size > 0) launch<run_each<Body>>(call.stream(), grid_for(size), size, body);
+}
+
+inline void fill_zeros(Call& call, const MutableView& array) {
+  runtime::fill_zeros(array.mutable_data(), array.size() * size_of(array.dtype()), call.stream());
 }
 
 template <class Count>

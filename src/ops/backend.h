@@ -1,6 +1,7 @@
 // What a back end implements: the public operators, after their dtypes and shapes are checked.
 #pragma once
 
+#include "ops/bounds.h"
 #include "ops/errors.h"
 #include "sparsel/sparsel.h"
 
@@ -56,6 +57,10 @@ class Backend {
   decltype(&sparsel::lookup_tables_grad) lookup_tables_grad = nullptr;
   decltype(&sparsel::update_tables) update_tables = nullptr;
   decltype(&sparsel::quantize_rows) quantize_rows = nullptr;
+  /// The CPU's is among its samplers.
+  decltype(&sparsel::random_walk) random_walk = nullptr;
+  /// For a back end whose bounds_check_indices must wait for its result.
+  decltype(&sparsel::repair_bounds) repair_bounds = nullptr;
 };
 
 /// For an entry that a back end may lack.

@@ -57,8 +57,7 @@ void check_lookup(const Tables& tables, const Batch& bags) {
     require(bags.pooling != Pooling::kNone, "a variable batch must be pooled");
     check_variable_batch(*bags.variable, features);
   } else {
-    require((bags.offsets.size() - 1) % features == 0, "offsets must have features * batch + 1 ",
-            "elements, but has ", bags.offsets.size(), " for ", features, " features");
+    check_shares("offsets", bags.offsets.size() - 1, "the tables", features);
   }
 }
 
@@ -75,6 +74,26 @@ void check_state(std::string_view name, const std::optional<OptimizerState>& sta
   if (!state) return;
   check_vector(name, state->values, kFloat32);
   check_indices(std::string("the starts of ").append(name), state->starts, tables.starts.size());
+}
+
+/// Checks one of a Schedule's elements, and reads it if it is in the host's memory.
+template <class T, class Setting>
+void resolve(const Context& context, std::string_view name, std::optional<View>& given,
+             Setting& setting) {
+  if (!given) return;
+  check_dtype(name, *given, std::array{dtype_of<T>()});
+  require(given->size() == 1, name, " must have one element, but has shape ", given->shape());
+  if (&context.backend() != &cpu_backend()) return;
+  setting = *given->data<T>();
+  given.reset();
+}
+
+Optimizer resolved(const Context& context, Optimizer optimizer) {
+  Schedule& schedule = optimizer.schedule;
+  resolve<float>(context, "learning_rate", schedule.learning_rate, optimizer.learning_rate);
+  resolve<int64_t>(context, "step", schedule.step, optimizer.step);
+  resolve<int64_t>(context, "rounding_seed", schedule.rounding_seed, optimizer.rounding_seed);
+  return optimizer;
 }
 
 void check_optimizer(const Optimizer& optimizer, const Tables& tables) {
@@ -127,8 +146,9 @@ void update_tables(Context& context, const MutableView& weights, const Tables& t
     require(!tables.packing, "packed tables cannot be trained");
     require(weights.data() == tables.weights.data(), "weights must be those of the tables");
     check_backward(tables, bags, grad);
-    check_optimizer(optimizer, tables);
-    implemented(context.backend().update_tables)(context, weights, tables, bags, grad, optimizer);
+    const Optimizer settings = resolved(context, optimizer);
+    check_optimizer(settings, tables);
+    implemented(context.backend().update_tables)(context, weights, tables, bags, grad, settings);
   });
 }
 

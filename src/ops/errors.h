@@ -53,6 +53,11 @@ inline std::string describe_id(std::string_view name, int64_t at, int64_t id, in
   fail(name, " must not decrease, but ", name, "[", at, "] is ", id, " after ", previous);
 }
 
+[[noreturn]] inline void fail_past_end(std::string_view name, int64_t at, int64_t offset,
+                                       int64_t end) {
+  fail(name, "[", at, "] is ", offset, ", past the end at ", end);
+}
+
 [[noreturn]] inline void fail_span(std::string_view name, int64_t first, int64_t last,
                                    int64_t entries) {
   fail(name, " must run from 0 to ", entries, ", but runs from ", first, " to ", last);

@@ -1,6 +1,7 @@
 #include "sparsel/sampling.h"
 
 #include "cpu/sampling/operators.h"
+#include "ops/backend.h"
 #include "ops/checks.h"
 #include "ops/graph_types.h"
 #include "ops/host.h"
@@ -38,11 +39,14 @@ void check_typed_graph(const TypedGraph& graph, int64_t hops) {
 
 Array random_walk(Context& context, const Csr& graph, const View& start, int64_t length,
                   uint64_t key) {
-  return run_on_host("random_walk", context, [&] {
+  return run_operator("random_walk", [&] {
     check_csr(graph);
     check_vector("start", start);
     check_steps("length", length);
-    return cpu::random_walk(context, graph, start, length, Random(key));
+    if (&context.backend() == &cpu_backend()) {
+      return cpu::random_walk(context, graph, start, length, Random(key));
+    }
+    return implemented(context.backend().random_walk)(context, graph, start, length, key);
   });
 }
 

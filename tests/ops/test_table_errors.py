@@ -19,7 +19,7 @@ FAULTS = {
     "ids must have dtype int32 or int64, but has float32": {"ids": tensor(torch.zeros(6))},
     "offsets must run from 0 to 6, but runs from 0 to 7": {"offsets": ids([0, 2, 3, 5, 7])},
     r"offsets\[2\] is 1 after 2": {"offsets": ids([0, 2, 1, 5, 6])},
-    "has 4 for 2 features": {"offsets": ids([0, 2, 3, 6])},
+    "offsets has 3 bags, no multiple of the 2 features": {"offsets": ids([0, 2, 3, 6])},
     "pooling must be": {"pooling": 3},
     r"sample weights must have shape \[6\], but has \[5\]": {
         "sample_weights": tensor(torch.ones(5))
