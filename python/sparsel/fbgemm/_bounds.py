@@ -4,6 +4,8 @@ from typing import Any
 
 import torch
 
+from sparsel._torch import backends
+
 from ._portable import bounds as portable
 from ._serving import Support, serve_natively
 
@@ -22,9 +24,13 @@ _check = torch.ops.fbgemm.bounds_check_indices.default
 
 
 # Only the compiler comes here. It believes the schema, and copies `weights` back; if they need a
-# gradient, torch 2.14 can copy another tensor's values over them. No CPU kernel writes to them.
-@_check.py_impl(torch._C.DispatchKey.AutogradCPU)
+# gradient, torch 2.14 can copy another tensor's values over them. No kernel of ours, and none
+# for the CPU, writes to them.
 def _hiding_weights(*args: Any, **options: Any) -> None:
     options.pop("weights", None)
     with torch._C._AutoDispatchBelowAutograd():
         _check(*[None if at == 5 else each for at, each in enumerate(args)], **options)
+
+
+for _device in {"CPU", *filter(backends.may_displace, backends.native_libraries())}:
+    _check.py_impl(getattr(torch._C.DispatchKey, f"Autograd{_device}"))(_hiding_weights)

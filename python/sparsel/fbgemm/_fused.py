@@ -121,7 +121,7 @@ def _lookup(read_optimizer: Callable[..., Optimizer], *args: Any) -> Tensor:
 
     optimizer = read_optimizer(aux_int[0], *settings)
     # The rate that counts is the one at the time of the lookup.
-    rate = optimizer.learning_rate.to(weights.device, torch.float32, copy=True)
+    rate = _tables.rate_beside(weights, optimizer.learning_rate)
     rounds_stochastically = rounds_stochastically and weights.dtype != torch.float32
     _warn_of_differences(weights, bags, optimizer, rounds_stochastically)
     update = functools.partial(

@@ -34,7 +34,7 @@ def _backward(grad: Tensor, weights: Tensor, managed: Tensor, cache: Tensor, *ar
     _tables.require_no_cache(managed, cache)
     _tables.require_no_cache(managed_first, None)
     _tables.require_float_tables(weights)
-    rate = rate.to(weights.device).float()
+    rate = _tables.rate_beside(weights, rate)
     update_tables(
         Optimizer(ADAGRAD, rate, eps, first=first, first_starts=first_starts),
         rounds_stochastically and weights.element_size() < 4,

@@ -20,7 +20,8 @@ def _lookup(weights: Tensor, managed: Tensor, _: Tensor, starts: Tensor, *args: 
     _tables.require_float_result(output_dtype)
     if sample_weights is not None:
         sample_weights = sample_weights.detach() if sample_weights.numel() > 0 else None
-    packing = Packing(formats, 1 if alignment is None else alignment)
+    default_alignment = 16 if weights.is_cuda else 1
+    packing = Packing(formats, default_alignment if alignment is None else alignment)
     if exponent_bits is not None and exponent_bits > 0:  # Else there is no float8 table.
         packing = packing._replace(exponent_bits=exponent_bits, exponent_bias=exponent_bias or 0)
     return kernels.lookup_packed(

@@ -15,10 +15,12 @@ from sparsel._torch.portable.tables.rounding import scramble
 
 _SAMPLES = 1021
 _REMEMBERED = 1024
+_ODD = 0x5851F42D4C957F2D
 
 _repeats: "weakref.WeakKeyDictionary[torch.UntypedStorage, dict[int, int]]" = (
     weakref.WeakKeyDictionary()
 )
+_recent: "weakref.WeakKeyDictionary[torch.UntypedStorage, Tensor]" = weakref.WeakKeyDictionary()
 
 
 def rounding_seed(weights: Tensor, ids: Tensor, grad: Tensor) -> Tensor:
@@ -26,7 +28,7 @@ def rounding_seed(weights: Tensor, ids: Tensor, grad: Tensor) -> Tensor:
 
 
 def _rounding_seed(weights: Tensor, ids: Tensor, grad: Tensor) -> Tensor:
-    digest = hash((_digest(ids), _digest(grad.flatten().view(torch.int32))))
+    digest = hash(tuple(map(int, _digests(ids, grad))))
     repeats = _repeats.setdefault(weights.untyped_storage(), {})
     repeats[digest] = count = repeats.pop(digest, 0) + 1
     if len(repeats) > _REMEMBERED:
@@ -34,11 +36,26 @@ def _rounding_seed(weights: Tensor, ids: Tensor, grad: Tensor) -> Tensor:
     return weights.new_full((), hash((torch.initial_seed(), digest, count)), dtype=torch.int64)
 
 
-def _digest(words: Tensor) -> int:
+def seed_without_waiting(weights: Tensor, ids: Tensor, grad: Tensor) -> Tensor:
+    """Counts repeats on the device, in a list of the latest digests and their counts."""
+    digest = torch.add(*_digests(ids, grad), alpha=_ODD)
+    if (recent := _recent.get(weights.untyped_storage())) is None:
+        with torch.inference_mode(False):
+            recent = _recent[weights.untyped_storage()] = digest.new_zeros(_REMEMBERED, 2)
+    count = (recent[:, 1] * (recent[:, 0] == digest)).max() + 1
+    recent.copy_(torch.cat([torch.stack([digest, count])[None], recent[:-1]]))
+    return torch.add(count, digest, alpha=_ODD) ^ torch.initial_seed() % 2**63
+
+
+def _digests(ids: Tensor, grad: Tensor) -> tuple[Tensor, Tensor]:
+    return _digest(ids), _digest(grad.flatten().view(torch.int32))
+
+
+def _digest(words: Tensor) -> Tensor:
     """Depends on each word's place, as some losses' gradients differ only in their signs."""
     sample = words[:: words.numel() // _SAMPLES | 1].long()
     places = torch.arange(1, sample.numel() + 1, device=words.device)
-    return int((sample * scramble(places)).sum())
+    return (sample * scramble(places)).sum()
 
 
 def _shapes(weights: Tensor, ids: Tensor, grad: Tensor) -> Tensor:
@@ -48,4 +65,5 @@ def _shapes(weights: Tensor, ids: Tensor, grad: Tensor) -> Tensor:
 # An operator, so that a compiled graph computes the seed anew on each step.
 LIBRARY.define("rounding_seed(Tensor weights, Tensor ids, Tensor grad) -> Tensor")
 LIBRARY.impl("rounding_seed", _rounding_seed, "CompositeExplicitAutograd")
+LIBRARY.impl("rounding_seed", seed_without_waiting, "CUDA")
 torch.library.register_fake("sparsel::rounding_seed", _shapes, lib=LIBRARY)

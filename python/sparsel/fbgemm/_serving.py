@@ -1,6 +1,7 @@
 """How an FBGEMM operator is served: one call of `serve`, `serve_natively` or `compose` for each.
 
-We take over the CPU. Any other device is ours only if nobody else has a kernel for it.
+We take over the CPU, and a GPU if SPARSEL_BACKEND asks. Otherwise a device is ours only if nobody
+else has a kernel for it.
 """
 
 import contextlib
@@ -11,12 +12,13 @@ import time
 import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import torch
 
-from sparsel import _native, _profile, _takeover
-from sparsel._torch import backend_name
+from sparsel import _profile, _takeover
+from sparsel._torch import backends
 from sparsel._torch.library import guarded
 
 from . import _original
@@ -36,7 +38,7 @@ class Support:
 
     dtypes: str
     gradients: str = ""  # The arguments that get one.
-    backends: str = "cpu, portable"
+    backends: str = "cpu, gpu, portable"
 
 
 SUPPORT: dict[str, Support] = {}
@@ -77,8 +79,8 @@ def serve_natively(
 ) -> None:
     """`serve` for an operator that frontends/torch/jagged.cpp implements under the same schema.
 
-    On the CPU no Python runs, so nothing can be declined. Bad input raises `error`. `fake` replaces
-    the original's, which does not know the shapes of the calls that only we serve.
+    On a native back end no Python runs, so nothing can be declined. Bad input raises `error`. `fake`
+    replaces the original's, which does not know the shapes of the calls that only we serve.
     """
     operator = _Operator(schema, support, error)
     has_fake = not operator.is_ours and operator.has_kernel("Meta")
@@ -86,9 +88,7 @@ def serve_natively(
         if has_fake:
             _install(functools.partial(operator.replace_fake, fake))
         kernel = _counted(operator.name, "portable", guarded(operator.name, portable))
-        _install(functools.partial(operator.install, kernel, autograd))
-        if backend_name("cpu") == "cpu":
-            _install(operator.install_native)
+        _install(functools.partial(operator.install, kernel, autograd, natively=True))
 
 
 def compose(schema: str, function: Function, *, support: Support) -> None:
@@ -160,8 +160,8 @@ def _counted(name: str, backend: str, function: Function) -> Function:
 
 
 @functools.cache
-def _glue() -> ctypes.CDLL:
-    glue = ctypes.CDLL(str(_native.library_path("sparsel_torch")))
+def _glue(library: Path) -> ctypes.CDLL:
+    glue = ctypes.CDLL(str(library))
     glue.sparsel_take_over_fbgemm.restype = ctypes.c_void_p
     glue.sparsel_give_back_fbgemm.argtypes = [ctypes.c_void_p]
     return glue
@@ -191,6 +191,9 @@ class _Operator:
         self.name = self.qualified.removeprefix("fbgemm::")
         self.is_ours = not _is_defined(self.name)
         self.has_kernel = functools.partial(_has_kernel, self.name)
+        self._original_serves_all = not self.is_ours and self.has_kernel(
+            "CompositeExplicitAutograd"
+        )
         if support is not None:
             SUPPORT[self.name] = support
 
@@ -214,25 +217,33 @@ class _Operator:
         """The dispatcher leaves out the last arguments if they have their default values."""
         return lambda *args: function(*args, *self._defaults[len(args) :])
 
-    def install(self, kernel: Function, autograd: Function | None) -> None:
-        taken = [device for device in _OTHER_DEVICES if self.has_kernel(device)]
+    def install(self, kernel: Function, autograd: Function | None, natively: bool = False) -> None:
+        libraries = backends.native_libraries()
+        displaced = {"CPU", *filter(backends.may_displace, libraries)}
+        native = [key for key in libraries if natively and (key in displaced or self._is_free(key))]
+        others = [device for device in _OTHER_DEVICES if device not in {*displaced, *native}]
+        taken = [device for device in others if self.has_kernel(device)]
         routes = {}
-        if torch._C._dispatch_has_computed_kernel_for_dispatch_key(self.qualified, "CPU"):
-            # Under a native kernel too, as torch's one warning can be silenced only from here.
-            routes["CPU"] = self.route(kernel, "CPU")
+        for device in displaced:
+            if torch._C._dispatch_has_computed_kernel_for_dispatch_key(self.qualified, device):
+                # Under a native kernel too, as torch's one warning can be silenced only from here.
+                routes[device] = self.route(kernel, device)
         if not self.has_kernel("CompositeExplicitAutograd"):
             routes["CompositeExplicitAutograd"] = self.route(kernel, None)
         if autograd is not None and self.is_ours:
             routes["Autograd"] = self.route(autograd, None)
         elif autograd is not None:
-            routes["AutogradCPU"] = self.route(autograd, "AutogradCPU")
-            for device in _OTHER_DEVICES:
+            for device in {*displaced, *native}:
+                routes[f"Autograd{device}"] = self.route(autograd, f"Autograd{device}")
+            for device in others:
                 if device not in taken and not self.has_kernel(key := f"Autograd{device}"):
                     routes[key] = self.route(self._unless_taken(device, autograd), key)
         if _profile.is_on():
             for device in taken:
                 routes[device] = self.route(self._unless_taken(device, kernel), device)
         _register(self.name, routes)
+        for device in native:
+            self._install_native(device, _glue(libraries[device]))
 
     def replace_fake(self, fake: Function) -> None:
         # `register_fake` would insist on the one module that FBGEMM's C++ names for its fakes.
@@ -241,14 +252,18 @@ class _Operator:
             handle = fakes.register(self.filled(fake), __name__, library, allow_override=True)
         _installed.callback(handle.destroy)
 
-    def install_native(self) -> None:
-        registration = _glue().sparsel_take_over_fbgemm(self.name.encode())
+    def _is_free(self, device: str) -> bool:
+        return not self._original_serves_all and not self.has_kernel(device)
+
+    def _install_native(self, device: str, glue: ctypes.CDLL) -> None:
+        registration = glue.sparsel_take_over_fbgemm(self.name.encode())
         if registration is None:
             raise ImportError(f"{self.name}: the Python package and its library do not match")
-        _installed.callback(_glue().sparsel_give_back_fbgemm, registration)
+        _installed.callback(glue.sparsel_give_back_fbgemm, registration)
         if _profile.is_on():
-            native = torch.library.get_kernel(self.qualified, "CPU")
-            _register(self.name, {"CPU": _counted(self.name, "cpu", native.call_boxed)})
+            native = torch.library.get_kernel(self.qualified, device)
+            backend = backends.backend_name("cpu") if device == "CPU" else "gpu"
+            _register(self.name, {device: _counted(self.name, backend, native.call_boxed)})
 
     def _unless_taken(self, device: str, function: Function) -> Function:
         def call(*args: Any) -> Any:

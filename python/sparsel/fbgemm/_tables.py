@@ -45,6 +45,11 @@ def _used_ids(indices: Tensor, offsets: Tensor) -> int | None:
     return None
 
 
+def rate_beside(weights: Tensor, rate: Tensor) -> Tensor:
+    """A float32 copy on the tables' device. The host does not wait for a GPU to take it."""
+    return rate.to(weights.device, torch.float32, non_blocking=weights.is_cuda, copy=True)
+
+
 def result_size(bags: Bags, total_width: int, max_width: int, variable_size: int) -> int:
     if bags.variable:
         return variable_size

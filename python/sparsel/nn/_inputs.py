@@ -71,7 +71,7 @@ def _from_lists(
     shifts = [0]
     for each in ids:
         shifts.append(shifts[-1] + each.numel())
-    bases = torch.tensor(shifts, device=ids[0].device)
+    bases = torch.tensor(shifts, device="cpu").to(ids[0].device, non_blocking=ids[0].is_cuda)
     stacked = torch.stack(starts)
     # Shifted, a first offset other than 0 would quietly give ids to the feature before.
     torch._assert_async((stacked[:, :1] == 0).all(), "each feature's offsets must start with 0")
