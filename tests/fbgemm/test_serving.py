@@ -71,6 +71,34 @@ def test_other_devices_keep_their_kernels_and_get_the_missing_ones():
     }
 
 
+def test_gpu_kernels_displace_others_only_when_asked():
+    """The CPU's library and tensors stand in for a card's."""
+    code = """
+    import fbgemm_gpu, sparsel.fbgemm
+    from sparsel._torch import backends
+    from sparsel.fbgemm import _serving
+    vendor = torch.library.Library("fbgemm", "IMPL")
+    backends._CHOICES["cuda"] = backends._CHOICES["cpu"]
+    taken = []
+    _serving._Operator._install_native = lambda self, key, _: taken.append((self.name, key))
+    x, *lists = map(torch.tensor, ([[1, 2, 3]], [0, 1, 3], [1, 0], [0, 2, 3], [1, 0]))
+    with _serving.originals():
+        vendor.impl("invert_permute", lambda permute: -permute, "CUDA")
+        vendor.impl("permute_pooled_embs", lambda x, *lists: -x, "CUDA")
+    for backends._FORCED in ("", "gpu"):
+        with _serving.originals():
+            taken.clear()
+        kernel = torch.library.get_kernel("fbgemm::permute_pooled_embs", "CUDA")
+        print(
+            ("offsets_range", "CUDA") in taken,
+            ("invert_permute", "CUDA") in taken,
+            kernel.call_boxed(torch._C._dispatch_keys(x), x, *lists).tolist(),
+        )
+    """
+    lines = run(sys.executable, "-c", PERMUTE + textwrap.dedent(code)).stdout.splitlines()
+    assert lines == ["True False [[-1, -2, -3]]", "True True [[2, 3, 1]]"]
+
+
 def test_the_operators_pass_their_tests_without_fbgemm():
     tests = sorted((ROOT / "tests" / "ops").glob("test_jagged*.py"))
     options = ["-p", "tests.fbgemm.without_fbgemm", "-k", "not spoiled"]

@@ -41,6 +41,32 @@ def test_results_and_changes(name, choices, is_strided):
     assert_equal(outcome(getattr(ops, name), arguments, place), expected)
 
 
+@pytest.mark.parametrize("name", CALLS)
+def test_hundreds_of_bags(name):
+    for seed in range(2):
+        arguments = CALLS[name](Draw(random.Random(seed), scale=600))
+        expected = outcome(getattr(reference, name), arguments, torch.clone)
+        assert_equal(outcome(getattr(ops, name), arguments), expected)
+
+
+@pytest.mark.parametrize("shape", [(4097,), (3, 5000), (1_100_000,)])
+def test_long_running_sums(shape):
+    numbers = torch.randint(9, shape)
+    expected = torch.nn.functional.pad(numbers.cumsum(-1), (1, 0))
+    assert_equal(ops.asynchronous_complete_cumsum(tensor(numbers)).cpu(), expected)
+
+
+def test_a_hundred_features_with_boundaries_of_their_own():
+    lengths, indices = torch.ones(100, dtype=torch.int64), torch.arange(100).flip(0)
+    boundaries = [torch.tensor([0, feature, 70 + feature]) for feature in range(100)]
+    arguments = (
+        *(lengths, indices, False, True, lengths * 5, 2),
+        *(None, None, -1, boundaries, False, None, None),
+    )
+    expected = outcome(reference.block_bucketize_sparse_features, arguments, torch.clone)
+    assert_equal(outcome(ops.block_bucketize_sparse_features, arguments), expected)
+
+
 @pytest.mark.parametrize("name", DIFFERENTIABLE)
 @settings(max_examples=15)
 @given(SEEDS)

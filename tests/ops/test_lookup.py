@@ -84,6 +84,13 @@ def test_every_width(row_format):
     check_packed(batch, [row_format] * len(WIDTHS))
 
 
+@pytest.mark.parametrize("row_format", FORMATS)
+def test_aligned_rows_of_very_different_widths_in_long_bags(row_format):
+    sizes = [(5, width) for width in [4] * 12 + [12, 64, 300]]
+    batch = uniform(sizes, [3, 0, 600, 64], is_weighted=True, has_pruned=True, pooling=MEAN)
+    check_packed(batch, [row_format] * len(sizes), alignment=16)
+
+
 @pytest.mark.parametrize("float8", [(4, 7), (5, 15), (4, 15), (1, 0), (7, 63)])
 def test_float8_formats(float8):
     (stored, values), batch = packed_table((1, 2000), FLOAT8, 1, float8), uniform([(1, 2000)], [1])

@@ -78,6 +78,12 @@ def test_rows_that_are_used_thousands_of_times(name):
     check_training([batch], OPTIMIZERS[name], tolerance=1e-3)
 
 
+@each_optimizer
+def test_popular_rows_of_very_different_widths(options):
+    batch = uniform([(2, width) for width in [4] * 7 + [301]], [9] * 120, pooling=MEAN)
+    check_training([batch], options, tolerance=1e-3)
+
+
 @pytest.mark.skipif(DEVICE.type != "cpu", reason="other devices have no thread count")
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float16])
 def test_results_do_not_depend_on_the_threads(dtype, set_threads):

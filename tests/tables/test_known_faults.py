@@ -4,6 +4,7 @@ import pytest
 import torch
 from torch.testing import assert_close
 
+from sparsel.fbgemm._rounding import seed_without_waiting
 from tests.tables.calls import EMPTY, PLACES, START, batch, dense, fbgemm, fused, layout, state
 
 MEAN, NONE = 1, 2
@@ -138,3 +139,13 @@ def test_rounding_goes_on_alike_in_a_copy_of_the_table():
     unbroken = round_stochastically(torch.ones(1, 64).half(), gradients)
     saved = round_stochastically(torch.ones(1, 64).half(), gradients[:20]).clone()
     assert torch.equal(round_stochastically(saved, gradients[20:]), unbroken)
+
+
+def test_seeds_that_are_made_on_the_device_differ_for_each_repeat():
+    def seeds(batches):
+        table = torch.ones(4)
+        return [seed_without_waiting(table, ids, torch.ones(3)).item() for ids in batches]
+
+    one, other = torch.tensor([1, 2]), torch.tensor([2, 1])
+    assert len(set(seeds([one, other] * 600))) == 1200
+    assert seeds([one, other])[1] == seeds([other])[0]
