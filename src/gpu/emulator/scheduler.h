@@ -32,15 +32,14 @@ struct Position {
   char* shared_memory = nullptr;
 };
 
-SPARSEL_EXPORT extern Position position;
+extern Position position;
 
 /// 32, or 64 with SPARSEL_EMULATOR_LANES=64.
-SPARSEL_EXPORT int lanes_per_warp();
+int lanes_per_warp();
 
 /// Calls `kernel` as each thread, and waits. Throws std::runtime_error for a grid that a card would
 /// refuse, and if threads that must meet do not.
-SPARSEL_EXPORT void run_grid(Dim3 blocks, int threads, size_t shared_bytes,
-                             FunctionRef<void()> kernel);
+void run_grid(Dim3 blocks, int threads, size_t shared_bytes, FunctionRef<void()> kernel);
 
 /// How many grids have run, for tests to see that the emulator did the work.
 extern "C" SPARSEL_EXPORT int64_t sparsel_emulator_launches();
@@ -48,10 +47,10 @@ extern "C" SPARSEL_EXPORT int64_t sparsel_emulator_launches();
 using Site = std::source_location;
 
 /// Waits until every thread of the block is at this site.
-SPARSEL_EXPORT void meet_block(Site site);
+void meet_block(Site site);
 
 /// Waits until every lane of the warp is at this site, and gives the word that each has brought.
 /// `group_lanes` is only checked.
-SPARSEL_EXPORT const uint64_t* meet_warp(uint64_t word, int group_lanes, Site site);
+const uint64_t* meet_warp(uint64_t word, int group_lanes, Site site);
 
 }  // namespace sparsel::gpu::emulator

@@ -1,0 +1,35 @@
+# The comparison with the CPU needs no GoogleTest, as a machine with a card may have none.
+add_library(gpu_cases OBJECT benchmarks.cpp comparison.cpp data.cpp graph_cases.cpp
+  jagged_cases.cpp main.cpp side.cpp table_cases.cpp)
+target_link_libraries(gpu_cases PUBLIC sparsel_internal)
+set_target_properties(gpu_cases PROPERTIES UNITY_BUILD ON EXCLUDE_FROM_ALL ON)
+
+if(NOT gpu_vendor STREQUAL "none")
+  add_executable(gpu_native EXCLUDE_FROM_ALL)
+  target_link_libraries(gpu_native PRIVATE gpu_cases sparsel_gpu)
+  if(TARGET CUDA::cusparse)
+    set(peers cusparse_peers.cu)
+    target_link_libraries(gpu_native PRIVATE CUDA::cusparse)
+  else()
+    target_sources(gpu_native PRIVATE no_peers.cpp)
+  endif()
+  sparsel_device_sources(gpu_native card.cu ${peers} ${PROJECT_SOURCE_DIR}/src/gpu/vendors/runtime.cu)
+else()
+  target_compile_options(gpu_cases PRIVATE -O0)
+endif()
+
+if(gpu_emulator AND SPARSEL_TESTS)
+  add_executable(gpu_emulated emulated_card.cpp no_peers.cpp)
+  target_link_libraries(gpu_emulated PRIVATE gpu_cases sparsel_emulator_objects)
+  add_executable(emulator_tests emulator_test.cpp)
+  target_link_libraries(emulator_tests PRIVATE sparsel_emulator_objects gtest_main)
+  target_compile_options(emulator_tests PRIVATE -O0)
+
+  foreach(lanes 32 64)
+    add_test(NAME gpu.cases.${lanes} COMMAND gpu_emulated)
+    add_test(NAME gpu.emulator.${lanes} COMMAND emulator_tests --gtest_brief=1)
+    set_tests_properties(gpu.cases.${lanes} gpu.emulator.${lanes}
+      PROPERTIES ENVIRONMENT SPARSEL_EMULATOR_LANES=${lanes})
+  endforeach()
+  add_test(NAME gpu.benchmarks COMMAND gpu_emulated --bench)
+endif()

@@ -1,0 +1,168 @@
+#include <cmath>
+
+#include "comparison.h"
+#include "sparsel/sampling.h"
+
+namespace sparsel::test {
+namespace {
+
+constexpr std::array kReductions{Reduce::kSum, Reduce::kMean, Reduce::kMin, Reduce::kMax};
+
+void multiply(Side& side, const Pattern& pattern, DType dtype, int64_t width, Reduce reduce,
+              DType index_type = DType::kInt64) {
+  const Csr csr = side(pattern, index_type);
+  const Segments segments{csr.rowptr, csr.col, side(whole_numbers(dtype, {pattern.entries()}))};
+  const View mat = side(whole_numbers(dtype, {pattern.n, width}, 1));
+  if (reduce != Reduce::kMax) return side.keep(spmm(side, segments, mat, reduce));
+  const Extremes extremes = spmm_with_arg(side, segments, mat, reduce);
+  side.keep(extremes.out, extremes.arg);
+}
+
+void dot(Side& side, const Pattern& pattern, DType dtype, int64_t width) {
+  const Csr csr = side(pattern);
+  const View left = side(whole_numbers(dtype, {2, pattern.m(), width}));
+  side.keep(sddmm(side, csr, left, side(whole_numbers(dtype, {2, pattern.n, width}, 1))));
+}
+
+Match match_of(Reduce reduce) { return reduce == Reduce::kMean ? Match::kRounded : Match::kExact; }
+
+void compare_widths_and_dtypes(Comparison& comparison) {
+  const Pattern pattern = Comparison::ordinary();
+  for (const int64_t width : {0, 1, 2, 3, 4, 7, 16, 33, 64, 67, 132, 513}) {
+    comparison.run(joined("spmm, width ", width), [&](Side& side) {
+      multiply(side, pattern, DType::kFloat32, width, Reduce::kSum, DType::kInt32);
+      multiply(side, pattern, DType::kBFloat16, width, Reduce::kMax);
+    });
+    comparison.run(joined("sddmm, width ", width),
+                   [&](Side& side) { dot(side, pattern, DType::kFloat32, width); });
+  }
+  for (const DType dtype :
+       {DType::kUInt8, DType::kInt8, DType::kInt16, DType::kInt32, DType::kInt64, DType::kFloat16,
+        DType::kBFloat16, DType::kFloat32, DType::kFloat64}) {
+    for (const int64_t width : {3, 8}) {
+      for (const Reduce reduce : kReductions) {
+        comparison.run(
+            joined("spmm ", static_cast<int>(reduce), ", ", dtype, ", width ", width),
+            [&](Side& side) { multiply(side, pattern, dtype, width, reduce); }, match_of(reduce));
+      }
+      if (dtype < DType::kFloat16) continue;
+      comparison.run(joined("sddmm, ", dtype, ", width ", width),
+                     [&](Side& side) { dot(side, pattern, dtype, width); });
+    }
+  }
+}
+
+void compare_products(Comparison& comparison, const Pattern& pattern) {
+  const int64_t m = pattern.m();
+  const int64_t n = pattern.n;
+  const int64_t entries = pattern.entries();
+  const Data value = whole_numbers(DType::kFloat32, {entries});
+  for (const Reduce reduce : kReductions) {
+    comparison.run(
+        joined("spmm ", static_cast<int>(reduce)), pattern,
+        [&](Side& side) { multiply(side, pattern, DType::kFloat32, 8, reduce); }, match_of(reduce));
+  }
+  const auto inexact = [&](Side& side) {
+    const Csr csr = side(pattern, DType::kInt32);
+    const Segments segments{csr.rowptr, csr.col, side(fractions(DType::kFloat64, {entries})),
+                            side(random_ids(entries, entries))};
+    side.keep(spmm(side, segments, side(fractions(DType::kFloat64, {2, n, 3})), Reduce::kSum));
+  };
+  comparison.run("spmm of fractions in another order", pattern, inexact, Match::kRounded);
+  comparison.run("spmm of segments with NaN", pattern, [&](Side& side) {
+    Data mat = value.reshaped({entries, 1});
+    for (int64_t at = 1; at < entries; at += 30) mat.set(at, at % 4 == 1 ? NAN : -INFINITY);
+    const Segments segments{side(pattern.rowptr)};
+    side.keep(spmm(side, segments, side(mat), Reduce::kMax));
+  });
+  comparison.run("sddmm", pattern, [&](Side& side) { dot(side, pattern, DType::kFloat32, 8); });
+
+  const Data arg = Data(random_ids(m * 3, entries + 1)).reshaped({m, 3});
+  const Data grad = whole_numbers(DType::kFloat32, {m, 3}, 1);
+  comparison.run("extreme_value_grad", pattern, [&](Side& side) {
+    const View mat = side(whole_numbers(DType::kFloat32, {n, 3}));
+    side.keep(extreme_value_grad(side, side(pattern.col), side(arg), side(grad), mat));
+  });
+  comparison.run("extreme_mat_grad", pattern, [&](Side& side) {
+    side.keep(extreme_mat_grad(side, side(pattern.col), side(value), side(arg), side(grad), n));
+  });
+
+  const Pattern other(random_ids(n, 4), n);
+  const Data other_value = whole_numbers(DType::kFloat32, {other.entries()}, 1);
+  comparison.run("spspmm", pattern, [&](Side& side) {
+    const Factor a{side(pattern), side(value)};
+    side.keep(spspmm(side, a, {side(other), side(other_value)}, n));
+  });
+  comparison.run("spspmm_sampled", pattern, [&](Side& side) {
+    const Csr wanted = side(Pattern(Ids(m, 1), n));
+    const Factor a{side(pattern), side(value)};
+    side.keep(spspmm_sampled(side, wanted, a, {side(other), side(other_value)}, n));
+  });
+}
+
+void compare_structure(Comparison& comparison, const Pattern& pattern) {
+  const int64_t m = pattern.m();
+  const int64_t n = pattern.n;
+  const int64_t entries = pattern.entries();
+  const Data value = whole_numbers(DType::kFloat16, {entries});
+  const Carry positions{.positions = true};
+  const auto sorted = [&](Side& side) { return Coo{side(pattern.row), side(pattern.col)}; };
+  const auto unsorted = [&](Side& side) { return Coo{side(pattern.col), side(pattern.row)}; };
+
+  comparison.run("ind2ptr", pattern,
+                 [&](Side& side) { side.keep(ind2ptr(side, side(pattern.row), m)); });
+  comparison.run("ptr2ind", pattern,
+                 [&](Side& side) { side.keep(ptr2ind(side, side(pattern.rowptr), entries)); });
+  comparison.run("survey", pattern, [&](Side& side) {
+    const Coo coo = sorted(side);
+    side.keep(survey(side, coo.row, coo.col), survey(side, {}, coo.col));
+  });
+  comparison.run("sort_coo", pattern, [&](Side& side) {
+    side.keep(sort_coo(side, unsorted(side), {side(value)}, n, m));
+  });
+  comparison.run("group_coo of 2^40 by 2^40", pattern, [&](Side& side) {
+    const int64_t size = int64_t{1} << 40;
+    const Groups groups = group_coo(side, unsorted(side), positions, size, size);
+    side.keep(groups.row, groups.col, groups.ptr, groups.carried);
+  });
+  comparison.run("coalesce", pattern, [&](Side& side) {
+    side.keep(coalesce(side, unsorted(side), side(value), n, m, Reduce::kSum));
+  });
+  for (const DType dtype : kIndexTypes) {
+    comparison.run(joined("transpose, ", dtype), pattern, [&](Side& side) {
+      side.keep(transpose(side, side(pattern, dtype), positions, n, dtype));
+    });
+  }
+  comparison.run("select_rows", pattern, [&](Side& side) {
+    side.keep(select_rows(side, side(pattern), {side(value)}, side(random_ids(m, m))));
+  });
+  comparison.run("filter_entries", pattern, [&](Side& side) {
+    const View mask = side(Data(random_ids(entries, 2), DType::kBool));
+    side.keep(filter_entries(side, sorted(side), positions, mask));
+  });
+  comparison.run("set_diag", pattern,
+                 [&](Side& side) { side.keep(set_diag(side, side(pattern), positions, n, -1)); });
+  comparison.run("non_diag_mask", pattern, [&](Side& side) {
+    Ids beside = pattern.row;
+    for (int64_t& id : beside) id += id % 2 == 0 ? 2 : 0;
+    side.keep(non_diag_mask(side, {side(pattern.row), side(beside)}, m, m + 2, 1));
+  });
+  comparison.run("random_walk", pattern, [&](Side& side) {
+    Ids col = pattern.col;
+    for (int64_t& id : col) id %= m;
+    const Csr graph{side(pattern.rowptr), side(col)};
+    side.keep(random_walk(side, graph, side(random_ids(m, m)), 6, 7));
+  });
+}
+
+}  // namespace
+
+void compare_graph_operators(Comparison& comparison) {
+  compare_widths_and_dtypes(comparison);
+  for (const Pattern& pattern : comparison.patterns()) {
+    compare_products(comparison, pattern);
+    compare_structure(comparison, pattern);
+  }
+}
+
+}  // namespace sparsel::test

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <vector>
+
+#include "data.h"
+
+namespace sparsel::test {
+
+/// How a side alters the inputs that it is given.
+struct Treatment {
+  /// Each starts one element after an aligned address.
+  bool misaligned = false;
+
+  /// Which of the int32 and int64 inputs gets `junk`, if any, and where: 0 is first and 1 is last.
+  int spoiled = -1;
+  double place = 0;
+  double junk = 0;
+};
+
+/// The CPU or the GPU back end, with the inputs and the results of one case.
+class Side : public Context {
+ public:
+  /// With `recycles`, memory that is given back is used again, as a framework's allocator would.
+  explicit Side(bool on_gpu, const Treatment& treatment = {}, bool recycles = false);
+
+  Array allocate(DType dtype, const Shape& shape) override;
+  void* stream() const override;
+
+  /// A copy in this side's memory.
+  MutableView operator()(const Data& data);
+  Csr operator()(const Pattern& pattern, DType dtype = DType::kInt64);
+  int index_inputs() const { return index_inputs_; }
+
+  void keep(const View& result);
+  void keep(const std::optional<Array>& result);
+  void keep(const Array& result) { keep(static_cast<const View&>(result)); }
+  void keep(const CsrArrays& result) { keep(result.rowptr, result.col, result.carried); }
+  void keep(const CooArrays& result) { keep(result.row, result.col, result.carried); }
+  void keep(const Bags& result) { keep(result.lengths, result.values, result.weights); }
+  void keep(const auto& first, const auto& second, const auto&... others) {
+    keep(first);
+    keep(second, others...);
+  }
+
+  /// Waits for an array on the GPU.
+  static Data read(const View& view);
+
+  /// The results that were kept, then every input as it is now.
+  std::vector<Data> finish();
+
+ private:
+  bool on_gpu_;
+  Treatment treatment_;
+  bool recycles_;
+  HostContext host_{1};
+  int index_inputs_ = 0;
+  std::multimap<size_t, std::shared_ptr<void>> recyclable_;
+  std::vector<Array> memory_;
+  std::vector<View> inputs_;
+  std::vector<Data> results_;
+};
+
+}  // namespace sparsel::test
