@@ -1,17 +1,51 @@
-# These three set up nothing, since machines with a card often have their own torch and no network.
+test: test-emulator
+
+test-emulator: build .venv/.group-test ## run the shared cases on the GPU kernels, with no card
+	@if test -e build/release/frontends/torch/libsparsel_torch_emulator.so; then \
+		set -ex; for lanes in 32 64; do \
+			SPARSEL_BACKEND=gpu-emulator SPARSEL_EMULATOR_LANES=$$lanes \
+				$(BIN)/python -m pytest tests/ops tests/gpu $(ARGS); \
+		done; \
+	else \
+		echo "SKIPPED: the GPU emulator needs Boost.Context: sudo apt-get install libboost-context-dev"; \
+	fi
+
+# The rest set up nothing, since machines with a card often have their own torch and no network.
+GPU_BUILD := cmake --build build/gpu --parallel $(shell nproc)
+GPU_NATIVE := build/gpu/tests/gpu/native/gpu_native
+GPU_DEVICE := $(if $(filter musa mp_%,$(SPARSEL_GPU) $(SPARSEL_GPU_ARCH)),musa,cuda)
 GPU_PYTHON = PYTHONPATH=$(CURDIR)/python:$(CURDIR)/python/sparsel/_dropin:$$PYTHONPATH \
 	SPARSEL_BACKEND=gpu $(PYTHON)
 
-build-gpu:
-	SPARSEL_GPU=cuda cmake --preset release -B build/gpu --log-level=WARNING
-	cmake --build build/gpu
+configure-gpu:
+	cmake -S . -B build/gpu --log-level=WARNING -DSPARSEL_GPU_TESTS=ON \
+		-DSPARSEL_TESTS=$(if $(wildcard $(GOOGLETEST)),ON,OFF)
+
+build-gpu: configure-gpu
+	$(GPU_BUILD)
 	cmake --install build/gpu --prefix python/sparsel --component libraries
 
-test-gpu: build-gpu ## test on a CUDA card, with the Python and torch at hand
-	SPARSEL_TEST_DEVICE=cuda $(GPU_PYTHON) -m pytest tests/ops tests/gpu $(ARGS)
+build-gpu-native: configure-gpu
+	$(GPU_BUILD) --target gpu_native
+
+test-gpu: build-gpu ## test on a card, with the Python and torch at hand
+	SPARSEL_TEST_DEVICE=$(GPU_DEVICE) $(GPU_PYTHON) -m pytest tests/ops tests/gpu $(ARGS)
 	SPARSEL_TEST_DEVICE=cpu $(GPU_PYTHON) -m pytest tests/ops $(ARGS)
 
-bench-gpu: build-gpu ## time SpMM against cuSPARSE, with the Python and torch at hand
+bench-gpu: build-gpu ## time the kernels on a card, with the Python and torch at hand
 	$(GPU_PYTHON) -m benchmarks.gpu $(ARGS)
 
-.PHONY: build-gpu test-gpu bench-gpu
+test-gpu-native: build-gpu-native ## test on a card, with neither Python nor torch
+	$(GPU_NATIVE) --large $(ARGS)
+ifeq ($(wildcard $(GOOGLETEST)),)
+	@echo "SKIPPED: the CPU's own suite needs GoogleTest: sudo apt-get install googletest"
+else
+	$(GPU_BUILD) --target core_tests
+	ctest --test-dir build/gpu --output-on-failure -R '^core[.]'
+endif
+
+bench-gpu-native: build-gpu-native ## time the kernels on a card, with neither Python nor torch
+	$(GPU_NATIVE) --bench --large $(ARGS)
+
+.PHONY: test-emulator configure-gpu build-gpu build-gpu-native
+.PHONY: test-gpu bench-gpu test-gpu-native bench-gpu-native

@@ -1,9 +1,21 @@
-"""What only a card can show. The shared cases run there with SPARSEL_TEST_DEVICE=cuda."""
+"""What the shared cases cannot show of the GPU back end. Runs on a card, or in the emulator."""
 
 import pytest
 import torch
 
-collect_ignore_glob = [] if torch.cuda.is_available() else ["test_*.py"]
+from sparsel._torch import backend_name
+from tests.gpu.matrices import DEVICE
+
+# These need the CPU kernels beside the GPU's, or CUDA's streams and graphs.
+_NEEDS_A_CARD = ["test_programs.py", "test_refusals.py", "test_sizes.py"]
+_NEEDS_CUDA = ["test_streams.py"]
+
+if backend_name(DEVICE) == "gpu-emulator":
+    collect_ignore = _NEEDS_A_CARD + _NEEDS_CUDA
+elif backend_name(DEVICE) != "gpu":
+    collect_ignore_glob = ["test_*.py"]
+elif DEVICE.type != "cuda":
+    collect_ignore = _NEEDS_CUDA
 
 
 @pytest.fixture(autouse=True)

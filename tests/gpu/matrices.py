@@ -1,7 +1,12 @@
 import torch
 
+from sparsel._torch import backend_name
 
-def skewed(rows=3000, n=2500, device="cuda"):
+_CARD = torch.accelerator.current_accelerator(check_available=True)
+DEVICE = torch.device("cpu") if _CARD is None or backend_name("cpu") == "gpu-emulator" else _CARD
+
+
+def skewed(rows=3000, n=2500, device=DEVICE):
     """(rowptr, col, value): sorted rows of very uneven length, and small whole values."""
     generator = torch.Generator().manual_seed(0)
     lengths = (torch.rand(rows, generator=generator) ** -0.9).long().clamp(max=n) - 1
@@ -13,7 +18,7 @@ def skewed(rows=3000, n=2500, device="cuda"):
 
 
 def whole_numbers(*shape):
-    return torch.randint(-3, 4, shape, device="cuda").float()
+    return torch.randint(-3, 4, shape, device=DEVICE).float()
 
 
 def on_cpu(*arguments):

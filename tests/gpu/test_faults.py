@@ -1,20 +1,15 @@
 """A bad index is skipped and recorded, and a later call raises."""
 
-import contextlib
-import re
-
 import pytest
 import torch
 
 from sparsel._torch import ops
-from tests.gpu.matrices import assert_same, on_cpu, skewed, whole_numbers
-
-RAW = torch.ops.sparsel
+from tests.gpu.matrices import DEVICE, assert_same, skewed, whole_numbers
 
 
 def next_call():
-    torch.cuda.synchronize()
-    return ops.ind2ptr(torch.tensor([1], device="cuda"), 2).tolist()
+    torch.get_device_module(DEVICE).synchronize()
+    return ops.ind2ptr(torch.tensor([1], device=DEVICE), 2).tolist()
 
 
 def test_a_bad_id_is_skipped_and_the_next_call_raises_once():
@@ -31,69 +26,5 @@ def test_a_bad_id_is_skipped_and_the_next_call_raises_once():
 def test_a_call_that_waits_for_a_size_raises_at_once():
     rowptr, col, value = skewed()
     with pytest.raises(IndexError, match=r"^select_rows: index\[0\] is -1, outside"):
-        ops.select_rows(rowptr, col, value, torch.tensor([-1], device="cuda"))
+        ops.select_rows(rowptr, col, value, torch.tensor([-1], device=DEVICE))
     assert next_call() == [0, 0, 1]
-
-
-def test_a_replayed_graph_records_its_faults():
-    (rowptr, col, value), mat = skewed(), whole_numbers(2500, 4)
-    graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
-        ops.spmm(rowptr, col, value, mat, "sum")
-    rowptr[0] = 1
-    graph.replay()
-    with pytest.raises(ValueError, match=r"earlier call of spmm.*rowptr must run from 0"):
-        next_call()
-
-
-def calls(rowptr, row, col, arg, value, mat):
-    n, matrix = len(mat), (rowptr, col, value)
-    return [
-        (RAW.spmm, *matrix, None, mat, 1),
-        (RAW.spmm, *matrix, row, mat[:, :3], 0),
-        (RAW.spmm, rowptr, None, None, None, value[:, None], 2),
-        (RAW.spmm_with_arg, *matrix, mat, 3),
-        (RAW.sddmm, rowptr, col, mat, mat),
-        (RAW.extreme_value_grad, col, arg, mat, mat),
-        (RAW.extreme_mat_grad, col, value, arg, mat, n),
-        (RAW.ind2ptr, row, n),
-        (RAW.ptr2ind, rowptr, len(col)),
-        (RAW.sort_coo, row, col, value, False, n, n),
-        (RAW.group_coo, row, col, None, True, 2**39, 2**39),
-        (RAW.transpose, *matrix, False, n, True),
-        (RAW.select_rows, *matrix, False, row),
-        (RAW.set_diag, rowptr, col, None, True, n, 0),
-        (RAW.non_diag_mask, row, col, n, n, 0),
-        (RAW.spspmm, *matrix, *matrix, n),
-        (RAW.spspmm_sampled, rowptr, col, *matrix, *matrix, n),
-    ]
-
-
-@pytest.mark.parametrize("junk", [-1, 2**40, -(2**63), 2**63 - 1])
-@pytest.mark.parametrize("spoiled", ["rowptr", "row", "col", "arg"])
-def test_junk_raises_what_it_does_on_the_cpu(spoiled, junk, monkeypatch):
-    """Under compute-sanitizer, this also shows that no kernel follows it."""
-    monkeypatch.setenv("SPARSEL_SYNC_CHECKS", "1")
-    (rowptr, col, value), mat = skewed(400, 400), whole_numbers(400, 8)
-    arg = ops.spmm_with_arg(rowptr, col, value, mat, "max")[1]
-    indices = {"rowptr": rowptr, "row": ops.ptr2ind(rowptr, len(col)), "col": col, "arg": arg}
-    indices[spoiled].view(-1)[21::37] = junk
-    refused = 0
-    for operator, *arguments in calls(*indices.values(), value, mat):
-        expectation = contextlib.nullcontext()
-        try:
-            operator(*on_cpu(*arguments))
-        except (IndexError, ValueError) as error:
-            expectation = pytest.raises(type(error), match=re.escape(str(error)))
-            refused += 1
-        with expectation:
-            operator(*arguments)
-    assert refused > 0
-
-
-def test_a_tensor_on_the_host_is_refused():
-    (rowptr, col, value), mat = skewed(), whole_numbers(2500, 4)
-    with pytest.raises(ValueError, match="mat is on cpu"):
-        ops.spmm(rowptr, col, value, mat.cpu(), "sum")
-    with pytest.raises(ValueError, match="col is on cuda:0"):
-        ops.spmm(rowptr.cpu(), col, value, mat, "sum")

@@ -1,4 +1,4 @@
-"""What users run, on CUDA tensors against the same on the CPU."""
+"""What users run, on a card against the same on the CPU."""
 
 import copy
 import json
@@ -9,7 +9,7 @@ import torch
 from torch_geometric.nn import GAT, GCN, GraphSAGE
 
 import torch_sparse
-from tests.gpu.matrices import assert_same, skewed
+from tests.gpu.matrices import DEVICE, assert_same, skewed
 from tests.processes import run
 from torch_sparse import SparseTensor
 
@@ -41,8 +41,8 @@ METHODS = {
 
 @pytest.mark.parametrize("name", METHODS)
 def test_torch_sparse(name):
-    actual, expected = (METHODS[name](adjacency(device)) for device in ("cuda", "cpu"))
-    assert actual.is_cuda()
+    actual, expected = (METHODS[name](adjacency(device)) for device in (DEVICE, "cpu"))
+    assert actual.device().type == DEVICE.type
     assert_same(actual.coo(), expected.coo())
 
 
@@ -54,7 +54,7 @@ def test_pyg_training(architecture, options):
     initial = architecture(24, 32, num_layers=2, out_channels=7, **options).double()
     x, y = torch.randn(NODES, 24).double(), torch.randint(7, [NODES])
     weights = []
-    for device in ("cuda", "cpu"):
+    for device in (DEVICE, "cpu"):
         model, adj_t = copy.deepcopy(initial).to(device), adjacency(device).set_value(None)
         optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
         for _ in range(3):
@@ -67,6 +67,6 @@ def test_pyg_training(architecture, options):
 
 
 def test_the_back_end_is_named():
-    assert torch.ops.torch_sparse.cuda_version() >= 12000
+    assert (torch.ops.torch_sparse.cuda_version() >= 12000) == (torch.version.cuda is not None)
     report = json.loads(run(sys.executable, "-m", "sparsel", "info", "--json").stdout)
-    assert report["backends"]["cuda"] == "gpu"
+    assert report["backends"][DEVICE.type] == "gpu"

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from sparsel._torch import ops
-from tests.gpu.matrices import assert_same, on_cpu, skewed, whole_numbers
+from tests.gpu.matrices import DEVICE, assert_same, on_cpu, skewed, whole_numbers
 
 
 def results(rowptr, col, value, mat, reduce):
@@ -24,7 +24,7 @@ def test_every_tiling_agrees_with_the_cpu(rows, width, reduce):
 @pytest.mark.parametrize("reduce", ["sum", "mean", "max"])
 def test_results_and_gradients_repeat_bit_for_bit(reduce):
     rowptr, col, value = skewed(100_000, 20_000)
-    arguments = rowptr, col, torch.randn_like(value), torch.randn(20_000, 48).cuda(), reduce
+    arguments = rowptr, col, torch.randn_like(value), torch.randn(20_000, 48).to(DEVICE), reduce
     first = results(*arguments)
     for _ in range(5):
         assert_same(results(*arguments), first)
@@ -32,25 +32,25 @@ def test_results_and_gradients_repeat_bit_for_bit(reduce):
 
 @pytest.mark.parametrize("shape", [(70_000, 3, 4), (3, 70_000 * 32 + 1)], ids=["batches", "tiles"])
 def test_more_than_one_grid(shape):
-    rowptr, col = torch.tensor([0, 2, 2, 3]).cuda(), torch.tensor([0, 2, 1]).cuda()
+    rowptr, col = torch.tensor([0, 2, 2, 3]).to(DEVICE), torch.tensor([0, 2, 1]).to(DEVICE)
     arguments = rowptr, col, None, whole_numbers(*shape), "sum"
     assert_same(ops.spmm(*arguments), ops.spmm(*on_cpu(*arguments)))
 
 
 def test_more_than_2_to_the_31_elements():
     rows = 2**24 + 1000
-    mat = torch.empty(rows, 128, dtype=torch.bfloat16, device="cuda").random_(100)
-    rowptr = torch.arange(rows + 1, device="cuda")
+    mat = torch.empty(rows, 128, dtype=torch.bfloat16, device=DEVICE).random_(100)
+    rowptr = torch.arange(rows + 1, device=DEVICE)
     out = ops.spmm(rowptr, rowptr[:-1].flip(0), None, mat, "sum")
     assert torch.equal(out, mat.flip(0))
 
 
 def test_more_than_2_to_the_31_entries():
     rows, length = 2**15 + 1, 2**16
-    rowptr = torch.arange(rows + 1, device="cuda") * length
-    col = torch.zeros(rows * length, dtype=torch.int32, device="cuda")
+    rowptr = torch.arange(rows + 1, device=DEVICE) * length
+    col = torch.zeros(rows * length, dtype=torch.int32, device=DEVICE)
     col[-5] = 1
-    mat = torch.tensor([[1.0] * 4, [3.0] * 4], device="cuda")
+    mat = torch.tensor([[1.0] * 4, [3.0] * 4], device=DEVICE)
     assert ops.spmm(rowptr, col, None, mat, "sum")[-2:, 0].tolist() == [length, length + 2]
     arg = ops.spmm_with_arg(rowptr, col, None, mat, "max")[1]
     assert arg[-2:, 0].tolist() == [(rows - 2) * length, len(col) - 5]

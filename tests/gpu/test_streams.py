@@ -5,15 +5,11 @@ import sys
 import pytest
 import torch
 
-from sparsel._torch import backend_name, ops
+from sparsel._torch import ops
 from tests.gpu.matrices import assert_same, on_cpu, skewed, whole_numbers
 from tests.processes import run
 
 LONG_SLEEP = 10**9  # Cycles, so about half a second.
-
-
-def test_the_native_kernels_serve_cuda():
-    assert backend_name("cuda") == "gpu"
 
 
 def without_waits(rowptr, col, value, mat):
@@ -55,6 +51,18 @@ def test_a_captured_graph_reads_new_indices_and_values():
         mat.copy_(whole_numbers(2500, 64))
         graph.replay()
         assert_same(results, without_waits(*on_cpu(rowptr, col, value, mat)))
+
+
+def test_a_replayed_graph_records_its_faults():
+    (rowptr, col, value), mat = skewed(), whole_numbers(2500, 4)
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        ops.spmm(rowptr, col, value, mat, "sum")
+    rowptr[0] = 1
+    graph.replay()
+    torch.cuda.synchronize()
+    with pytest.raises(ValueError, match=r"earlier call of spmm.*rowptr must run from 0"):
+        ops.ptr2ind(rowptr, len(col))
 
 
 def test_the_first_call_of_a_process_can_be_captured():

@@ -2,10 +2,14 @@
 add_library(gpu_cases OBJECT benchmarks.cpp comparison.cpp data.cpp graph_cases.cpp
   jagged_cases.cpp main.cpp side.cpp table_cases.cpp)
 target_link_libraries(gpu_cases PUBLIC sparsel_internal)
-set_target_properties(gpu_cases PROPERTIES UNITY_BUILD ON EXCLUDE_FROM_ALL ON)
+set_target_properties(gpu_cases PROPERTIES UNITY_BUILD ON)
 
-if(NOT gpu_vendor STREQUAL "none")
-  add_executable(gpu_native EXCLUDE_FROM_ALL)
+if(SPARSEL_GPU_TESTS)
+  if(gpu_vendor STREQUAL "none")
+    message(FATAL_ERROR "There is no card that the GPU kernels can be built for. "
+      "SPARSEL_GPU and SPARSEL_GPU_ARCH name one that is not found by itself.")
+  endif()
+  add_executable(gpu_native)
   target_link_libraries(gpu_native PRIVATE gpu_cases sparsel_gpu)
   if(TARGET CUDA::cusparse)
     set(peers cusparse_peers.cu)

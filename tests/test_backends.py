@@ -1,0 +1,88 @@
+"""Which kernels are loaded for each vendor's torch, and what is said where there are none."""
+
+import pytest
+import torch
+
+from sparsel import _native
+from sparsel._torch import backends
+
+ROCM = {"hip": "6.4.1"}
+CUDA = {"cuda": "12.8"}
+
+
+@pytest.fixture
+def load(monkeypatch, tmp_path):
+    """Loads as under a torch with these versions, where the `built` libraries are empty files."""
+
+    def load(versions, built=(), forced="", loadable=True):
+        for name in ("sparsel_torch", *(f"sparsel_torch_{each}" for each in built)):
+            (tmp_path / name).touch()
+        for name in ("cuda", "hip"):
+            monkeypatch.setattr(torch.version, name, versions.get(name))
+        if "musa" in versions:
+            monkeypatch.setattr(torch, "musa", object(), raising=False)
+        really_load = torch.ops.load_library
+
+        def load_library(path):
+            if not loadable and not path.endswith("sparsel_torch"):
+                really_load(path)
+
+        _native.instruction_set()
+        monkeypatch.setattr(torch.ops, "load_library", load_library)
+        monkeypatch.setattr(_native, "library_path", lambda name: tmp_path / name)
+        monkeypatch.setattr(backends, "_FORCED", forced)
+        monkeypatch.setattr(backends, "_CHOICES", backends._load())
+
+    return load
+
+
+@pytest.mark.parametrize(
+    ("versions", "device_type", "name"),
+    [(CUDA, "cuda", "cuda"), (ROCM, "cuda", "hip6"), ({"musa": "4"}, "musa", "musa")],
+)
+def test_each_torch_gets_its_own_library(load, versions, device_type, name):
+    load(versions, built=["cuda", "hip5", "hip6", "musa"])
+    choice = backends.explain(device_type)
+    assert (choice.backend, choice.remedy) == ("gpu", None)
+    assert choice.library.name == f"sparsel_torch_{name}"
+
+
+def test_a_cpu_torch_loads_no_gpu_library(load):
+    load({}, built=["cuda"])
+    assert list(backends.native_libraries()) == ["CPU"]
+
+
+def test_kernels_for_another_rocm_are_left_alone(load):
+    load(ROCM, built=["hip5", "cuda"])
+    assert backends.explain("cuda")[:3] == (
+        "portable",
+        "sparsel was built without hip6 kernels",
+        "reinstall sparsel from source with SPARSEL_GPU=hip",
+    )
+
+
+def test_a_library_that_does_not_load_leaves_the_card_to_portable(load):
+    load(CUDA, built=["cuda"], loadable=False)
+    assert backends.backend_name("cuda") == "portable"
+    assert "file too short" in backends.explain("cuda").reason
+
+
+@pytest.mark.parametrize(("forced", "displaces"), [("", False), ("cpu", False), ("gpu", True)])
+def test_gpu_kernels_displace_others_only_on_request(load, forced, displaces):
+    load(CUDA, built=["cuda"], forced=forced)
+    assert backends.may_displace("CUDA") == displaces
+    assert not backends.may_displace("PrivateUse1")
+
+
+@pytest.mark.parametrize(
+    ("versions", "forced", "why"),
+    [
+        ({}, "gpu", "torch was built without CUDA"),
+        (CUDA, "gpu", "sparsel was built without cuda kernels"),
+        ({}, "gpu-emulator", "libboost-context-dev"),
+        ({}, "cuda", "must be one of"),
+    ],
+)
+def test_a_forced_back_end_that_is_missing_is_an_error(load, versions, forced, why):
+    with pytest.raises(ValueError, match=f"SPARSEL_BACKEND is '{forced}', but .*{why}"):
+        load(versions, forced=forced)
