@@ -70,9 +70,8 @@ endif()
 function(sparsel_device_sources target)
   foreach(source IN LISTS ARGN)
     cmake_path(ABSOLUTE_PATH source)
-    cmake_path(RELATIVE_PATH source BASE_DIRECTORY ${PROJECT_SOURCE_DIR} OUTPUT_VARIABLE name)
-    string(REPLACE / _ object ${name}.o)
-    set(object ${CMAKE_CURRENT_BINARY_DIR}/${object})
+    cmake_path(GET source FILENAME name)
+    set(object ${CMAKE_CURRENT_BINARY_DIR}/${name}.o)
     add_custom_command(OUTPUT ${object} DEPENDS ${source} DEPFILE ${object}.d
       COMMAND ${gpu_command} -MD -MF ${object}.d -c ${source} -o ${object}
       COMMENT "Building ${name} for ${gpu_chips}" VERBATIM)

@@ -1,11 +1,14 @@
 test: test-emulator
 
+EMULATED := SPARSEL_BACKEND=gpu-emulator $(BIN)/python -m pytest
+GPU_SUITES := tests/ops tests/gpu
+# How torch compiles and checks an operator does not depend on the width of a warp.
+ONLY_KERNELS := -k 'not compil and not opcheck and not schemas'
+
 test-emulator: build .venv/.group-test ## run the shared cases on the GPU kernels, with no card
-	@if test -e build/release/frontends/torch/libsparsel_torch_emulator.so; then \
-		set -ex; for lanes in 32 64; do \
-			SPARSEL_BACKEND=gpu-emulator SPARSEL_EMULATOR_LANES=$$lanes \
-				$(BIN)/python -m pytest tests/ops tests/gpu $(ARGS); \
-		done; \
+	@if test -e build/release/frontends/torch/libsparsel_torch_emulator.so; then set -ex; \
+		SPARSEL_EMULATOR_LANES=32 $(EMULATED) $(GPU_SUITES) tests/tables/test_nn.py $(ARGS); \
+		SPARSEL_EMULATOR_LANES=64 $(EMULATED) $(GPU_SUITES) $(ONLY_KERNELS) $(ARGS); \
 	else \
 		echo "SKIPPED: the GPU emulator needs Boost.Context: sudo apt-get install libboost-context-dev"; \
 	fi
@@ -29,7 +32,7 @@ build-gpu-native: configure-gpu
 	$(GPU_BUILD) --target gpu_native
 
 test-gpu: build-gpu ## test on a card, with the Python and torch at hand
-	SPARSEL_TEST_DEVICE=$(GPU_DEVICE) $(GPU_PYTHON) -m pytest tests/ops tests/gpu $(ARGS)
+	SPARSEL_TEST_DEVICE=$(GPU_DEVICE) $(GPU_PYTHON) -m pytest $(GPU_SUITES) $(ARGS)
 	SPARSEL_TEST_DEVICE=cpu $(GPU_PYTHON) -m pytest tests/ops $(ARGS)
 
 bench-gpu: build-gpu ## time the kernels on a card, with the Python and torch at hand

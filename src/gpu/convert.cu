@@ -6,23 +6,23 @@ namespace {
 
 enum Finding { kMinRow, kMaxRow, kMinCol, kMaxCol, kOrder, kFindings };
 
-struct Lower {
+struct Minimum {
   SPARSEL_DEVICE int64_t operator()(int64_t a, int64_t b) const { return a < b ? a : b; }
 };
 
-struct Higher {
+struct Maximum {
   SPARSEL_DEVICE int64_t operator()(int64_t a, int64_t b) const { return a > b ? a : b; }
 };
 
 struct IdRange {
   SPARSEL_DEVICE void include(int64_t id) {
-    low = Lower{}(low, id);
-    high = Higher{}(high, id);
+    low = Minimum{}(low, id);
+    high = Maximum{}(high, id);
   }
 
   SPARSEL_DEVICE void publish(int64_t* ends, int lanes) {
-    low = across_lanes(low, lanes, Lower{});
-    high = across_lanes(high, lanes, Higher{});
+    low = across_lanes(low, lanes, Minimum{});
+    high = across_lanes(high, lanes, Maximum{});
     if (threadIdx.x % lanes != 0) return;
     device::atomic_min(ends, low);
     device::atomic_max(ends + 1, high);
@@ -48,7 +48,7 @@ void inspect(const int64_t* row, const int64_t* col, int64_t size, int lanes, in
   cols.publish(findings + kMinCol, lanes);
   if (row == nullptr) return;
   rows.publish(findings + kMinRow, lanes);
-  const int64_t lowest = across_lanes(static_cast<int64_t>(order), lanes, Lower{});
+  const int64_t lowest = across_lanes(static_cast<int64_t>(order), lanes, Minimum{});
   if (threadIdx.x % lanes == 0) device::atomic_min(findings + kOrder, lowest);
 }
 

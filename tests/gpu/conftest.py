@@ -8,7 +8,7 @@ from tests.gpu.matrices import DEVICE
 
 # These need the CPU kernels beside the GPU's, or CUDA's streams and graphs.
 _NEEDS_A_CARD = ["test_programs.py", "test_refusals.py", "test_sizes.py"]
-_NEEDS_CUDA = ["test_streams.py"]
+_NEEDS_CUDA = ["test_streams.py", "test_table_streams.py"]
 
 if backend_name(DEVICE) == "gpu-emulator":
     collect_ignore = _NEEDS_A_CARD + _NEEDS_CUDA

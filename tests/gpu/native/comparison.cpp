@@ -13,12 +13,14 @@ struct Outcome {
     try {
       body(side);
     } catch (const std::exception& thrown) {
-      error = joined(typeid(thrown).name(), ": ", thrown.what());
+      error_type = typeid(thrown).name();
+      error = joined(error_type, ": ", thrown.what());
     }
     index_inputs = side.index_inputs();
     arrays = side.finish();
   }
 
+  std::string error_type;
   std::string error = "no error";
   int index_inputs;
   std::vector<Data> arrays;
@@ -94,9 +96,11 @@ int Comparison::compare(const std::string& name, Case body, Match match,
   ++cases_;
   const Outcome cpu(body, false, treatment);
   const Outcome gpu(body, true, treatment);
-  const bool is_refused = cpu.error != "no error";
+  const bool is_refused = !cpu.error_type.empty();
+  const bool errors_agree =
+      match == Match::kInOtherWords ? gpu.error_type == cpu.error_type : gpu.error == cpu.error;
   refused_ += is_refused ? 1 : 0;
-  if (gpu.error != cpu.error || (is_refused && treatment.spoiled < 0)) {
+  if (!errors_agree || (is_refused && treatment.spoiled < 0)) {
     fail(name, joined("the GPU gave \"", gpu.error, "\" and the CPU \"", cpu.error, "\""));
   } else {
     expect_same(name, gpu.arrays, cpu.arrays, match);

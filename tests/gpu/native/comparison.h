@@ -13,6 +13,8 @@ enum class Match : uint8_t {
   kExact,
   /// Floats may differ from the CPU's in their last bits, but not from one GPU run to the next.
   kRounded,
+  /// Exact, but an error need only be of the same type.
+  kInOtherWords,
 };
 
 class Comparison {

@@ -147,12 +147,14 @@ void compare_structure(Comparison& comparison, const Pattern& pattern) {
     for (int64_t& id : beside) id += id % 2 == 0 ? 2 : 0;
     side.keep(non_diag_mask(side, {side(pattern.row), side(beside)}, m, m + 2, 1));
   });
-  comparison.run("random_walk", pattern, [&](Side& side) {
+  const auto walk = [&](Side& side) {
     Ids col = pattern.col;
     for (int64_t& id : col) id %= m;
     const Csr graph{side(pattern.rowptr), side(col)};
     side.keep(random_walk(side, graph, side(random_ids(m, m)), 6, 7));
-  });
+  };
+  // The CPU checks only the pointers that a walk meets.
+  comparison.run("random_walk", pattern, walk, Match::kInOtherWords);
 }
 
 }  // namespace
