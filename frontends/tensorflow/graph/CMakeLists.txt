@@ -1,0 +1,3 @@
+include(library.cmake)
+target_sources(sparsel_tensorflow PRIVATE operators.cpp plugin.cpp)
+target_link_libraries(sparsel_tensorflow PRIVATE sparsel_graph)

@@ -87,8 +87,12 @@ void Fusion::replace(Port result, int output, DataType type, std::vector<Port> a
 }
 
 void Fusion::commit() {
+  if (std::ranges::count(inputs_, Port{}) != std::ssize(constants_)) {
+    throw Malformed("a node lacks an input");
+  }
   find_part();
   find_controls();
+  find_relays();
   check();
   rewire();
 }
@@ -116,6 +120,9 @@ bool Fusion::is_unused(Node* node, int depth) {
            return is_result(user) || is_unused(user, depth + 1);
          });
 }
+
+/// Whether the new node takes this one's place in the order of the graph.
+bool Fusion::is_contracted(const Node* node) const { return is_result(node) || !is_pure(*node); }
 
 void Fusion::find_part() {
   for (const Port input : inputs_) unused_[input.node] = false;
@@ -157,15 +164,34 @@ void Fusion::find_controls() {
   }
 }
 
+/// TensorFlow's own passes leave many nodes waiting for values that they no longer use. Such a
+/// value is not computed any more, but still passes on the order of what it was computed from.
+void Fusion::find_relays() {
+  std::vector<Node*> pending;
+  const auto is_outside = [&](Node* node) { return !members_.contains(node); };
+  std::ranges::copy_if(part_, std::back_inserter(pending), [&](const Node* node) {
+    return std::ranges::any_of(node->waiters, is_outside);
+  });
+  while (!pending.empty()) {
+    Node* node = pending.back();
+    pending.pop_back();
+    if (is_outside(node) || relays_.contains(node)) continue;
+    std::vector<Node*>& earlier = relays_[node];
+    if (is_contracted(node)) continue;
+    earlier = node->controls;
+    for (const Port input : node->inputs) earlier.push_back(input.node);
+    pending.insert(pending.end(), earlier.begin(), earlier.end());
+  }
+}
+
 void Fusion::check() {
   std::vector<Port> inputs = inputs_;
-  if (std::ranges::count(inputs, Port{}) != std::ssize(constants_)) {
-    throw Malformed("a node lacks an input");
-  }
   std::erase(inputs, Port{});
   std::set<Node*> before(controls_.begin(), controls_.end());
   for (const Port input : inputs) before.insert(input.node);
-  if (const Node* between = find_later(part_, before)) {
+  std::vector<Node*> contracted = part_;
+  std::erase_if(contracted, [&](const Node* node) { return !is_contracted(node); });
+  if (const Node* between = find_later(contracted, before)) {
     throw Declined(between->name + " must run between its steps");
   }
 
@@ -174,12 +200,11 @@ void Fusion::check() {
     expect(!node->is_pinned, node->name + " is fetched or fed");
     expect(node->device == anchor_.device || node->op == "Const",
            node->name + " is on another device");
-    const bool is_observed =
-        is_result(node) || !is_pure(*node) || std::ranges::any_of(node->waiters, [&](Node* waiter) {
-          return !members_.contains(waiter);
-        });
-    expect(!is_observed || graph_.guards(*node) == guards,
-           node->name + " runs under another condition");
+    const auto relay = relays_.find(node);
+    if (!is_contracted(node) && relay == relays_.end()) continue;
+    expect(
+        graph_.guards(*node) == (is_contracted(node) ? guards : graph_.guards({}, relay->second)),
+        node->name + " runs under another condition");
   }
 }
 
@@ -207,16 +232,13 @@ void Fusion::rewire() {
     graph_.connect(*result.node, std::move(result.addends), {});
   }
   for (Node* node : part_) {
-    if (!is_result(node)) graph_.connect(*node, {}, {});
-  }
-  for (Node* node : part_) {
     if (is_result(node)) continue;
-    if (node->is_preserved || !node->waiters.empty()) {
-      become(*node, "NoOp");
-      graph_.connect(*node, {}, {&fused});
-    } else {
+    if (!node->is_preserved && !relays_.contains(node)) {
       graph_.remove(*node);
+      continue;
     }
+    graph_.connect(*node, {}, is_contracted(node) ? std::vector{&fused} : relays_[node]);
+    become(*node, "NoOp");
   }
 }
 

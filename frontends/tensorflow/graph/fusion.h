@@ -1,8 +1,8 @@
 // Contracts a part of a graph into one node, or finds out why that would be wrong.
 //
 // A rewrite proves that the new node computes the same values. This keeps everything else true:
-// what ran before any node of the part runs before the new one, what ran after runs after, and the
-// new node runs in the same branches and on the same device.
+// what ran before any node of the part runs before the new one, what ran after a result or after a
+// use of a variable runs after it, and it runs in the same branches and on the same device.
 #pragma once
 
 #include "graph/graph.h"
@@ -47,8 +47,10 @@ class Fusion {
 
   bool is_result(const Node* node) const;
   bool is_unused(Node* node, int depth = 0);
+  bool is_contracted(const Node* node) const;
   void find_part();
   void find_controls();
+  void find_relays();
   void check();
   void rewire();
 
@@ -65,6 +67,7 @@ class Fusion {
   std::vector<Node*> part_;  // The results, and the nodes that go.
   std::set<Node*> members_;
   std::vector<Node*> controls_;
+  std::map<Node*, std::vector<Node*>> relays_;  // Those that stay as NoOps, and what they wait for.
 };
 
 }  // namespace sparsel::graph

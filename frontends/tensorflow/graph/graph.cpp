@@ -169,7 +169,7 @@ const std::optional<Dims>& Graph::shape(Port port) {
   std::optional<Dims>& dims = entry->second;
   if (is_new && port && (dims = facts_.shape(port->name, port.index))) {
     for (int64_t& size : *dims) {
-      if (size < 0) size = size == -1 || is_symbol(size) ? --next_symbol_ : kFirstSymbol + size;
+      if (size < 0) size = size == -1 || is_symbol(size) ? new_symbol() : kFirstSymbol + size;
     }
   }
   return dims;

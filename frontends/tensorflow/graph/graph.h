@@ -83,6 +83,7 @@ class Graph {
 
   /// What TensorFlow has inferred. It is asked only now, as inference takes long.
   const std::optional<Dims>& shape(Port port);
+  int64_t new_symbol() { return --last_symbol_; }
   void copy_shape(Port from, Port to) { shapes_[to] = shape(from); }
 
   const Guards& guards(Node& node);
@@ -101,7 +102,7 @@ class Graph {
   std::map<std::string_view, Node*> by_name_;
   std::vector<std::string_view> other_fields_;
   std::map<Port, std::optional<Dims>> shapes_;
-  int64_t next_symbol_ = 2 * kFirstSymbol;
+  int64_t last_symbol_ = 2 * kFirstSymbol;
   std::map<const Node*, Guards> guards_;
 };
 

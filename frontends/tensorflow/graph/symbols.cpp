@@ -110,6 +110,11 @@ Maybe picked(const Maybe& from, const Maybe& places) {
 
 Maybe alone(std::optional<int64_t> value) { return value ? Maybe(Integers{*value}) : std::nullopt; }
 
+bool joins_rows(Symbols& symbols, Port port) {
+  return port.is({"ConcatV2"}) && port.input(0) &&
+         symbols.values(port->inputs.back()) == Integers{0};
+}
+
 bool gathers_rows(Symbols& symbols, Port port) {
   return port.is({"GatherV2"}) && port->attrs.integer("batch_dims") == 0 &&
          symbols.values(port.input(2)) == Integers{0};
@@ -200,7 +205,7 @@ Maybe Symbols::derive_dims(Port port) {
     return dims(first);
   }
   if (port.is({"AddN", "AddV2", "Sub", "Mul", "RealDiv", "Maximum", "GreaterEqual", "SelectV2",
-               "RsqrtGrad"})) {
+               "Minimum", "RsqrtGrad"})) {
     Maybe all = Dims{};
     for (const Port input : port->inputs) all = broadcast(all, dims(input));
     return all;
@@ -210,7 +215,13 @@ Maybe Symbols::derive_dims(Port port) {
   if (port.is({"BroadcastTo"})) return values(port.input(1));
   if (port.is({"Transpose"})) return picked(dims(first), values(port.input(1)));
   if (port.is({"Sum", "Mean"})) return reduced_dims(port);
+  if (joins_rows(*this, port)) {
+    Maybe out = dims(first);
+    if (out && !out->empty()) out->front() = graph_.new_symbol();
+    return out;
+  }
   if (port.is({"BatchMatMulV2"})) return product_dims(port);
+  if (port.is({"UnsortedSegmentSum"})) return scattered_dims(port);
   return gathered_dims(port);
 }
 
@@ -237,6 +248,16 @@ Maybe Symbols::gathered_dims(Port port) {
   const size_t replaced = is_variable ? out->size() : 1;
   if (replaced > whole->size()) return std::nullopt;
   out->insert(out->end(), whole->begin() + replaced, whole->end());
+  return out;
+}
+
+Maybe Symbols::scattered_dims(Port port) {
+  Maybe out = dims(port.input(0));
+  const Maybe segments = values(port.input(2));
+  if (!out || out->empty() || !has_rank(port.input(1), 1) || !segments || segments->size() != 1) {
+    return std::nullopt;
+  }
+  out->front() = segments->front();
   return out;
 }
 
@@ -268,7 +289,7 @@ Maybe Symbols::derive_values(Port port) {
   if (port.is({"Size"}) || (port.is({"Prod"}) && values(port.input(1)) == Integers{0})) {
     const Maybe factors = port.is({"Size"}) ? dims(first) : values(first);
     if (!factors || (port.is({"Prod"}) && !has_rank(first, 1))) return std::nullopt;
-    return alone(product_of(*factors));
+    return Integers{product_of(*factors).value_or(graph_.new_symbol())};
   }
   if (port.is({"Cast"})) {
     const DataType type = port->attrs.type("DstT");
@@ -276,7 +297,7 @@ Maybe Symbols::derive_values(Port port) {
   }
   if (port.is({"Identity", "Reshape", "ExpandDims"})) return values(first);
   if (port.is({"Pack"}) && port->attrs.integer("axis") == 0) return joined_values(port->inputs);
-  if (port.is({"ConcatV2"}) && first && values(port->inputs.back()) == Integers{0}) {
+  if (joins_rows(*this, port)) {
     return joined_values(std::span(port->inputs).first(port->inputs.size() - 1));
   }
   if (port.is({"DynamicStitch"})) return stitched_values(port);

@@ -35,6 +35,7 @@ class Symbols {
   std::optional<Dims> derive_dims(Port port);
   std::optional<Dims> reduced_dims(Port port);
   std::optional<Dims> gathered_dims(Port port);
+  std::optional<Dims> scattered_dims(Port port);
   std::optional<Dims> product_dims(Port port);
   std::optional<Integers> derive_values(Port port);
   std::optional<Integers> sliced_values(Port port);

@@ -81,11 +81,10 @@ bool explain(Pass& /*pass*/, Port gradient) {
   const auto later = downstream(gradient,
                                 {"AddN", "AddV2", "Sub", "Mul", "AssignVariableOp",
                                  "AssignAddVariableOp", "AssignSubVariableOp"},
-                                3);
-  expect(
-      std::ranges::none_of(later, writes),
-      "a sparse gradient is made dense here. Only plain Adam and RMSprop are fused: no momentum, "
-      "amsgrad, centering or regularizer");
+                                4);
+  expect(std::ranges::none_of(later, writes),
+         "a sparse gradient is made dense for momentum, amsgrad, centering, a regularizer, "
+         "global clipping or another optimizer");
   return false;
 }
 
