@@ -58,6 +58,7 @@ add_library(sparsel SHARED
   cpu/sampling/typed.cpp
   cpu/sampling/walk.cpp
   cpu/scan.cpp
+  cpu/scatter.cpp
   cpu/segments.cpp
   cpu/select.cpp
   cpu/spmm.cpp

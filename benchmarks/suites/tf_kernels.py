@@ -11,7 +11,7 @@ from benchmarks.cases import Case, Group, Work
 from benchmarks.graphs import Graph
 from benchmarks.selection import Selection
 from benchmarks.tensorflow.contenders import against_fastest, case
-from benchmarks.tensorflow.inputs import graph_call, popular_ids, uniform
+from benchmarks.tensorflow.inputs import kernel_call, popular_ids, uniform
 
 ORDER = 130
 PAGE = "tensorflow"
@@ -46,7 +46,6 @@ def cases(selection: Selection) -> Iterator[Case]:
                 operation = "adjoint_a" if adjoint else "product"
                 yield case(group, operation, graph.name, prepare, str(width))
 
-    selection.note("Ids follow Zipf's law over the rows of a table of the size shown.")
     endings = ("", "Grad", "GradV2")
     ops = [f"SparseSegment{combiner}{ending}" for ending in endings for combiner in _COMBINERS]
     for batch in _BATCHES[:1] if selection.quick else _BATCHES:
@@ -59,12 +58,14 @@ def _product(graph: Graph, width: int, adjoint: bool, jit_compile: bool) -> Work
 
     indices = np.stack(graph.pattern().tocoo().coords, axis=1).astype(np.int64)
     dense = uniform(graph.rows if adjoint else graph.columns, width)
+    shape = tf.constant([graph.rows, graph.columns], tf.int64)
 
     def multiply(indices: Any, values: Any, dense: Any) -> Any:
-        matrix = tf.SparseTensor(indices, values, [graph.rows, graph.columns])
-        return tf.sparse.sparse_dense_matmul(matrix, dense, adjoint_a=adjoint)
+        return tf.raw_ops.SparseTensorDenseMatMul(
+            a_indices=indices, a_values=values, a_shape=shape, b=dense, adjoint_a=adjoint
+        )
 
-    return graph_call(multiply, jit_compile, indices, uniform(graph.entries, seed=1), dense)
+    return kernel_call(multiply, jit_compile, indices, uniform(graph.entries, seed=1), dense)
 
 
 def _segment_op(op: str, batch: _Batch, jit_compile: bool) -> Work:
@@ -88,4 +89,4 @@ def _segment_op(op: str, batch: _Batch, jit_compile: bool) -> Work:
     def run(*tensors: Any) -> Any:
         return getattr(tf.raw_ops, op)(**dict(zip(arrays, tensors, strict=True)), **sizes)
 
-    return graph_call(run, jit_compile, *arrays.values())
+    return kernel_call(run, jit_compile, *arrays.values())

@@ -9,7 +9,7 @@ import numpy as np
 from benchmarks.cases import Case, Comparison, Group, Work, against
 from benchmarks.selection import Selection
 from benchmarks.tensorflow.contenders import TENSORFLOW, XLA, ZENTF, ours, peers
-from benchmarks.tensorflow.inputs import graph_call, popular_ids, uniform
+from benchmarks.tensorflow.inputs import graph_call, kernel_call, popular_ids, uniform
 
 ORDER = 131
 PAGE = "tensorflow"
@@ -107,9 +107,7 @@ def _product(shape: tuple[int, ...], mode: str, is_ours: bool, jit_compile: bool
 
     rows, inner, units = shape
     arrays = (uniform(rows, inner), uniform(inner, units, seed=1), uniform(units, seed=2))
-    if mode == "graph" or jit_compile:
-        return graph_call(layer, jit_compile, *arrays)
-    return Work(partial(layer, *map(tf.constant, arrays)))
+    return (graph_call if mode == "graph" else kernel_call)(layer, jit_compile, *arrays)
 
 
 def _bags(shape: tuple[int, ...], optimizer: str, is_ours: bool, jit_compile: bool) -> Work:

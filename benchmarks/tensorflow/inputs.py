@@ -1,6 +1,7 @@
 """Inputs that are equal in every process. Numbers lie in (0, 1], so that sums do not cancel."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -25,5 +26,13 @@ def graph_call(function: Callable[..., Any], jit_compile: bool, *arrays: Any) ->
 
     tensors = [tf.constant(array) for array in arrays]
     traced = tf.function(function, jit_compile=jit_compile, autograph=False)
-    concrete = traced.get_concrete_function(*tensors)
-    return Work(lambda: concrete(*tensors))
+    return Work(partial(traced.get_concrete_function(*tensors), *tensors))
+
+
+def kernel_call(function: Callable[..., Any], jit_compile: bool, *arrays: Any) -> Work:
+    """Times one operator eagerly, since calling a graph would add 0.2 ms to each side."""
+    import tensorflow as tf
+
+    if jit_compile:
+        return graph_call(function, jit_compile, *arrays)
+    return Work(partial(function, *map(tf.constant, arrays)))

@@ -1,4 +1,4 @@
-// The plain data that the kernels of layer normalization and interaction take. See kernels.h.
+// The plain data that the kernels over dense rows take. See kernels.h.
 #pragma once
 
 #include <cstdint>
@@ -44,11 +44,23 @@ struct Samples {
   void* out;
 };
 
+/// Entries with valid ids, each of which adds a weighted row of `table` to a row of `out`.
+struct ScatterBlock {
+  int64_t width;
+  const void* table;
+  void* out;
+  int64_t entries = 0;
+  const int32_t* keys = nullptr;
+  const int32_t* ids = nullptr;
+  const void* weights = nullptr;  // Null stands for ones.
+};
+
 struct DenseKernels {
   void (*layer_norm)(const NormRows&);
   void (*layer_norm_grad)(const NormRows&);
   void (*interaction)(const Samples&);
   void (*interaction_grad)(const Samples&);
+  void (*scatter)(const ScatterBlock&);  // Null for half types.
 };
 
 }  // namespace sparsel::cpu

@@ -1,4 +1,5 @@
-// Each operator groups its entries by the row of the result, and hands them to spmm.
+// Each operator groups its entries by the row of the result, and hands them to spmm. Only
+// narrow rows in no order are scattered instead.
 #include <algorithm>
 #include <array>
 #include <cmath>
@@ -7,35 +8,51 @@
 #include "cpu/grouping.h"
 #include "cpu/indices.h"
 #include "cpu/operators.h"
+#include "cpu/scatter.h"
 #include "ops/shapes.h"
 #include "ops/visit.h"
 
 namespace sparsel::cpu {
 namespace {
 
-/// Reduces the rows of `dense`, whose first `outer` dimensions count them. The result keeps the
-/// other dimensions.
-Array reduce_rows(Context& context, const Segments& segments, const View& dense, int outer = 1,
-                  Reduce reduce = Reduce::kSum) {
-  const auto sizes = dense.shape().sizes();
-  const auto inner = sizes.subspan(outer);
-  const View matrix(dense.data(), dense.dtype(),
-                    {Shape(sizes.first(outer)).elements(), Shape(inner).elements()});
-  std::vector<int64_t> out_sizes{segments.rows()};
-  out_sizes.insert(out_sizes.end(), inner.begin(), inner.end());
-  const Shape shape(out_sizes);
-  Array out = cpu::spmm(context, segments, matrix, reduce, false).out;
-  void* data = out.mutable_data();
-  return {data, dense.dtype(), shape, std::move(out).release()};
-}
+/// A dense operand whose first `outer` dimensions count its rows.
+class Rows {
+ public:
+  explicit Rows(const View& dense, int outer = 1)
+      : inner_(dense.shape().sizes().subspan(outer)),
+        matrix_(dense.data(), dense.dtype(),
+                {Shape(dense.shape().sizes().first(outer)).elements(), inner_.elements()}) {}
 
-/// The groups of sort_by_key, without the dropped entries.
-Segments kept(const CsrArrays& sorted) {
-  const int64_t rows = sorted.rowptr.size() - 2;
-  const auto* ptr = sorted.rowptr.data<int64_t>();
-  return {View(ptr, {rows + 1}), View(sorted.col.data<int32_t>(), {ptr[rows]}),
-          sorted.carried.size() > 0 ? std::optional<View>(sorted.carried) : std::nullopt};
-}
+  Array reduce(Context& context, const Segments& segments, Reduce how = Reduce::kSum) const {
+    return reshaped(cpu::spmm(context, segments, matrix_, how, false).out);
+  }
+
+  /// out[keys[e]] += weights[e] * rows[ids[e]], for keys in any order.
+  Array sum_by_key(Context& context, int64_t entries, const IdColumn& keys, const IdColumn& ids,
+                   const std::optional<View>& weights) const {
+    if (scatter_suits(matrix_.dtype(), inner_.elements())) {
+      return reshaped(scatter(context, entries, keys, ids, weights, matrix_));
+    }
+    const CsrArrays sorted = sort_by_key(context, entries, keys, ids, weights);
+    const auto* ptr = sorted.rowptr.data<int64_t>();
+    const Shape kept{ptr[keys.bound]};
+    Segments groups{View(ptr, {keys.bound + 1}), View(sorted.col.data<int32_t>(), kept)};
+    if (weights) groups.value = View(sorted.carried.data(), weights->dtype(), kept);
+    return reduce(context, groups);
+  }
+
+ private:
+  Array reshaped(Array out) const {
+    std::vector<int64_t> sizes{out.shape()[0]};
+    sizes.insert(sizes.end(), inner_.sizes().begin(), inner_.sizes().end());
+    const Shape shape(sizes);
+    void* data = out.mutable_data();
+    return {data, matrix_.dtype(), shape, std::move(out).release()};
+  }
+
+  Shape inner_;
+  View matrix_;
+};
 
 /// For each of the checked `segment_ids`, one over what its segment's sum is divided by, in the
 /// dtype in which `dense` is summed.
@@ -57,13 +74,6 @@ Array shares_of(Context& context, const View& segment_ids, int64_t segments, Com
     return out;
   };
   return dense.dtype() == DType::kFloat64 ? shares_as(double{}) : shares_as(float{});
-}
-
-/// `uses` holds, for each row of the result, the segments that read it.
-Array reduce_grad(Context& context, const Segments& uses, const View& grad, Combiner combiner) {
-  if (combiner == Combiner::kSum) return reduce_rows(context, uses, grad);
-  const Array shares = shares_of(context, *uses.col, grad.shape()[0], combiner, grad);
-  return reduce_rows(context, {uses.rowptr, uses.col, shares}, grad);
 }
 
 Array transposed(Context& context, const View& matrix) {
@@ -97,18 +107,22 @@ Array sparse_segment_reduce(Context& context, const View& data, const SegmentEnt
   require(ptr.has_value(), "segment_ids must not decrease");
   if (entries.combiner == Combiner::kSqrtN) {
     const Array shares = shares_of(context, entries.segment_ids, segments, entries.combiner, data);
-    return reduce_rows(context, {*ptr, entries.ids, shares}, data);
+    return Rows(data).reduce(context, {*ptr, entries.ids, shares});
   }
-  return reduce_rows(context, {*ptr, entries.ids, entries.weights}, data, 1,
-                     entries.combiner == Combiner::kMean ? Reduce::kMean : Reduce::kSum);
+  return Rows(data).reduce(context, {*ptr, entries.ids, entries.weights},
+                           entries.combiner == Combiner::kMean ? Reduce::kMean : Reduce::kSum);
 }
 
 Array sparse_segment_grad(Context& context, const View& grad, const SegmentEntries& entries,
                           int64_t rows) {
-  const CsrArrays uses =
-      sort_by_key(context, entries.ids.size(), {"ids", &entries.ids, rows},
-                  {"segment_ids", &entries.segment_ids, grad.shape()[0]}, entries.weights);
-  return reduce_grad(context, kept(uses), grad, entries.combiner);
+  std::optional<Array> shares;
+  if (entries.combiner != Combiner::kSum) {
+    check_ids(context, "segment_ids", entries.segment_ids, grad.shape()[0]);
+    shares = shares_of(context, entries.segment_ids, grad.shape()[0], entries.combiner, grad);
+  }
+  return Rows(grad).sum_by_key(context, entries.ids.size(), {"ids", &entries.ids, rows},
+                               {"segment_ids", &entries.segment_ids, grad.shape()[0]},
+                               shares ? std::optional<View>(*shares) : entries.weights);
 }
 
 SparseRows sparse_segment_grad_rows(Context& context, const View& grad,
@@ -144,17 +158,20 @@ SparseRows sparse_segment_grad_rows(Context& context, const View& grad,
                    distinct.mutable_data<Id>(),
                    [uses](int32_t first) { return static_cast<Id>(uses[first].key); });
   });
-  return {reduce_grad(context, {*ptr, segments}, grad, entries.combiner), std::move(distinct)};
+  std::optional<Array> shares;
+  if (entries.combiner != Combiner::kSum) {
+    shares = shares_of(context, segments, grad.shape()[0], entries.combiner, grad);
+  }
+  return {Rows(grad).reduce(context, {*ptr, segments, shares}), std::move(distinct)};
 }
 
 Array unsorted_segment_sum(Context& context, const View& data, const View& segment_ids,
                            int64_t segments) {
   const int64_t entries = segment_ids.size();
-  const CsrArrays sorted = sort_by_key(
-      context, entries,
-      {.name = "segment_ids", .ids = &segment_ids, .bound = segments, .drops_negative = true},
-      {"positions", nullptr, entries});
-  return reduce_rows(context, kept(sorted), data, segment_ids.shape().rank());
+  const IdColumn keys{
+      .name = "segment_ids", .ids = &segment_ids, .bound = segments, .drops_negative = true};
+  return Rows(data, segment_ids.shape().rank())
+      .sum_by_key(context, entries, keys, {"positions", nullptr, entries}, std::nullopt);
 }
 
 Array spmm_coo(Context& context, const CooMatrix& matrix, const View& dense, bool transpose_matrix,
@@ -170,10 +187,9 @@ Array spmm_coo(Context& context, const CooMatrix& matrix, const View& dense, boo
   if (const Array ids = allocate<int32_t>(context, entries);
       const auto ptr =
           pointers_if_sorted(context, entries, row, &col, ids.mutable_data<int32_t>())) {
-    return reduce_rows(context, {*ptr, ids, matrix.value}, dense);
+    return Rows(dense).reduce(context, {*ptr, ids, matrix.value});
   }
-  const CsrArrays sorted = sort_by_key(context, entries, row, col, matrix.value);
-  return reduce_rows(context, kept(sorted), dense);
+  return Rows(dense).sum_by_key(context, entries, row, col, matrix.value);
 }
 
 }  // namespace sparsel::cpu

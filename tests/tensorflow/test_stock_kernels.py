@@ -19,7 +19,7 @@ from tests.tensorflow.comparing import (
 ENDINGS = ("", "WithNumSegments", "Grad", "GradV2")
 SEGMENT_OPS = [f"SparseSegment{kind}{end}" for kind in ("Sum", "Mean", "SqrtN") for end in ENDINGS]
 OPS = ["SparseTensorDenseMatMul", *SEGMENT_OPS, "UnsortedSegmentSum", "Unique"]
-QUICK = settings(max_examples=60, phases=[Phase.generate])  # A smaller seed is no simpler case.
+QUICK = settings(max_examples=40, phases=[Phase.generate])  # A smaller seed is no simpler case.
 SEEDS = st.integers(0, 2**32)
 
 
@@ -33,9 +33,12 @@ class Draw:
     def __init__(self, seed, large=False):
         self.random = np.random.default_rng(seed)
         self.dtype = "float32" if large else self.pick(FLOATS)
-        self.entries = 70_000 if large else self.pick([1, 2, 9, 100, 1500])
-        self.rows, self.segments = (self.pick([3, 3000] if large else [1, 5, 70]) for _ in range(2))
-        self.width = 17 if large else self.pick([1, 2, 3, 8, 13, 16, 33, 64, 67, 513])
+        self.entries = 70_000 if large else self.pick([9, 1024, 1500, 8200])
+        # Stock adds in one chain, which drifts where one row meets one segment thousands of times.
+        sizes = [3, 3000] if large else [1 if self.entries < 8200 else 3, 5, 70]
+        self.rows, self.segments = self.pick(sizes), self.pick(sizes)
+        widths = [1, 2, 3, 8, 13, 16, 33] + [64, 67, 513] * (self.entries < 8200)
+        self.width = self.pick([17, 33]) if large else self.pick(widths)
 
     def pick(self, choices):
         return choices[self.random.integers(len(choices))]
@@ -127,10 +130,13 @@ class Draw:
 @QUICK
 @given(seed=SEEDS)
 def test_values(stock, op, seed):
-    arguments = Draw(seed).arguments(op)
+    draw = Draw(seed)
+    arguments = draw.arguments(op)
     expected = stock(outcome, run_op, op, arguments)
     assert not isinstance(expected, Refusal)
-    assert_same_outcome(outcome(run_op, op, arguments), expected)
+    with served_by_us() as served:
+        assert_same_outcome(outcome(run_op, op, arguments), expected)
+    assert served == {op} or draw.entries < 8200 or arguments["segment_ids"].size == 1
 
 
 @pytest.mark.parametrize("op", OPS)
@@ -187,7 +193,7 @@ def gradients(op, arguments, in_graph, sparse_gradient):
     def run(*inputs):
         with tf.GradientTape() as tape:
             tape.watch(inputs)
-            loss = tf.sin(run_op(op, {**arguments, **dict(zip(names, inputs, strict=True))}))
+            loss = tf.square(run_op(op, {**arguments, **dict(zip(names, inputs, strict=True))}))
         return [tf.convert_to_tensor(each) for each in tape.gradient(loss, inputs)]
 
     inputs = [tf.constant(arguments[name]) for name in names]

@@ -1,5 +1,4 @@
-// The stock kernels that we override. The limits below which each is left to TensorFlow come from
-// `python -m benchmarks --suite tensorflow_kernels`.
+// The stock kernels that we override, and the sizes from which ours are faster.
 #include <algorithm>
 
 #include "ops/checks.h"
@@ -34,11 +33,24 @@ int64_t width_of(const View& dense) {
   return width_of(dense, dense.shape()[0]);
 }
 
-/// With `sorts`, the entries must first be sorted by the row of the result.
-bool pays(int64_t entries, int64_t width, int64_t rows, bool sorts) {
-  (void)rows;
-  (void)sorts;
-  return width > 0 || entries < 0;
+// Below this many entries, a call is mostly TensorFlow's dispatch whichever kernel serves it.
+constexpr int64_t kMinEntries = 1024;
+// From this width, the stock product takes a path that is ten times slower for each element.
+constexpr int64_t kWide = 32;
+
+/// Gather-and-reduce spends a few nanoseconds on each row of the result, even an empty one, where
+/// the stock kernels only clear memory. Scattering, which float32 and float64 may do, does not.
+bool pays(int64_t entries, int64_t width, int64_t rows, bool may_scatter = false) {
+  return entries >= kMinEntries && width > 0 &&
+         (may_scatter || width >= kWide || rows <= 2 * entries);
+}
+
+bool is_full_precision(const View& dense) { return size_of(dense.dtype()) >= 4; }
+
+/// For narrow rows the stock product is a tight loop, which ours beats only with threads.
+bool product_pays(int64_t entries, int64_t width, int64_t rows) {
+  if (width >= kWide) return entries >= kMinEntries / 4;
+  return width > 0 && entries >= 8 * kMinEntries && rows <= entries / 4;
 }
 
 bool sparse_times_dense(Call& call, const Flags& adjoint) {
@@ -51,7 +63,7 @@ bool sparse_times_dense(Call& call, const Flags& adjoint) {
                                                   matrix.rows, ", ", matrix.columns, "]"));
   }
   const int64_t rows = adjoint[0] ? matrix.columns : matrix.rows;
-  if (!pays(matrix.value.size(), dense.shape()[adjoint[1] ? 0 : 1], rows, adjoint[0])) return false;
+  if (!product_pays(matrix.value.size(), dense.shape()[adjoint[1] ? 0 : 1], rows)) return false;
   call.set_output(0, spmm_coo(call.context(), matrix, dense, adjoint[0], adjoint[1]));
   return true;
 }
@@ -64,7 +76,7 @@ bool sparse_segment(Call& call, const Flags& /*flags*/) {
   if (count == 0) return false;
   const int64_t last = std::min<int64_t>(element(entries.segment_ids, count - 1), INT32_MAX);
   const int64_t segments = call.inputs() > 3 ? scalar(call, 3) : last + 1;
-  if (!pays(count, width_of(data), segments, false)) return false;
+  if (!pays(count, width_of(data), segments)) return false;
   call.set_output(0, sparse_segment_reduce(call.context(), data, entries, segments));
   return true;
 }
@@ -74,7 +86,9 @@ bool dense_gradient(Call& call, const Flags& /*flags*/) {
   const View grad = call.input(0);
   const SegmentEntries entries{call.input(1), call.input(2), Kind};
   const int64_t rows = scalar(call, 3);
-  if (!pays(entries.ids.size(), width_of(grad), rows, true)) return false;
+  const int64_t count = entries.ids.size();
+  // Given no entries, the stock kernel returns uninitialised memory.
+  if (count > 0 && !pays(count, width_of(grad), rows, is_full_precision(grad))) return false;
   call.set_output(0, sparse_segment_grad(call.context(), grad, entries, rows));
   return true;
 }
@@ -83,7 +97,7 @@ template <Combiner Kind>
 bool sparse_gradient(Call& call, const Flags& /*flags*/) {
   const View grad = call.input(0);
   const SegmentEntries entries{call.input(1), call.input(2), Kind};
-  if (!pays(entries.ids.size(), width_of(grad), 0, false)) return false;
+  if (!pays(entries.ids.size(), width_of(grad), 0)) return false;
   SparseRows rows = sparse_segment_grad_rows(call.context(), grad, entries, scalar(call, 3));
   call.set_output(0, std::move(rows.values));
   call.set_output(1, std::move(rows.ids));
@@ -94,14 +108,15 @@ bool unsorted_sum(Call& call, const Flags& /*flags*/) {
   const View data = call.input(0);
   const View ids = call.input(1);
   const int64_t segments = scalar(call, 2);
-  if (!pays(ids.size(), width_of(data, ids.size()), segments, true)) return false;
+  if (!pays(ids.size(), width_of(data, ids.size()), segments, is_full_precision(data)))
+    return false;
   call.set_output(0, unsorted_segment_sum(call.context(), data, ids, segments));
   return true;
 }
 
 bool unique_ids(Call& call, const Flags& /*flags*/) {
   const View ids = call.input(0);
-  if (ids.size() == 0) return false;
+  if (ids.size() < kMinEntries) return false;
   Uniques found = unique(call.context(), ids, call.output_dtype(1));
   call.set_output(0, std::move(found.values));
   call.set_output(1, std::move(found.positions));
