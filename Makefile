@@ -12,7 +12,7 @@ ORIGINAL_ENV := build/envs/original
 .NOTPARALLEL:
 
 help:
-	@sed -n 's/^\([a-z-]*\):.*## /\1:/p' $(MAKEFILE_LIST) | awk -F: '{ printf "make %-14s%s\n", $$1, $$2 }'
+	@sed -n 's/^\([a-z-]*\):.*## /\1:/p' $(MAKEFILE_LIST) | awk -F: '{ printf "make %-18s%s\n", $$1, $$2 }'
 
 build: .venv/.sparsel ## compile the libraries and install the checkout into .venv
 	$(BIN)/cmake --preset release --log-level=WARNING

@@ -1,3 +1,7 @@
+if(SKBUILD)
+  set(SPARSEL_TENSORFLOW ${PYTHON_EXECUTABLE})
+endif()
+
 # pip hides the environment from a build through PYTHONPATH. With -E, Python sees it again.
 foreach(flags IN ITEMS "-B" "-BE")
   execute_process(

@@ -7,7 +7,7 @@ import warnings
 from types import ModuleType
 
 from sparsel import _imports, _takeover
-from sparsel._takeover import torch_sparse_import
+from sparsel._takeover import tensorflow, torch_sparse_import
 
 # (framework, front end): importing the first module imports the second, which switches it on.
 _FRONT_ENDS = [
@@ -16,6 +16,7 @@ _FRONT_ENDS = [
     ("sparsel._torch", "sparsel._takeover.aten"),
     ("sparsel._torch", "sparsel._takeover.fbgemm_on_demand"),
     ("fbgemm_gpu", "sparsel.fbgemm"),
+    ("tensorflow", "sparsel_tensorflow"),
 ]
 
 _STARTUP_DIRECTORY = os.path.join(os.path.dirname(__file__), "_startup")
@@ -27,6 +28,7 @@ def install() -> None:
         return
     enter_new_processes()
     torch_sparse_import.install()
+    tensorflow.install()
     for framework, front_end in _FRONT_ENDS:
         _imports.when_imported(framework, functools.partial(_switch_on, front_end))
 

@@ -11,7 +11,6 @@ from types import ModuleType
 from sparsel_tensorflow import _plugin
 from sparsel_tensorflow._operators import fused_matmul, layer_norm, tensor_interaction
 
-__version__ = "0.1.0"
 __all__ = ["fused_matmul", "layer_norm", "layers", "tensor_interaction"]
 
 

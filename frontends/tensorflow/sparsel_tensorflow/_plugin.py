@@ -85,10 +85,9 @@ def switch_on() -> None:
         return
     if library.sparsel_tensorflow_has_cpu_optimizer():
         warnings.warn(
-            "sparsel_tensorflow will not rewrite graphs: TensorFlow allows one graph optimizer for "
-            "the CPU, and another plugin (such as zentf) has registered its own. sparsel's kernels "
-            "still run. For the rewrites, uninstall that plugin or remove it from "
-            "site-packages/tensorflow-plugins.",
+            "sparsel_tensorflow runs its kernels but rewrites no graphs, because TensorFlow allows "
+            "one graph optimizer for the CPU and another plugin (such as zentf) has its own: "
+            "uninstall that plugin, or remove it from site-packages/tensorflow-plugins",
             stacklevel=2,
         )
     else:
