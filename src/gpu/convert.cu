@@ -4,7 +4,7 @@
 namespace sparsel::gpu {
 namespace {
 
-enum Finding { kMinRow, kMaxRow, kMinCol, kMaxCol, kOrder, kFindings };
+enum Finding : uint8_t { kMinRow, kMaxRow, kMinCol, kMaxCol, kOrder, kFindings };
 
 struct Minimum {
   SPARSEL_DEVICE int64_t operator()(int64_t a, int64_t b) const { return a < b ? a : b; }

@@ -6,7 +6,7 @@
 namespace sparsel::gpu {
 
 struct Fault {
-  enum Kind : int {
+  enum Kind : uint8_t {
     kNone,
     kBadId,     // argument[at] is `found`, outside [0, bound).
     kDecrease,  // argument[at] is `found`, after `bound`.

@@ -24,7 +24,7 @@ SPARSEL_DEVICE int64_t first_column(const Tiling& tiling, int64_t tile) {
 template <class Reducer, int Size>
 struct Slice;
 
-enum Piece { kHead, kTail };
+enum Piece : uint8_t { kHead, kTail };
 
 template <class Reducer>
 struct Gather {

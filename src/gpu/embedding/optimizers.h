@@ -28,7 +28,7 @@ struct Update {
 };
 
 /// Row-wise Adagrad reads a row up to three times; the others only write it.
-enum class Pass { kSquares, kNorm, kWrite };
+enum class Pass : uint8_t { kSquares, kNorm, kWrite };
 
 /// One group's work on one row. A group without a row has a width of 0, but joins the shuffles.
 class RowStep {

@@ -1,21 +1,15 @@
 #include "gpu/emulator/fiber.h"
 
-#include <sanitizer/asan_interface.h>
-
 #include <boost/context/protected_fixedsize_stack.hpp>
+
+#include "gpu/emulator/sanitizer.h"
 
 namespace sparsel::gpu::emulator {
 namespace {
 
 using boost::context::detail::jump_fcontext;
-
-#ifdef __SANITIZE_ADDRESS__
-constexpr auto start_switch = __sanitizer_start_switch_fiber;
-constexpr auto finish_switch = __sanitizer_finish_switch_fiber;
-#else
-void start_switch(void** /*saved*/, const void* /*stack*/, size_t /*bytes*/) {}
-void finish_switch(void* /*saved*/, const void** /*stack*/, size_t* /*bytes*/) {}
-#endif
+using sanitizer::finish_switch;
+using sanitizer::start_switch;
 
 boost::context::protected_fixedsize_stack stacks() { return {size_t{256} << 10}; }
 
@@ -34,7 +28,7 @@ Fiber::Fiber(void (*body)(Fiber&)) : body_(body), stack_(stacks().allocate()) {
 }
 
 Fiber::~Fiber() {
-  ASAN_UNPOISON_MEMORY_REGION(bottom_of(stack_), stack_.size);
+  sanitizer::allow(bottom_of(stack_), stack_.size);
   stacks().deallocate(stack_);
 }
 

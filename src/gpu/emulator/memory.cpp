@@ -1,11 +1,11 @@
 #include "gpu/emulator/memory.h"
 
-#include <sanitizer/asan_interface.h>
-
 #include <algorithm>
 #include <cstring>
 #include <map>
 #include <new>
+
+#include "gpu/emulator/sanitizer.h"
 
 namespace sparsel::gpu::emulator {
 namespace {
@@ -34,7 +34,7 @@ void poison(void* data, size_t bytes) {
 void* allocate(size_t bytes) {
   void* data = ::operator new(bytes, kAlignment);
   poison(data, bytes);
-  ASAN_POISON_MEMORY_REGION(data, bytes);
+  sanitizer::forbid(data, bytes);
   const std::lock_guard lock(device_mutex);
   allocations().emplace(data, bytes);
   return data;
@@ -47,11 +47,11 @@ void release(void* data) {
 }
 
 DeviceAccess::DeviceAccess() : lock_(device_mutex) {
-  for (const auto& [data, bytes] : allocations()) ASAN_UNPOISON_MEMORY_REGION(data, bytes);
+  for (const auto& [data, bytes] : allocations()) sanitizer::allow(data, bytes);
 }
 
 DeviceAccess::~DeviceAccess() {
-  for (const auto& [data, bytes] : allocations()) ASAN_POISON_MEMORY_REGION(data, bytes);
+  for (const auto& [data, bytes] : allocations()) sanitizer::forbid(data, bytes);
 }
 
 }  // namespace sparsel::gpu::emulator

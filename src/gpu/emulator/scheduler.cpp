@@ -17,7 +17,7 @@
 
 namespace sparsel::gpu::emulator {
 
-Position position;
+constinit Position position;
 
 namespace {
 
@@ -186,13 +186,11 @@ class Scheduler {
   std::array<uint64_t, kMostLanes> exchanged_{};
 };
 
-Scheduler& scheduler() {
-  static Scheduler the_one;
-  return the_one;
-}
+/// Made at the first launch and never destroyed, as a thread may still launch while others exit.
+Scheduler* scheduler = nullptr;
 
 void Scheduler::work(Fiber& fiber) {
-  for (;; fiber.suspend()) scheduler().run_unstarted(fiber);
+  for (;; fiber.suspend()) scheduler->run_unstarted(fiber);
 }
 
 }  // namespace
@@ -219,15 +217,16 @@ void run_grid(Dim3 blocks, int threads, size_t shared_bytes, FunctionRef<void()>
                     " bytes of shared memory");
   const DeviceAccess access;
   ++launches;
-  scheduler().run(blocks, threads, shared_bytes, kernel);
+  if (scheduler == nullptr) scheduler = new Scheduler;
+  scheduler->run(blocks, threads, shared_bytes, kernel);
 }
 
 int64_t sparsel_emulator_launches() { return launches; }
 
-void meet_block(Site site) { scheduler().wait(Thread::kAtBarrier, 0, site); }
+void meet_block(Site site) { scheduler->wait(Thread::kAtBarrier, 0, site); }
 
 const uint64_t* meet_warp(uint64_t word, int group_lanes, Site site) {
-  return scheduler().exchange(word, group_lanes, site);
+  return scheduler->exchange(word, group_lanes, site);
 }
 
 }  // namespace sparsel::gpu::emulator

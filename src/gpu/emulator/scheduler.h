@@ -15,7 +15,7 @@
 namespace sparsel::gpu::emulator {
 
 struct Dim3 {
-  constexpr Dim3(uint32_t first = 1, uint32_t second = 1, uint32_t third = 1)
+  constexpr Dim3(uint32_t first = 1, uint32_t second = 1, uint32_t third = 1) noexcept
       : x(first), y(second), z(third) {}
 
   uint32_t x;
