@@ -24,7 +24,7 @@ def outcome(function, *arguments):
         return Refusal(type(error), error.message)
 
 
-def assert_close(actual, expected, dtype=None, terms=0):
+def assert_close(actual, expected, dtype=None, terms=0, slack=1):
     """Floats may be off by the rounding of the largest expected, or of `terms` that cancel."""
     actual, expected = np.asarray(actual), np.asarray(expected)
     assert actual.shape == expected.shape
@@ -33,16 +33,16 @@ def assert_close(actual, expected, dtype=None, terms=0):
         return np.testing.assert_array_equal(actual, expected, strict=True)
     actual, expected = actual.astype(np.float64), expected.astype(np.float64)
     largest = np.abs(expected[np.isfinite(expected)]).max(initial=terms)
-    np.testing.assert_allclose(actual, expected, rtol=0, atol=tolerance * largest)
+    np.testing.assert_allclose(actual, expected, rtol=0, atol=slack * tolerance * largest)
 
 
-def assert_same_outcome(actual, expected):
+def assert_same_outcome(actual, expected, slack=1):
     if isinstance(actual, Refusal) or isinstance(expected, Refusal):
         assert actual == expected
         return
     for found, wanted in zip(actual, expected, strict=True):
         assert found.dtype == wanted.dtype
-        assert_close(found, wanted, terms=1)
+        assert_close(found, wanted, terms=1, slack=slack)
 
 
 @contextlib.contextmanager

@@ -34,8 +34,9 @@ class Draw:
         self.random = np.random.default_rng(seed)
         self.dtype = "float32" if large else self.pick(FLOATS)
         self.entries = 70_000 if large else self.pick([9, 1024, 1500, 8200])
-        # Stock adds in one chain, which drifts where one row meets one segment thousands of times.
-        sizes = [3, 3000] if large else [1 if self.entries < 8200 else 3, 5, 70]
+        # Stock adds in one chain, whose error in float32 grows to a tenth of entries * epsilon.
+        self.slack = 6 if self.dtype == "float32" and self.entries == 8200 else 1
+        sizes = [3, 3000] if large else [1, 5, 70]
         self.rows, self.segments = self.pick(sizes), self.pick(sizes)
         widths = [1, 2, 3, 8, 13, 16, 33] + [64, 67, 513] * (self.entries < 8200)
         self.width = self.pick([17, 33]) if large else self.pick(widths)
@@ -135,7 +136,7 @@ def test_values(stock, op, seed):
     expected = stock(outcome, run_op, op, arguments)
     assert not isinstance(expected, Refusal)
     with served_by_us() as served:
-        assert_same_outcome(outcome(run_op, op, arguments), expected)
+        assert_same_outcome(outcome(run_op, op, arguments), expected, draw.slack)
     assert served == {op} or draw.entries < 8200 or arguments["segment_ids"].size == 1
 
 
@@ -157,7 +158,8 @@ def test_large_inputs_are_served_by_our_kernels(stock, op):
 def test_errors(stock, op, seed):
     draw = Draw(seed)
     arguments = draw.spoil(draw.arguments(op))
-    assert_same_outcome(outcome(run_op, op, arguments), stock(outcome, run_op, op, arguments))
+    expected = stock(outcome, run_op, op, arguments)
+    assert_same_outcome(outcome(run_op, op, arguments), expected, draw.slack)
 
 
 @pytest.mark.parametrize("at", [0, 17_499, 17_500, 35_000, 69_999])
