@@ -154,9 +154,11 @@ void Fusion::find_controls() {
   for (const Result& result : results_) {
     for (const Port addend : result.addends) known.insert(addend.node);
   }
+  const auto is_input = [&](Port port) { return std::ranges::count(inputs_, port) > 0; };
   const auto wait_for = [&](Node* node) {
-    const bool is_always_ready = node->op == "Const" && node->controls.empty();
-    if (!is_always_ready && known.insert(node).second) controls_.push_back(node);
+    const bool adds_no_order =
+        is_pure(*node) && node->controls.empty() && std::ranges::all_of(node->inputs, is_input);
+    if (!adds_no_order && known.insert(node).second) controls_.push_back(node);
   };
   for (const Node* node : part_) {
     for (const Port input : node->inputs) wait_for(input.node);
