@@ -128,10 +128,8 @@ def test_bits_and_errors_are_those_of_the_cpu(tmp_path):
     code = f"import sys, torch, {__name__} as here; torch.save(here.exact_outcomes(), sys.argv[1])"
     on_cpu = {"SPARSEL_BACKEND": "cpu", "SPARSEL_TEST_DEVICE": "cpu"}
     run(sys.executable, "-c", code, tmp_path / "cpu.pt", env=on_cpu, cwd=ROOT)
-    (results, errors), (expected, expected_errors) = (
-        exact_outcomes(),
-        torch.load(tmp_path / "cpu.pt"),
-    )
+    results, errors = exact_outcomes()
+    expected, expected_errors = torch.load(tmp_path / "cpu.pt")
     assert_equal(results, expected)
     assert errors == expected_errors
 

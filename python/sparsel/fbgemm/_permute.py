@@ -49,7 +49,11 @@ def _added_back(grad: Tensor, shape: torch.Size, move: Callable[[Tensor], Tensor
     """The gradient of `move` for an input of this shape. Its rows may repeat or be left out."""
     rows = shape[0] if grad.dim() > 1 else math.prod(shape)
     source, wide = move(torch.arange(rows, device=grad.device)), widened(grad)
-    sums = wide.new_zeros([rows, *grad.shape[1:]]).index_add(0, source, wide)
+    sums = wide.new_zeros([rows, *grad.shape[1:]])
+    if grad.is_cuda:  # There index_add is atomic, so its sums would vary from run to run.
+        sums = sums.index_put((source,), wide, accumulate=True)
+    else:
+        sums = sums.index_add(0, source, wide)
     return sums.to(grad.dtype).view(shape)
 
 

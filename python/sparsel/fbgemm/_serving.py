@@ -79,8 +79,8 @@ def serve_natively(
 ) -> None:
     """`serve` for an operator that frontends/torch/jagged.cpp implements under the same schema.
 
-    On a native back end no Python runs, so nothing can be declined. Bad input raises `error`. `fake`
-    replaces the original's, which does not know the shapes of the calls that only we serve.
+    On a native back end no Python runs, so nothing can be declined. Bad input raises `error`.
+    `fake` replaces the original's, which does not know the shapes of the calls that only we serve.
     """
     operator = _Operator(schema, support, error)
     has_fake = not operator.is_ours and operator.has_kernel("Meta")
@@ -191,7 +191,7 @@ class _Operator:
         self.name = self.qualified.removeprefix("fbgemm::")
         self.is_ours = not _is_defined(self.name)
         self.has_kernel = functools.partial(_has_kernel, self.name)
-        self._original_serves_all = not self.is_ours and self.has_kernel(
+        self._is_composite = not self.is_ours and self.has_kernel(
             "CompositeExplicitAutograd"
         )
         if support is not None:
@@ -253,7 +253,8 @@ class _Operator:
         _installed.callback(handle.destroy)
 
     def _is_free(self, device: str) -> bool:
-        return not self._original_serves_all and not self.has_kernel(device)
+        """Whether the original has no kernel for it, not even one for all devices."""
+        return not self._is_composite and not self.has_kernel(device)
 
     def _install_native(self, device: str, glue: ctypes.CDLL) -> None:
         registration = glue.sparsel_take_over_fbgemm(self.name.encode())

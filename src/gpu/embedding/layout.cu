@@ -48,9 +48,11 @@ struct Neighbours {
   int64_t owner;
 };
 
-struct Lower {
-  SPARSEL_DEVICE int64_t operator()(int64_t a, int64_t b) const { return a < b ? a : b; }
-};
+SPARSEL_DEVICE int64_t smaller(int64_t a, int64_t b) { return a < b ? a : b; }
+
+SPARSEL_DEVICE int64_t smallest_in_group(int64_t value) {
+  return across_lanes(value, kGroupLanes, [](int64_t a, int64_t b) { return smaller(a, b); });
+}
 
 struct Describer {
   SPARSEL_DEVICE int64_t width_of(int64_t at) const {
@@ -67,18 +69,17 @@ struct Describer {
     const bool counts_rows = first_rows.data != nullptr;
     for (int64_t other = lane; at < layout.count && other <= layout.count; other += kGroupLanes) {
       if (counts_rows && first_rows[other] > first_rows[at]) {
-        found.next_first_row = Lower{}(found.next_first_row, first_rows[other]);
+        found.next_first_row = smaller(found.next_first_row, first_rows[other]);
       }
       if (other == layout.count) break;
-      if (starts[other] > starts[at]) found.next_start = Lower{}(found.next_start, starts[other]);
+      if (starts[other] > starts[at]) found.next_start = smaller(found.next_start, starts[other]);
       if (other < found.owner && starts[other] == starts[at] && has_ids(other) &&
           width_of(other) > 0) {
         found.owner = other;
       }
     }
-    return {across_lanes(found.next_start, kGroupLanes, Lower{}),
-            across_lanes(found.next_first_row, kGroupLanes, Lower{}),
-            across_lanes(found.owner, kGroupLanes, Lower{})};
+    return {smallest_in_group(found.next_start), smallest_in_group(found.next_first_row),
+            smallest_in_group(found.owner)};
   }
 
   SPARSEL_DEVICE Feature describe(int64_t at, const Neighbours& neighbours) const {
@@ -109,7 +110,7 @@ struct Describer {
           is_last || first_rows[at] < 0 ? 0 : neighbours.next_first_row - first_rows[at];
       // A table without rows cannot be told from the one after it, but then it has no ids either.
       if (rows > feature.rows && feature.has_ids) refuse(checks.room, at, at, rows, feature.rows);
-      feature.rows = Lower{}(rows, feature.rows);
+      feature.rows = smaller(rows, feature.rows);
     }
     feature.start = start;
     feature.stride = static_cast<int>(stride);
