@@ -1,1 +1,1 @@
-"""SpMM on a CUDA card against cuSPARSE: `python -m benchmarks.gpu`."""
+"""Benchmarks for a card: `python -m benchmarks.gpu`."""

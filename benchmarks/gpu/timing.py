@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 
 import torch
 
+ROUNDS = 5
 _CALLS = 10
 """In one graph."""
 

@@ -55,13 +55,14 @@ constexpr const char* kWrongSum = "permuted_lengths_sum is {}, but the picked le
 /// The length of each pick goes to `lengths`, if given.
 Placement place(Call& call, const Picks& picks, const std::optional<MutableView>& lengths,
                 const std::optional<View>& weights, const GivenTotal& given) {
-  const bool has_rows = weights && weights->shape().rank() > 0;
-  require(!weights || has_rows, "weights has shape [], but needs a row for each value");
-  const int64_t weight_rows = has_rows ? weights->shape()[0] : INT64_MAX;
-  const bool is_vector = has_rows && weights->shape().rank() == 1;
+  const Shape shape = weights ? weights->shape() : Shape{INT64_MAX};
+  require(shape.rank() > 0, "weights has shape [], but needs a row for each value");
+  const int64_t weight_rows = shape[0];
+  const int64_t weight_width = shape.rank() == 2 ? shape[1] : -1;
   const Check short_weights =
-      call.check(is_vector ? "weights has shape [{}], but the bags end at {}"
-                           : "weights has shape [{}, ...], but the bags end at {}");
+      call.check(shape.rank() == 1   ? "weights has shape [{}], but the bags end at {}"
+                 : shape.rank() == 2 ? "weights has shape [{}, {}], but the bags end at {}"
+                                     : "weights has shape [{}, ...], but the bags end at {}");
   const Check overflow = call.check("the sum of the picked lengths overflows");
   const Check wrong_total = call.check(given.sentence);
 
@@ -85,7 +86,9 @@ Placement place(Call& call, const Picks& picks, const std::optional<MutableView>
         ptr[at] = total;
         if (at < picks.count) return;
         const int64_t end = picks.offsets[picks.offsets.rows];
-        if (end > weight_rows) refuse(short_weights, 0, weight_rows, end);
+        if (end > weight_rows) {
+          refuse(short_weights, 0, weight_rows, weight_width >= 0 ? weight_width : end, end);
+        }
         if (total == INT64_MAX) refuse(overflow, 0);
         if (has_total && total != given_total) refuse(wrong_total, 0, given_total, total);
       });

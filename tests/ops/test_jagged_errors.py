@@ -64,6 +64,7 @@ BAD_CALLS = [
     (permute(lengths=[2, 2]), "lengths add up to 4, but there are 3 values"),
     (permute(lengths=[2**62] * 4), "the sum of lengths overflows"),
     (permute(weights=THREE[:2]), "weights has shape [2], but the bags end at 3"),
+    (permute(weights=ROWS[:2]), "weights has shape [2, 1], but the bags end at 3"),
     (permute(total=4), "permuted_lengths_sum is 4, but the picked lengths add up to 3"),
     (permute_2d(order=[-1]), "permute[0] is -1, outside [0, 2)"),
     (permute_2d(lengths=[[4], [-1]]), "lengths[1] must be >= 0, but is -1"),

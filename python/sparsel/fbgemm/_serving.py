@@ -191,9 +191,7 @@ class _Operator:
         self.name = self.qualified.removeprefix("fbgemm::")
         self.is_ours = not _is_defined(self.name)
         self.has_kernel = functools.partial(_has_kernel, self.name)
-        self._is_composite = not self.is_ours and self.has_kernel(
-            "CompositeExplicitAutograd"
-        )
+        self._is_composite = not self.is_ours and self.has_kernel("CompositeExplicitAutograd")
         if support is not None:
             SUPPORT[self.name] = support
 
