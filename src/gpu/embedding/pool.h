@@ -29,7 +29,7 @@ struct Term {
   float weight;
 };
 
-/// The entries from `begin` to `end`. Chunks cover those from `cut` to `resume`.
+/// The entries from `begin` to `end`. Chunks cover those between the head and `resume`.
 struct Share {
   SPARSEL_DEVICE int own_entries() const { return head + static_cast<int>(end - resume); }
   SPARSEL_DEVICE int64_t own_entry(int at) const {
