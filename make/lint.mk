@@ -1,13 +1,13 @@
 CXX_FILES = $(shell find include src plugins frontends tests examples benchmarks \
 	-name '*.[ch]' -o -name '*.[ch]pp' -o -name '*.cu*')
 
-lint: .venv/.group-lint .venv/.group-test .venv/.group-build ## check format, lint rules and types
+lint: .venv/.group-lint .venv/.group-test .venv/.group-build .venv-tf/.group-tensorflow ## check format, lint rules and types
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	@echo clang-format; $(BIN)/clang-format --dry-run --Werror $(CXX_FILES)
-	$(BIN)/cmake --preset test --log-level=WARNING
-	$(BIN)/run-clang-tidy.py -quiet -p build/release \
+	$(BIN)/cmake --preset test -B build/lint --log-level=WARNING -DSPARSEL_TENSORFLOW=$(TF_PYTHON)
+	$(BIN)/run-clang-tidy.py -quiet -p build/lint \
 		-source-filter '$(CURDIR)/((src|frontends|tests|examples)/.*|.*/Unity/.*)'
 
 format: .venv/.group-lint ## format all code

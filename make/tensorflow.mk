@@ -21,7 +21,6 @@ test-tensorflow: build-tensorflow ## test sparsel_tensorflow
 TF_ARGS = $(if $(filter test-tensorflow,$(MAKECMDGOALS)),$(ARGS),$(filter --no-skips -x -q -v,$(ARGS)))
 
 test: test-tensorflow
-lint: configure-tensorflow
 bench test-python test-release: build-tensorflow
 bench test-python test-release: export SPARSEL_TENSORFLOW_PYTHON := $(TF_PYTHON)
 

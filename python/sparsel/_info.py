@@ -7,7 +7,7 @@ import sys
 from typing import Any
 
 from sparsel import __version__, _takeover
-from sparsel._takeover import torch_sparse_import
+from sparsel._takeover import tensorflow, torch_sparse_import
 
 Section = dict[str, Any]
 
@@ -30,6 +30,7 @@ def collect() -> dict[str, Section]:
         "devices": _devices(backends),
         "torch_sparse": _torch_sparse(),
         "torch_geometric": _torch_geometric(),
+        "tensorflow": tensorflow.describe(),
         "plugins": _plugins(),
         "takeovers": _takeovers(),
     }

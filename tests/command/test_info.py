@@ -18,7 +18,8 @@ def test_json_describes_this_environment():
     assert (cpu["device"], cpu["backend"]) == ("cpu", "cpu")
     assert report["torch_sparse"]["provider"] == "sparsel"
     assert [plugin["name"] for plugin in report["plugins"]["loaded"]] == ["roce", "shm", "tcp"]
-    assert not any("remedy" in section for section in report.values())
+    # TensorFlow has an environment of its own.
+    assert [title for title, section in report.items() if "remedy" in section] == ["tensorflow"]
 
 
 def test_text_shows_every_section_and_its_remedy(monkeypatch):
