@@ -19,7 +19,7 @@ PAGE = "tensorflow"
 _PRODUCTS = Group("TensorFlow: sparse times dense", (against_fastest(4),))
 _GRADIENTS = Group("TensorFlow: its gradient for the dense operand", (against_fastest(),))
 _SEGMENTS = Group("TensorFlow: segment kernels and Unique", (against_fastest(1),))
-_MAX_WORK = 270 * 10**6
+_MAX_WORK = 10**8
 _COMBINERS = ("Sum", "Mean", "SqrtN")
 
 
@@ -40,7 +40,7 @@ _BATCHES = (_Batch(256, 8, 1000, 16), _Batch(4096, 20, 100_000, 64), _Batch(1638
 def cases(selection: Selection) -> Iterator[Case]:
     names = [*selection.catalogue.data_files, "powerlaw-1M", "mesh-1M"]
     for graph in selection.graphs(names):
-        for width in selection.widths(graph, (16, 64, 128), _MAX_WORK):
+        for width in selection.widths(graph, (16, 64), _MAX_WORK):
             for group, adjoint in ((_PRODUCTS, False), (_GRADIENTS, True)):
                 prepare = partial(_product, graph, width, adjoint)
                 operation = "adjoint_a" if adjoint else "product"
