@@ -33,12 +33,12 @@ class Draw:
     def __init__(self, seed, large=False):
         self.random = np.random.default_rng(seed)
         self.dtype = "float32" if large else self.pick(FLOATS)
-        self.entries = 70_000 if large else self.pick([9, 1024, 1500, 8200])
+        self.entries = 70_000 if large else self.pick([9, 1024, 1500, 16_400])
         # Stock adds in one chain, whose error in float32 grows to a tenth of entries * epsilon.
-        self.slack = 6 if self.dtype == "float32" and self.entries == 8200 else 1
+        self.slack = 10 if self.dtype == "float32" and self.entries == 16_400 else 1
         sizes = [3, 3000] if large else [1, 5, 70]
         self.rows, self.segments = self.pick(sizes), self.pick(sizes)
-        widths = [1, 2, 3, 8, 13, 16, 33] + [64, 67, 513] * (self.entries < 8200)
+        widths = [1, 2, 3, 8, 13, 16, 33] + [64, 67, 513] * (self.entries < 16_400)
         self.width = self.pick([17, 33]) if large else self.pick(widths)
 
     def pick(self, choices):
@@ -137,7 +137,7 @@ def test_values(stock, op, seed):
     assert not isinstance(expected, Refusal)
     with served_by_us() as served:
         assert_same_outcome(outcome(run_op, op, arguments), expected, draw.slack)
-    assert served == {op} or draw.entries < 8200 or arguments["segment_ids"].size == 1
+    assert served == {op} or draw.entries < 16_400 or arguments["segment_ids"].size == 1
 
 
 @pytest.mark.parametrize("op", OPS)

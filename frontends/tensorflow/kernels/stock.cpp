@@ -50,7 +50,7 @@ bool is_full_precision(const View& dense) { return size_of(dense.dtype()) >= 4; 
 /// For narrow rows the stock product is a tight loop, which ours beats only with threads.
 bool product_pays(int64_t entries, int64_t width, int64_t rows) {
   if (width >= kWide) return entries >= kMinEntries / 4;
-  return width > 0 && entries >= 8 * kMinEntries && rows <= entries / 4;
+  return width > 0 && entries >= 16 * kMinEntries && rows <= entries / 4;
 }
 
 bool sparse_times_dense(Call& call, const Flags& adjoint) {
