@@ -27,7 +27,7 @@ def training_case(
 def _fitting(
     model: Any, data: tuple[Any, Any], batch: int, watched: Callable[[], np.ndarray]
 ) -> Work:
-    """A call is one `fit`. Its time is that of a step, from the start of the second to the last's."""
+    """A call is one `fit`. Its time is that of the median step, leaving out the first."""
     import keras
 
     starts: list[float] = []
