@@ -12,7 +12,7 @@ template <class T>
 T read(void (*get)(TF_OpKernelConstruction*, const char*, T*, TF_Status*),
        TF_OpKernelConstruction* node, const char* name) {
   const Status status;
-  T value{};
+  T value;
   get(node, name, &value, status.get());
   status.check();
   return value;
