@@ -11,6 +11,7 @@ test-emulator: build .venv/.group-test ## run the shared cases on the GPU kernel
 		SPARSEL_EMULATOR_LANES=64 $(EMULATED) $(GPU_SUITES) $(ONLY_KERNELS) $(ARGS); \
 	else \
 		echo "SKIPPED: the GPU emulator needs Boost.Context: sudo apt-get install libboost-context-dev"; \
+		test -z "$(filter --no-skips,$(ARGS))"; \
 	fi
 
 # The rest set up nothing, since machines with a card often have their own torch and no network.
