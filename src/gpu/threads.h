@@ -6,6 +6,7 @@
 #include "gpu/call.h"
 #include "gpu/dialect.h"
 #include "gpu/runtime.h"
+#include "ops/errors.h"
 #include "ops/shapes.h"
 
 namespace sparsel::gpu {
@@ -21,9 +22,13 @@ SPARSEL_DEVICE int64_t thread_index() { return int64_t{blockIdx.x} * blockDim.x 
 SPARSEL_DEVICE int64_t thread_count() { return int64_t{gridDim.x} * blockDim.x; }
 
 /// A grid with at least this many threads.
-inline Grid grid_for(int64_t threads) {
-  return {static_cast<uint32_t>(std::max<int64_t>(ceil_div(threads, kBlockThreads), 1)),
-          kBlockThreads};
+inline Grid grid_for(int64_t threads, int block_threads = kBlockThreads) {
+  const int64_t blocks = std::max<int64_t>(ceil_div(threads, block_threads), 1);
+#if defined(SPARSEL_HIP) || defined(SPARSEL_EMULATED)
+  require(blocks * block_threads <= UINT32_MAX,
+          "the call needs 2^32 threads or more, which HIP cannot launch at once; split it");
+#endif
+  return {static_cast<uint32_t>(blocks), block_threads};
 }
 
 template <class Body>

@@ -197,3 +197,11 @@ def test_a_repair_is_counted_at_once_and_reported_once(capfd):
     report = capfd.readouterr().err
     assert report.count("\n") == 1
     assert report.endswith("indices[0] is 9, outside [0, 5); repaired 2 in all\n")
+
+
+if DEVICE.type == "cpu" or torch.version.hip:
+
+    def test_more_threads_than_hip_can_launch_are_refused():
+        rows = torch.empty(2**24, 0, dtype=torch.int8, device=DEVICE)  # Each row takes a block.
+        with pytest.raises(RuntimeError, match=r"needs 2\^32 threads or more"):
+            fbgemm.asynchronous_complete_cumsum(rows)

@@ -50,9 +50,7 @@ struct Pool {
     return {begin, static_cast<int>(end - begin), end, end};
   }
 
-  Grid grid(int64_t groups) const {
-    return {static_cast<uint32_t>(ceil_div(groups << lane_bits, kPoolThreads)), kPoolThreads};
-  }
+  Grid grid(int64_t groups) const { return grid_for(groups << lane_bits, kPoolThreads); }
 
   SPARSEL_DEVICE int lanes() const { return 1 << lane_bits; }
   SPARSEL_DEVICE int lane() const { return threadIdx.x & (lanes() - 1); }
