@@ -8,11 +8,12 @@ from torch_geometric.nn import GCNConv, SAGEConv
 
 import sparsel.fbgemm  # noqa: F401
 from sparsel import _info, nn
-from sparsel._torch import ops
+from sparsel._torch import ops, transpose_cache
 from sparsel._torch.portable import chunks
 from tests.devices import simulated
 from tests.devices.simulated import NAME
-from torch_sparse import SparseTensor
+from tests.tables import calls
+from torch_sparse import SparseTensor, cat
 
 
 @pytest.fixture(autouse=True)
@@ -55,6 +56,8 @@ def test_methods_of_a_sparse_tensor():
         a, picked = graph.to(device), index.to(device)
         matrices = [a.t(), a + a.t(), a @ a, a.to_symmetric(), a.fill_diag(2.0), a.remove_diag()]
         matrices += [a[picked], a[:, picked], a[20:90, 5:200], a.masked_select(0, a.sum(1) > 3)]
+        matrices.append(cat([a[:9], a[9:30]], (0, 1)))
+        assert not a.is_symmetric()
         vectors = [a.sum(0), a.mean(1), a.max(0), a.min(1), a.get_diag()]
         return [matrix.to_dense() for matrix in matrices] + vectors
 
@@ -77,6 +80,58 @@ def test_tables_train_and_serve_in_chunks(optimizer, usage, monkeypatch):
         return tables.weight, served(ids.to(device))
 
     assert_agrees_with_the_cpu(program)
+
+
+def test_tables_take_lists_and_refuse_a_late_first_offset():
+    tables = nn.FusedEmbeddingBags([(5, 4), (3, 4)], nn.SGD())
+
+    def program(device, second=0):
+        ids, offsets = torch.tensor([[0, 1, 2], [2, 1, 0]]), torch.tensor([[0, 1], [second, 2]])
+        return [copy.deepcopy(tables).to(device)(list(ids.to(device)), list(offsets.to(device)))]
+
+    assert_agrees_with_the_cpu(program)
+    with pytest.raises(ValueError, match=r"offsets\[2\] is -1"):
+        program(NAME, second=1)
+
+
+def test_a_fused_lookup_with_a_rate_on_the_host_and_a_feature_without_weight_gradients():
+    def program(device):
+        def placed(values):
+            return torch.tensor(values).to(device)
+
+        table = torch.arange(12.0).view(3, 4).to(device)
+        weights = placed([1.0, 2.0, 3.0]).requires_grad_()
+        bags = calls.batch([], []) | {"indices": placed([0, 2, 1]), "offsets": placed([0, 2, 3])}
+        out = calls.fused(
+            "sgd",
+            table,
+            bags | {"indice_weights": weights, "feature_requires_grad": placed([0, 1])},
+            lr=0.5,
+            placeholder_autograd_tensor=placed([]).requires_grad_(),
+            weights=[table.view(-1), placed([0, 0]), placed([0, 0])],
+            D_offsets=placed([0, 4, 8]),
+            total_D=8,
+            hash_size_cumsum=placed([0, 0, 3]),
+        )
+        out.sum().backward()
+        assert weights.grad.tolist() == [0, 0, 22]
+        assert table[:, 0].tolist() == [-0.5, 2.5, 7]
+        return out, table
+
+    assert_agrees_with_the_cpu(program)
+
+
+def test_a_transposed_pattern_stays_on_its_stream(monkeypatch):
+    matrix = torch.tensor([0, 2]).to(NAME), torch.tensor([0, 1]).to(NAME), 2
+    first = transpose_cache.transposed_pattern(*matrix)
+    assert transpose_cache.transposed_pattern(*matrix) is first
+    monkeypatch.setattr(torch.accelerator, "current_stream", lambda _device: "another")
+    assert transpose_cache.transposed_pattern(*matrix) is not first
+
+
+@pytest.mark.parametrize("name", ["spmm_transposed", "rounding_seed"])
+def test_operators_that_keep_memory_stay_out_of_compiled_cuda_graphs(name):
+    assert torch.Tag.cudagraph_unsafe in getattr(torch.ops.sparsel, name).default.tags
 
 
 @pytest.mark.parametrize("reduce", ["sum", "mean", "min", "max"])

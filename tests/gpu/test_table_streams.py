@@ -8,13 +8,14 @@ import torch
 from sparsel import nn
 
 
+@pytest.mark.parametrize("as_list", [False, True])
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float16])
-def test_a_captured_step_reads_new_ids_and_counts_its_steps(dtype):
+def test_a_captured_step_reads_new_ids_and_counts_its_steps(dtype, as_list):
     module = nn.FusedEmbeddingBags([(50, 64), (9, 12)], nn.Adam(0.1), device="cuda", dtype=dtype)
     ids = torch.randint(9, [200, 2, 3], device="cuda")
 
     def step(tables):
-        tables(ids).square().sum().backward()
+        tables(ids.unbind(1) if as_list else ids).square().sum().backward()
 
     step(module)  # Loads the kernels.
     twin, graph = copy.deepcopy(module), torch.cuda.CUDAGraph()

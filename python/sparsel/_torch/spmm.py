@@ -182,8 +182,10 @@ def _spmm_transposed_shapes(
 
 
 # One opaque operator, so that compiled graphs use the kept pattern too and never write into it.
+# Inductor's CUDA graphs refuse an operator that keeps memory, unless it says so.
 LIBRARY.define(
-    "spmm_transposed(Tensor rowptr, Tensor col, Tensor? value, Tensor mat, SymInt n) -> Tensor"
+    "spmm_transposed(Tensor rowptr, Tensor col, Tensor? value, Tensor mat, SymInt n) -> Tensor",
+    tags=[torch.Tag.cudagraph_unsafe],
 )
 LIBRARY.impl("spmm_transposed", _spmm_transposed, "CompositeExplicitAutograd")
 torch.library.register_fake("sparsel::spmm_transposed", _spmm_transposed_shapes, lib=LIBRARY)

@@ -35,7 +35,7 @@ def transposed_pattern(rowptr: Tensor, col: Tensor, n: int) -> Transposed:
     if col.is_cuda and torch.cuda.is_current_stream_capturing():
         return _transpose(rowptr, col, n)  # A replay may find other indices in the same memory.
     storage, view = col.untyped_storage(), _view_of(col)
-    stamp = (_stamp(rowptr), _stamp(col), n)
+    stamp = (_stamp(rowptr), _stamp(col), n, _stream_of(col))
     kept = _KEPT.get(storage, {})
     if view in kept and kept[view][0] == stamp:
         return kept[view][1]
@@ -62,6 +62,14 @@ def _transpose(rowptr: Tensor, col: Tensor, n: int) -> Transposed:
 
 def _view_of(tensor: Tensor) -> Hashable:
     return tensor.storage_offset(), tensor.numel(), tensor.stride(), tensor.dtype
+
+
+def _stream_of(tensor: Tensor) -> Hashable:
+    """Another stream could read a pattern before it is written, or after it is freed."""
+    accelerator = None if tensor.is_cpu else torch.accelerator.current_accelerator()
+    if accelerator is None or accelerator.type != tensor.device.type:
+        return None
+    return torch.accelerator.current_stream(tensor.device)
 
 
 def _stamp(indices: Tensor) -> Hashable:

@@ -62,8 +62,12 @@ def _shapes(weights: Tensor, ids: Tensor, grad: Tensor) -> Tensor:
     return weights.new_empty((), dtype=torch.int64)
 
 
-# An operator, so that a compiled graph computes the seed anew on each step.
-LIBRARY.define("rounding_seed(Tensor weights, Tensor ids, Tensor grad) -> Tensor")
+# An operator, so that a compiled graph computes the seed anew on each step. It keeps memory,
+# which must not come from the pool of Inductor's CUDA graphs.
+LIBRARY.define(
+    "rounding_seed(Tensor weights, Tensor ids, Tensor grad) -> Tensor",
+    tags=[torch.Tag.cudagraph_unsafe],
+)
 LIBRARY.impl("rounding_seed", _rounding_seed, "CompositeExplicitAutograd")
 LIBRARY.impl("rounding_seed", seed_without_waiting, "CUDA")
 torch.library.register_fake("sparsel::rounding_seed", _shapes, lib=LIBRARY)

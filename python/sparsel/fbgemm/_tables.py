@@ -46,8 +46,11 @@ def _used_ids(indices: Tensor, offsets: Tensor) -> int | None:
 
 
 def rate_beside(weights: Tensor, rate: Tensor) -> Tensor:
-    """A float32 copy on the tables' device. The host does not wait for a GPU to take it."""
-    return rate.to(weights.device, torch.float32, non_blocking=weights.is_cuda, copy=True)
+    """A float32 copy on the tables' device."""
+    if rate.is_cpu and rate.dim() == 0 and not weights.is_cpu:
+        # It travels as a kernel's argument: the host does not wait, and a graph can capture it.
+        return weights.new_empty((), dtype=torch.float32).fill_(rate)
+    return rate.to(weights.device, torch.float32, copy=True)
 
 
 def result_size(bags: Bags, total_width: int, max_width: int, variable_size: int) -> int:

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from sparsel._torch.autograd import is_eager
+
 Batch = Tensor | Sequence[Tensor]
 OptionalBatch = Tensor | Sequence[Tensor | None] | None
 Packed = tuple[Tensor, Tensor, Tensor | None]
@@ -71,11 +73,14 @@ def _from_lists(
     shifts = [0]
     for each in ids:
         shifts.append(shifts[-1] + each.numel())
-    bases = torch.tensor(shifts, device="cpu").to(ids[0].device, non_blocking=ids[0].is_cuda)
-    stacked = torch.stack(starts)
+    bases, stacked = _beside(ids[0], shifts), torch.stack(starts)
+    shifted = stacked + bases[:-1, None]
     # Shifted, a first offset other than 0 would quietly give ids to the feature before.
-    torch._assert_async((stacked[:, :1] == 0).all(), "each feature's offsets must start with 0")
-    all_offsets = torch.cat([(stacked + bases[:-1, None]).flatten(), bases[-1:]])
+    if stacked.is_cpu:
+        torch._assert_async((stacked[:, :1] == 0).all(), "each feature's offsets must start with 0")
+    else:  # A failed assertion would leave a GPU unusable, so the lookup gets a -1 to refuse.
+        shifted[:, :1].masked_fill_(stacked[:, :1] != 0, -1)
+    all_offsets = torch.cat([shifted.flatten(), bases[-1:]])
     all_ids = torch.cat([each.flatten() for each in ids])
     if all(each is None for each in weights):
         return all_ids, all_offsets, None
@@ -84,6 +89,13 @@ def _from_lists(
         for own_ids, each in zip(ids, weights, strict=True)
     ]
     return all_ids, all_offsets, torch.cat([each.flatten() for each in filled])
+
+
+def _beside(tensor: Tensor, numbers: list[int]) -> Tensor:
+    if tensor.is_cuda and is_eager() and torch.cuda.is_current_stream_capturing():
+        # A replay would copy from host memory that is long gone.
+        return torch.stack([tensor.new_full((), each, dtype=torch.int64) for each in numbers])
+    return torch.tensor(numbers, device="cpu").to(tensor.device, non_blocking=tensor.is_cuda)
 
 
 def _bag_starts(feature: int, ids: Tensor, offsets: Tensor | None) -> Tensor:

@@ -68,10 +68,11 @@ class _Lookup(torch.autograd.Function):
 
 
 def _for_each_id(flags: Tensor, bags: Bags) -> Tensor:
-    features = flags.numel()
+    """Bad offsets, which a GPU reports only later, lead outside no tensor here."""
+    features, count = flags.numel(), bags.offsets.numel() - 1
     if bags.variable:
-        first_bags = bags.variable[0]
+        first_bags = bags.variable[0][1:-1].clamp(0, count)
     else:
-        batch = (bags.offsets.numel() - 1) // features
-        first_bags = torch.arange(features + 1, device=flags.device) * batch
-    return flags.repeat_interleave(bags.offsets[first_bags].diff(), output_size=bags.ids.numel())
+        first_bags = torch.arange(1, features, device=flags.device) * (count // features)
+    entries = torch.arange(bags.ids.numel(), device=flags.device)
+    return flags[torch.searchsorted(bags.offsets[first_bags].long(), entries, right=True)]
