@@ -31,6 +31,7 @@ struct Training {
   void step(int threads) {
     HostContext context(threads);
     std::vector<MutableView> views;
+    views.reserve(variables.size());
     for (Floats& one : variables)
       views.emplace_back(one.data(), DType::kFloat32, Shape{rows, width});
     apply_slices(context, views, ids, View(values.data(), {length_of(ids), width}), rule);

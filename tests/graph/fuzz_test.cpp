@@ -9,8 +9,9 @@
 namespace sparsel::graph::test {
 namespace {
 
-const std::vector<std::string> kSamples{kGather, kSgd,    kAdagrad,           kRmsprop,
-                                        kAdam,   kLookup, kLayerNormGradient, kInteraction};
+std::vector<std::string> samples() {
+  return {kGather, kSgd, kAdagrad, kRmsprop, kAdam, kLookup, kLayerNormGradient, kInteraction};
+}
 
 /// SPARSEL_FUZZ_ROUNDS asks for a longer run.
 int rounds() {
@@ -34,7 +35,7 @@ bool check(const std::string& graph_def, const Facts& facts) {
 TEST(Fuzz, DamagedBytes) {
   std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed)
   int rewritten = 0;
-  for (const std::string& sample : kSamples) {
+  for (const std::string& sample : samples()) {
     const Listing listing(sample);
     for (int round = 0; round < rounds(); ++round) {
       std::string bytes = listing.graph_def();
@@ -53,7 +54,7 @@ TEST(Fuzz, DamagedStructure) {
   std::mt19937 random(2);  // NOLINT(bugprone-random-generator-seed)
   const auto any_of = [&](const auto& items) { return items[random() % items.size()]; };
   int rewritten = 0;
-  for (const std::string& sample : kSamples) {
+  for (const std::string& sample : samples()) {
     const Listing listing(sample);
     for (int round = 0; round < rounds(); ++round) {
       Graph graph(listing.graph_def(), listing.facts());

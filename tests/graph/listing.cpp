@@ -70,7 +70,7 @@ void Listing::add_node(const std::string& line) {
 }
 
 std::string Listing::add_constant(const std::string& literal) {
-  Constant constant{DataType::kInt32, {}};
+  Constant constant{DataType::kInt32, {}, {}, {}};
   if (literal[0] == '{') {
     constant.integers = numbers_in(literal);
     constant.sizes = {std::ssize(constant.integers)};

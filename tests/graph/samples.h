@@ -5,6 +5,8 @@
 
 namespace sparsel::graph::test {
 
+// NOLINTBEGIN(bugprone-throwing-static-initialization): running out of memory may end a test
+
 inline const std::string kGather = R"(
   table Placeholder []
   ids Placeholder [-2]
@@ -176,5 +178,7 @@ inline const std::string kInteraction = R"(
   right_back Transpose right {0,2,1}
   dx AddN left right_back
 )";
+
+// NOLINTEND(bugprone-throwing-static-initialization)
 
 }  // namespace sparsel::graph::test

@@ -45,7 +45,7 @@ TEST(Wire, RefusesInputsThatNameNothing) {
 
 TEST(Wire, TheLastListedElementOfAConstantStandsForTheRest) {
   Attrs attrs;
-  attrs.set_constant("short", {DataType::kInt64, {4}, {5, -7}});
+  attrs.set_constant("short", {DataType::kInt64, {4}, {5, -7}, {}});
   attrs.set_constant("vast", {DataType::kFloat, {1 << 20, 1 << 20}, {}, {1}});
   EXPECT_EQ(attrs.constant("short")->integers, (Integers{5, -7, -7, -7}));
   EXPECT_FALSE(attrs.constant("vast"));

@@ -80,7 +80,7 @@ std::optional<Constant> Attrs::constant(std::string_view name) const {
     if (size < 0 || size > kMaxElements || count * size > kMaxElements) return std::nullopt;
     count *= size;
   }
-  Constant out{DataType{integer_field(tensor, kDtype).value_or(0)}, *sizes};
+  Constant out{DataType{integer_field(tensor, kDtype).value_or(0)}, *sizes, {}, {}};
   const std::string_view content = bytes_field(tensor, kContent).value_or("");
   bool is_read = false;
   if (out.type == DataType::kFloat) {

@@ -27,8 +27,8 @@ std::optional<Integers> decode_shape(std::string_view shape);
 struct Constant {
   DataType type;
   Integers sizes;
-  Integers integers = {};
-  std::vector<float> floats = {};
+  Integers integers;
+  std::vector<float> floats;
 };
 
 /// A missing attribute reads as zero, false or empty.

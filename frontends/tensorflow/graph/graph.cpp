@@ -167,10 +167,11 @@ void Graph::remove(Node& node) {
 const std::optional<Dims>& Graph::shape(Port port) {
   const auto [entry, is_new] = shapes_.try_emplace(port);
   std::optional<Dims>& dims = entry->second;
-  if (is_new && port && (dims = facts_.shape(port->name, port.index))) {
-    for (int64_t& size : *dims) {
-      if (size < 0) size = size == -1 || is_symbol(size) ? new_symbol() : kFirstSymbol + size;
-    }
+  if (!is_new || !port) return dims;
+  dims = facts_.shape(port->name, port.index);
+  if (!dims) return dims;
+  for (int64_t& size : *dims) {
+    if (size < 0) size = size == -1 || is_symbol(size) ? new_symbol() : kFirstSymbol + size;
   }
   return dims;
 }

@@ -95,6 +95,8 @@ struct LookupGrad {
     call.set_output(0,
                     sparse_segment_grad(call.context(), call.input(0), entries, call.integer(4)));
   }
+
+  static void infer(Shapes& shapes) { shapes.set(0, {kUnknown, shapes.input(0, 2)[1]}); }
 };
 
 const Operator<LookupGrad> kLookupGrad({
@@ -104,7 +106,7 @@ const Operator<LookupGrad> kLookupGrad({
     .outputs = {"output: float"},
     .attrs = {"Tidx: {int32, int64}", "Tsegmentids: {int32, int64}",
               "Tnumsegments: {int32, int64}"},
-    .shapes = [](Shapes& shapes) { shapes.set(0, {kUnknown, shapes.input(0, 2)[1]}); },
+    .shapes = LookupGrad::infer,
 });
 
 struct ApplySlices {

@@ -1,7 +1,6 @@
 // The graph optimizer that TensorFlow calls for the CPU.
 #include <algorithm>
 #include <cstdlib>
-#include <cstring>
 #include <fstream>
 
 #include "graph/rewrites/rewrites.h"
@@ -121,7 +120,9 @@ void optimize(void* /*optimizer*/, const TF_Buffer* given, const TF_GrapplerItem
     // This is how an optimizer tells TensorFlow to keep the graph that it has.
     if (!graph.has_changed()) throw StatusError(TF_ABORTED, "Nothing to do.");
     const std::string graph_def = graph.serialize();
-    result->data = std::memcpy(new char[graph_def.size()], graph_def.data(), graph_def.size());
+    char* bytes = new char[graph_def.size()];
+    std::ranges::copy(graph_def, bytes);
+    result->data = bytes;
     result->length = graph_def.size();
     result->data_deallocator = [](void* data, size_t) { delete[] static_cast<char*>(data); };
   });

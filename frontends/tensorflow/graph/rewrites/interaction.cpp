@@ -73,7 +73,7 @@ Fusion fusion_of(Pass& pass, Port anchor, std::string_view op, std::vector<Port>
   Fusion fusion = pass.fusion(anchor, op, std::move(inputs));
   fusion.attrs().set_type("T", DataType::kFloat);
   if (pairs == nullptr) return fusion;
-  fusion.add_input(Constant{DataType::kInt64, {std::ssize(*pairs)}, *pairs});
+  fusion.add_input(Constant{DataType::kInt64, {std::ssize(*pairs)}, *pairs, {}});
   fusion.attrs().set_type("Tidx", DataType::kInt64);
   return fusion;
 }
