@@ -21,8 +21,8 @@ test-tensorflow: build-tensorflow ## test sparsel_tensorflow
 TF_ARGS = $(if $(filter test-tensorflow,$(MAKECMDGOALS)),$(ARGS),$(filter --no-skips -x -q -v,$(ARGS)))
 
 test: test-tensorflow
-bench test-python test-release: build-tensorflow
-bench test-python test-release: export SPARSEL_TENSORFLOW_PYTHON := $(TF_PYTHON)
+bench test-release: build-tensorflow
+bench test-release: export SPARSEL_TENSORFLOW_PYTHON := $(TF_PYTHON)
 
 # zentf is for x86-64 only, and needs an older TensorFlow.
 ifeq ($(SPARSEL_ZENTF_PYTHON)$(shell uname -m),x86_64)

@@ -19,6 +19,7 @@ add_library(sparsel SHARED
   ops/sampling.cpp
   ops/segments.cpp
   ops/select.cpp
+  ops/slices.cpp
   ops/spmm.cpp
   ops/spspmm.cpp
   ops/sums.cpp
@@ -35,6 +36,7 @@ add_library(sparsel SHARED
   cpu/embedding/lookup.cpp
   cpu/embedding/pooling.cpp
   cpu/embedding/quantize.cpp
+  cpu/embedding/slices.cpp
   cpu/embedding/update.cpp
   cpu/embedding/uses.cpp
   cpu/fingerprint.cpp
@@ -102,4 +104,3 @@ foreach(name IN LISTS SPARSEL_INSTRUCTION_SETS)
   string(TOUPPER SPARSEL_HAS_${name} definition)
   set_property(SOURCE cpu/isa.cpp APPEND PROPERTY COMPILE_DEFINITIONS ${definition})
 endforeach()
-include(updates.cmake)

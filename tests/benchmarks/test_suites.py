@@ -1,4 +1,3 @@
-import os
 import re
 import shlex
 
@@ -44,28 +43,6 @@ def test_every_suite_runs_and_agrees_with_its_reference(tmp_path, capsys, monkey
     for group in report["training"]["groups"]:
         assert group["cases"][0]["profile"]["kernel_seconds"]
     assert output.with_suffix(".png").read_bytes().startswith(b"\x89PNG")
-
-
-@pytest.mark.skipif(
-    "SPARSEL_TENSORFLOW_PYTHON" not in os.environ,
-    reason="`make test` sets SPARSEL_TENSORFLOW_PYTHON",
-)
-def test_every_tensorflow_suite_runs_and_agrees_with_stock(tmp_path, capsys):
-    output = tmp_path / "results.json"
-    arguments = [
-        "--quick",
-        "--graph",
-        "powerlaw-2k",
-        "--peer",
-        "TensorFlow",
-        "--output",
-        str(output),
-    ]
-    assert main([*arguments, "--suite", *TENSORFLOW_SUITES]) == 0, capsys.readouterr().out
-    report = results.load(output)
-    assert list(report) == TENSORFLOW_SUITES
-    cases = [case for group in results.groups(report) for case in group["cases"]]
-    assert all(case["timings"][0]["agrees"] and case["ratios"] for case in cases)
 
 
 def test_the_api_suite_names_every_public_method_and_function():

@@ -1,1 +1,0 @@
-target_sources(sparsel PRIVATE cpu/embedding/slices.cpp ops/slices.cpp)
