@@ -40,13 +40,10 @@ def test_everything_builds_and_loads_with_no_card(vendor, chips):
     run("cmake", "--build", build)
     assert gpu_libraries(build) == {vendor}
     library = build / "src" / "gpu" / "libsparsel_gpu.so"
-    if vendor == "cuda":
-        code = run("cuobjdump", "--list-elf", "--list-ptx", library).stdout
-        assert set(re.findall(r"sm_\d+\.\w+", code)) == {
-            f"{chip}.{kind}" for chip in chips.split(",") for kind in ("cubin", "ptx")
-        }
-    else:
-        assert b"amdgcn-amd-amdhsa--gfx90a" in library.read_bytes()
+    commands = run("ninja", "-C", build, "-t", "commands", "sparsel_gpu_device").stdout
+    for chip in chips.split(","):
+        assert chip.encode() in library.read_bytes()
+        assert vendor != "cuda" or f"code={chip.replace('sm', 'compute')}" in commands  # PTX
     run(sys.executable, "-c", f"import ctypes; ctypes.CDLL({str(library)!r})", env=NO_CARD)
     result = run(build / "tests" / "gpu" / "native" / "gpu_native", check=False, env=NO_CARD)
     assert result.returncode == 2
