@@ -137,6 +137,48 @@ def test_the_rate_is_a_variable_and_tables_may_be_set_or_frozen():
     assert layer.table(1)[2, 0] == 0.75
 
 
+def test_the_gradient_of_a_loop_updates_the_tables():
+    layer, unrolled = make("adam"), make("adam")
+    unrolled.set_weights(layer.get_weights())
+    batches = tf.constant([[[0, 1, 2]], [[3, 1, 0]]])
+
+    @tf.function(autograph=False)
+    def step():
+        with tf.GradientTape() as tape:
+            out = tf.map_fn(layer, batches, fn_output_signature=tf.float32)
+        tape.gradient(out, layer.trainable_variables)
+
+    step()
+    for ids in batches[::-1]:
+        train(unrolled, ids)
+    for found, wanted in zip(layer.get_weights(), unrolled.get_weights(), strict=True):
+        np.testing.assert_array_equal(found, wanted)
+
+
+@pytest.mark.parametrize("optimizer", ["adagrad", "rowwise_adagrad", "adam"])
+def test_a_checkpoint_holds_the_state_of_the_optimizer(optimizer, tmp_path):
+    layer, restored = make(optimizer), make(optimizer)
+    train(layer, ragged(BAGS))
+    path = tf.train.Checkpoint(layer=layer).write(str(tmp_path / "checkpoint"))
+    tf.train.Checkpoint(layer=restored).read(path).assert_consumed()
+    for found, wanted in zip(restored.get_weights(), layer.get_weights(), strict=True):
+        np.testing.assert_array_equal(found, wanted)
+
+
+@pytest.mark.parametrize(("own", "of_model"), [("mixed_float16", None), (None, "mixed_float16")])
+def test_training_with_a_scaled_loss_is_refused(own, of_model):
+    keras.config.set_dtype_policy(of_model or "float32")
+    try:
+        layer = make(dtype=own or "float32")
+    finally:
+        keras.config.set_dtype_policy("float32")
+    assert layer(ragged(BAGS)).shape == (3, 23)
+    with pytest.raises(ValueError, match="cannot train under mixed_float16"):
+        layer(ragged(BAGS), training=True)
+    layer.trainable = False
+    assert layer(ragged(BAGS), training=True).shape == (3, 23)
+
+
 def test_a_bad_id_changes_nothing():
     layer = make("adam")
     before = layer.get_weights()
@@ -145,7 +187,7 @@ def test_a_bad_id_changes_nothing():
             train(layer, np.array([[0, 0, 0], [0, bad, 0]]))
         arguments = (*layer._layout(), tf.constant([0, bad, 0]), [0, 1, 2, 3], [], tf.ones([1, 23]))
         with pytest.raises(tf.errors.InvalidArgumentError, match=f"is {bad}"):
-            layer._update(arguments)
+            layer._update(arguments, layer._handles())
     for found, wanted in zip(layer.get_weights(), before, strict=True):
         np.testing.assert_array_equal(found, wanted)
 
@@ -156,6 +198,12 @@ def test_a_bad_id_changes_nothing():
         (lambda: FusedEmbeddingBags([]), ValueError, "there must be a feature"),
         (lambda: FusedEmbeddingBags([(0, 2)]), ValueError, r"sizes\[0\] must be positive"),
         (lambda: FusedEmbeddingBags([(1, 2)], feature_tables=[1]), ValueError, r"read \[1\]"),
+        (lambda: FusedEmbeddingBags(SIZES, feature_tables=[0]), ValueError, "read all 2 tables"),
+        (
+            lambda: tf.distribute.OneDeviceStrategy("CPU").run(make),
+            ValueError,
+            "does not work under a tf.distribute strategy",
+        ),
         (lambda: make(keras.optimizers.SGD()), ValueError, "optimizer must be one of"),
         (lambda: make(combiner="max"), ValueError, "combiner must be"),
         (lambda: make(weight_decay=0.1), ValueError, "sgd has no weight decay"),

@@ -31,6 +31,8 @@ def test_a_layer_takes_the_weights_of_the_one_it_replaces(ours, stock_layer, sha
     for layer in (ours, stock_layer):
         layer.set_weights(weights)
     assert_close(ours(x), stock_layer(x))
+    counts = random.integers(0, 9, shape)
+    assert_close(ours(counts), stock_layer(counts.astype(np.float32)))
     symbol = keras.Input(shape[1:])
     assert ours(symbol).shape == stock_layer(symbol).shape
 

@@ -238,6 +238,8 @@ def test_half_types_are_summed_and_scaled_in_float(dtype):
         grad=ones[:1], indices=zeros, segment_ids=zeros, output_dim0=1
     )
     assert tf.reduce_all(grad == 1)
+    row = tf.SparseTensor(np.zeros((40_000, 2)), ones[:, 0], [1, 1])
+    assert_close(tf.sparse.sparse_dense_matmul(row, ones[:1]), np.full((1, 16), 40_000), dtype)
 
 
 def test_the_gradient_of_no_entries_is_zero():

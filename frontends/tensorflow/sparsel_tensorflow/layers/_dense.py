@@ -49,6 +49,7 @@ class LayerNorm(Layer):
         self.beta = self.add_weight(shape=(width,), initializer="zeros", name="beta")
 
     def call(self, inputs: tf.Tensor) -> tf.Tensor:
+        inputs = tf.cast(inputs, self.compute_dtype)  # Keras casts only floats.
         return _operators.layer_norm(inputs, self.gamma, self.beta, self.epsilon)
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
@@ -111,6 +112,7 @@ class FusedDense(Layer):
         self.input_spec = keras.InputSpec(min_ndim=2, axes={-1: width})
 
     def call(self, inputs: tf.Tensor) -> tf.Tensor:
+        inputs = tf.cast(inputs, self.compute_dtype)  # Keras casts only floats.
         if inputs.shape.rank == 2:
             return _operators.fused_matmul(inputs, self.kernel, self.bias, self.activation)
         out = self.call(tf.reshape(inputs, [-1, self.kernel.shape[0]]))

@@ -33,6 +33,7 @@ class FusedEmbeddingBags(Layer):
         learning_rate: kept in the variable of that name, which may be assigned to.
         combiner: "sum" or "mean" of each bag.
         feature_tables: the table that each feature reads. By default feature i reads table i.
+            Every table must be read.
         weight_decay: decoupled, as in AdamW; for "rowwise_adagrad" and "adam".
 
     The tables are float32 and start uniform in [-0.05, 0.05], as Keras's `Embedding` does. They do
@@ -54,15 +55,24 @@ class FusedEmbeddingBags(Layer):
         **options: Any,
     ) -> None:
         super().__init__(autocast=False, **options)
+        if tf.distribute.has_strategy():
+            raise ValueError(
+                "FusedEmbeddingBags does not work under a tf.distribute strategy, whose replicas "
+                "would each update a copy of the tables: use keras.layers.Embedding there"
+            )
+        # `compile` goes by the model's policy, which is the global one whatever this layer's is.
+        policies = (self.dtype_policy.name, keras.config.dtype_policy().name)
+        self._loss_is_scaled = "mixed_float16" in policies
         self.sizes = tuple(_checked_size(at, size) for at, size in enumerate(sizes))
         tables = range(len(self.sizes))
         self.feature_tables = tuple(
             map(operator.index, tables if feature_tables is None else feature_tables)
         )
-        if not self.feature_tables or not set(self.feature_tables) <= set(tables):
+        # The operators take a table to end where the next one that is read begins.
+        if not self.feature_tables or set(self.feature_tables) != set(tables):
             raise ValueError(
-                f"there must be a feature, and each must read one of the {len(tables)} tables, but "
-                f"they read {list(self.feature_tables)}"
+                f"there must be a feature, and the features must read all {len(tables)} tables and "
+                f"no other, but they read {list(self.feature_tables)}"
             )
         if combiner not in ("sum", "mean"):
             raise ValueError(f"combiner must be 'sum' or 'mean', but is {combiner!r}")
@@ -99,6 +109,11 @@ class FusedEmbeddingBags(Layer):
         feature, [batch], [batch, ids in a bag], a RaggedTensor or a SparseTensor. `weights` has the
         same form.
         """
+        if training and self.trainable and self._loss_is_scaled:
+            raise ValueError(
+                f"{self.name} cannot train under mixed_float16, which scales the loss and with it "
+                "every update of the tables: use mixed_bfloat16"
+            )
         ids, lengths = _bags.packed(ids, len(self.feature_tables), tf.int64)
         if weights is None:
             factors = tf.zeros([0])
@@ -107,23 +122,26 @@ class FusedEmbeddingBags(Layer):
             tf.debugging.assert_equal(lengths, their_lengths, "weights must be shaped as ids are")
         batch = (*self._layout(), ids, _bags.offsets_of(lengths))
         updates = self.trainable and training is not False
+        # A loop's gradient can use only what the loop has captured, and a SavedModel's cannot.
+        captured = [tf.convert_to_tensor(handle) for handle in self._handles()]
 
         @tf.custom_gradient
         def look_up(trigger: tf.Tensor, factors: tf.Tensor) -> tuple[tf.Tensor, Callable[..., Any]]:
             def backward(grad: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor | None]:
                 arguments = (*batch, factors, tf.convert_to_tensor(grad))
+                handles = captured if _in_control_flow() else self._handles()
                 factors_grad = None
                 if weights is not None:
                     factors_grad = ops.sparsel_embedding_bags_weights_grad(
-                        *arguments, self.combiner
+                        handles[0], *arguments, self.combiner
                     )
                 with tf.control_dependencies([] if factors_grad is None else [factors_grad]):
-                    updated = [self._update(arguments)] if updates else []
-                with tf.control_dependencies(updated):
+                    updated = self._update(arguments, handles) if updates else None
+                with tf.control_dependencies([] if updated is None else [updated]):
                     return tf.identity(tf.zeros_like(trigger)), factors_grad
 
             return ops.sparsel_embedding_bags(
-                *batch, factors, self.combiner, self._widths
+                captured[0], *batch, factors, self.combiner, self._widths
             ), backward
 
         pooled = look_up(tf.convert_to_tensor(self._trigger), factors)
@@ -173,11 +191,16 @@ class FusedEmbeddingBags(Layer):
         self._tables = add("tables", (self._starts[-1],), "random_uniform")
         size = self._first_rows[-1] if optimizer == "rowwise_adagrad" else self._starts[-1]
         self._states = [add(name, (size,), "zeros") for name in _STATES[optimizer]]
+        for state in self._states:  # tf.train.Checkpoint does not look into a layer's lists.
+            setattr(self, f"_{state.name}", state)
         self._step = add("step", (), "zeros", "int64")
         self.learning_rate = add("learning_rate", (), keras.initializers.Constant(learning_rate))
 
     def _saved(self) -> list[keras.Variable]:
         return [self._tables, *self._states, self._step, self.learning_rate]
+
+    def _handles(self) -> list[tf.Tensor]:
+        return [variable.value.handle for variable in self._saved()]
 
     def _slice(self, index: int) -> slice:
         index = range(len(self.sizes))[index]
@@ -187,16 +210,25 @@ class FusedEmbeddingBags(Layer):
         starts = [self._starts[table] for table in self.feature_tables]
         first_rows = [self._first_rows[table] for table in (*self.feature_tables, -1)]
         described = (starts, [0, *accumulate(self._widths)], first_rows)
-        return [self._tables.value.handle, *(tf.constant(each, tf.int64) for each in described)]
+        return [tf.constant(each, tf.int64) for each in described]
 
-    def _update(self, arguments: Sequence[tf.Tensor]) -> Any:
-        step = self._step.value + 1
-        states = [state.value.handle for state in self._states]
+    def _update(self, arguments: Sequence[tf.Tensor], handles: Sequence[tf.Tensor]) -> Any:
+        tables, *states, step, rate = handles
         update = ops.sparsel_embedding_bags_update(
-            *arguments, self.learning_rate.value, step, states, self.combiner, **self._settings
+            tables,
+            *arguments,
+            tf.raw_ops.ReadVariableOp(resource=rate, dtype=tf.float32),
+            tf.raw_ops.ReadVariableOp(resource=step, dtype=tf.int64) + 1,
+            states,
+            self.combiner,
+            **self._settings,
         )
         with tf.control_dependencies([] if update is None else [update]):
-            return self._step.value.assign_add(1)
+            return tf.raw_ops.AssignAddVariableOp(resource=step, value=tf.constant(1, tf.int64))
+
+
+def _in_control_flow() -> bool:
+    return bool(getattr(tf.compat.v1.get_default_graph(), "is_control_flow_graph", False))
 
 
 def _checked_size(at: int, size: Sequence[int]) -> tuple[int, int]:
