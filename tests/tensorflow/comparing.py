@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 import tensorflow as tf
+
 from sparsel_tensorflow import _plugin
 
 FLOATS = ("float32", "float64", "float16", "bfloat16")

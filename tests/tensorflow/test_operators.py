@@ -5,9 +5,9 @@ import pytest
 import tensorflow as tf
 from hypothesis import given, settings
 from hypothesis import strategies as st
+
 from sparsel_tensorflow import fused_matmul, layer_norm, tensor_interaction
 from sparsel_tensorflow._plugin import ops
-
 from tests.tensorflow.comparing import FLOATS, assert_close, floats
 
 SEEDS = st.integers(0, 2**32).map(np.random.default_rng)
