@@ -95,6 +95,7 @@ TEST(Gather, HoldsBack) {
                              "@/job:localhost/replica:0/task:0/device:GPU:0"}) {
     expect_left_alone(kGather + "read ReadVariableOp table [100,8] " + device, "not placed");
   }
+  expect_left_alone(kGather + "ids Placeholder [-2] @", "not placed");
   expect_left_alone(kGather + "read ReadVariableOp table [100,8] !", "");
   expect_left_alone(kGather + "rows GatherV2 read ids 0 !", "");
 }
@@ -133,6 +134,7 @@ TEST(Updates, HoldBack) {
 TEST(Lookup, HoldsBack) {
   expect_fused(kLookup + "weights_grad Mul entries spread\nkept _Retval weights_grad", {}, {});
   expect_left_alone(kLookup + "weights _Arg [-4,8]", "one for each id");
+  expect_left_alone(kLookup + "weights _Arg [-4,-8]", "one for each id");
   expect_left_alone(kLookup + "weights _Arg [1,1]", "one for each id");
 }
 
@@ -162,6 +164,7 @@ TEST(Interaction, FusesLessWhereMoreIsNeeded) {
   expect_fused(kInteraction + "dz _Arg [-3,3,3]",
                {"SparselInteractionPairs", "SparselInteractionGrad"}, {});
   expect_fused(kInteraction + "dx AddN left left", {"SparselInteractionPairs"}, {});
+  expect_fused(kInteraction + "z _Arg [-2,3,3]\ndz _Arg [-3,3,3]", {}, {});
   expect_left_alone(kInteraction + "x _Arg [-2,300,8]", "more than");
 }
 

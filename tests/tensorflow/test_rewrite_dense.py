@@ -67,7 +67,8 @@ def test_layer_norm(stock, shape, unknown_axes, use, options, fusions):
         ("training", {"axis": 1}, "last of several axes"),
         ("training", {"axis": [1, 2]}, "last of several axes"),
         ("second order", {}, "needed elsewhere"),
-        ("training", {"dtype": "float64"}, ""),
+        ("training", {"dtype": "float64"}, "not float32"),
+        ("training", {"epsilon": -1e-3}, "epsilon is negative"),
     ],
     ids=str,
 )
@@ -75,6 +76,17 @@ def test_layer_norm_holds_back(stock, use, options, why):
     report = compare(stock, functools.partial(layer_norm, (3, 5, 8), 0, use, **options))
     assert not report.fired
     assert why in report.why_not["layer_norm"]
+
+
+def normalized_dataset():
+    layer = keras.layers.LayerNormalization()
+    layer.build((None, 8))
+    return list(tf.data.Dataset.from_tensor_slices(normal(0, 5, 8)).batch(3).map(layer))
+
+
+def test_layer_norm_in_a_dataset(stock):
+    report = compare(stock, normalized_dataset)
+    assert (report.fired, report.why_not) == ({"layer_norm": 1}, {})
 
 
 def interaction(shape, unknown_axes, form, dtype="float32"):
@@ -118,3 +130,15 @@ def test_interaction_holds_back(stock, shape, form, dtype, why):
     report = compare(stock, interaction, shape, 0, form, dtype)
     assert not report.fired
     assert why in report.why_not["interaction"]
+
+
+def messages_both_ways():
+    def run(edges, x):
+        return tf.add_n([tf.matmul(edges, x), tf.matmul(edges, x, transpose_a=True)])
+
+    arrays = normal(0, 1, 5, 5), normal(1, 4, 5, 3)
+    return traced(run, *arrays, unknown_axes=1)(*arrays)
+
+
+def test_a_matrix_that_the_batch_shares_is_no_gradient(stock):
+    assert not compare(stock, messages_both_ways).fired

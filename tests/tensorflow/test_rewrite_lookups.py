@@ -140,3 +140,27 @@ def test_lookup_holds_back(stock, kind, why):
 
 def test_rows_that_are_clipped_are_no_plain_lookup(stock):
     assert not compare(stock, lookup, ENTRIES, "sum", False, "max_norm").fired
+
+
+def scaled_entries(weight_shape, is_gradient):
+    """The operators of a weighted lookup or of its gradient, with weights that are no column."""
+
+    def run(table, weights, ids):
+        distinct, places = tf.unique(ids)
+        segments = tf.sort(ids)
+        if is_gradient:
+            terms = tf.gather(table, segments) * weights
+            return tf.math.unsorted_segment_sum(terms, places, tf.shape(distinct)[0])
+        terms = tf.gather(tf.gather(table, distinct), places) * weights
+        return tf.math.segment_sum(terms, segments)
+
+    arrays = normal(0, ROWS, 4), normal(1, *weight_shape), np.array([5, 0, 3, 0])
+    return traced(run, *arrays, unknown_axes=2)(*arrays)
+
+
+@pytest.mark.parametrize("is_gradient", [False, True])
+@pytest.mark.parametrize("weight_shape", [(1, 4), (4, 4)], ids=str)
+def test_weights_for_each_column_are_no_lookup(stock, weight_shape, is_gradient):
+    report = compare(stock, scaled_entries, weight_shape, is_gradient)
+    assert not report.fired
+    assert report.why_not["lookup"]

@@ -66,6 +66,24 @@ def test_fit_reaches_the_same_weights(stock, name, options, setting):
     assert report.fired["gather"] >= tables
 
 
+def fit_with_loss_scaling():
+    model = keras.Sequential(
+        [keras.Input((4,), dtype="int64"), keras.layers.Embedding(ROWS, WIDTH, mask_zero=True)]
+    )
+    model.add(keras.layers.GlobalAveragePooling1D())
+    model.set_weights([normal(0, ROWS, WIDTH)])
+    model.compile(keras.optimizers.LossScaleOptimizer(keras.optimizers.Adam(0.05)), "mse")
+    data = np.random.default_rng(0).integers(1, ROWS, (21, 4))
+    model.fit(data, normal(1, 21, WIDTH), batch_size=8, shuffle=False, verbose=0)
+    return [variable.value for variable in model.weights]
+
+
+def test_an_update_under_the_condition_of_loss_scaling(stock):
+    report = compare(stock, fit_with_loss_scaling)
+    assert not report.why_not
+    assert report.fired["table_update"]
+
+
 def test_a_regularizer_makes_the_gradient_dense(stock):
     report = compare(stock, fit, "Adam", {}, "regularized")
     assert set(report.fired) == {"gather"}
@@ -155,7 +173,7 @@ def test_a_bad_id_changes_nothing(stock, name, bad):
         (("Nadam",), "made dense"),
         (("Adagrad", (("epsilon", 0.0),)), "neither"),
         (("Adagrad", (), (ROWS, 2, 3)), "neither"),
-        (("Adam", (), (ROWS, WIDTH), "float64"), ""),
+        (("Adam", (), (ROWS, WIDTH), "float64"), "not float32"),
         (("SGD", (), (ROWS, WIDTH), "float64"), "not float32"),
     ],
     ids=str,

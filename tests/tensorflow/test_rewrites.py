@@ -82,12 +82,14 @@ def test_a_saved_model_has_stock_operators_and_is_rewritten_when_loaded(stock, t
     assert set(compare(stock, train_saved, str(tmp_path)).fired) == REWRITES
 
 
-def test_a_frozen_graph_has_stock_operators():
+@pytest.mark.parametrize("device", ["/CPU:0", "/job:localhost/replica:0/task:0/device:CPU:0"])
+def test_a_frozen_graph_has_stock_operators(device):
     model = Everything()
 
     def on_cpu(ids):
-        with tf.device("/CPU:0"):
-            return model.predict(ids)
+        with tf.device(device):
+            rows = tf.reshape(tf.cast(ids, tf.float32), [1, 2, 3])
+            return model.predict(ids), tf.sin(tf.matmul(rows, rows, transpose_b=True))
 
     frozen = convert_variables_to_constants_v2(graph_of(on_cpu).get_concrete_function())
     assert b"Sparsel" not in frozen.graph.as_graph_def().SerializeToString()

@@ -165,8 +165,9 @@ Pattern number(float& value) {
 }
 
 Pattern zeros() {
-  return [](Matcher&, Port port) {
+  return [](Matcher& matcher, Port port) {
     if (port.is({"Fill"})) port = port.input(1);
+    if (port.is({"Cast"})) return matcher.scalar(port) == 0.0F;  // Where constants are not folded.
     if (!port.is({"Const"})) return port.is({"ZerosLike"});
     const auto constant = port->attrs.constant("value");
     return constant && constant->type == DataType::kFloat &&

@@ -1,6 +1,21 @@
 #include "graph/pass.h"
 
+#include <algorithm>
+
 namespace sparsel::graph {
+namespace {
+
+/// A program may name the device of any of its nodes, but only TensorFlow's placer does so for all
+/// of a graph's arguments and results.
+bool is_placed(Graph& graph) {
+  return std::ranges::none_of(graph.nodes_of({"Placeholder", "_Arg", "_Retval"}),
+                              [](const Node* node) { return node->device.empty(); });
+}
+
+}  // namespace
+
+Pass::Pass(Graph& graph, std::string_view device_type)
+    : graph_(graph), device_type_(device_type), is_placed_(is_placed(graph)) {}
 
 void Pass::run(const Rewrite& rewrite) {
   rewrite_ = rewrite.name;
@@ -23,7 +38,7 @@ Fusion Pass::fusion(Port anchor, std::string_view op, std::vector<Port> inputs) 
   // Another job may lack our operators. So may the reader of a graph that has not been placed:
   // freezing and TensorFlow Lite's converter optimize such graphs, and then save them.
   const std::string& device = anchor->device;
-  expect(device.starts_with("/job:localhost/") &&
+  expect(is_placed_ && device.starts_with("/job:localhost/") &&
              device.find(std::string("/device:").append(device_type_) + ":") != std::string::npos,
          std::string("it is not placed on a local ").append(device_type_));
   return {graph_, anchor, op, std::move(inputs)};

@@ -23,7 +23,7 @@ struct Rewrite {
 class Pass {
  public:
   /// `device_type` is "CPU", for example.
-  Pass(Graph& graph, std::string_view device_type) : graph_(graph), device_type_(device_type) {}
+  Pass(Graph& graph, std::string_view device_type);
 
   void run(const Rewrite& rewrite);
 
@@ -42,6 +42,7 @@ class Pass {
  private:
   Graph& graph_;
   std::string_view device_type_;
+  bool is_placed_;
   std::string_view rewrite_;
   std::vector<Outcome> outcomes_;
 };

@@ -200,6 +200,7 @@ Maybe Symbols::best_dims(Port port) {
 Maybe Symbols::derive_dims(Port port) {
   const Port first = port.input(0);
   const bool is_place_in_unique = port.index == 1 && Port{port.node}.is({"Unique"});
+  if (Port{port.node}.is({"Switch"})) return dims(first);
   if (is_place_in_unique || port.is({"Identity", "Snapshot", "StopGradient", "Cast", "Neg",
                                      "Square", "Sqrt", "Rsqrt", "ZerosLike"})) {
     return dims(first);
@@ -282,6 +283,7 @@ Maybe Symbols::derive_values(Port port) {
     if (std::ranges::any_of(constant->integers, is_symbol)) return std::nullopt;
     return std::move(constant->integers);
   }
+  if (whole.is({"Switch"})) return values(first);
   if (whole.is({"Shape", "ShapeN"})) return dims(port.input(port.index));
   if (whole.is({"BroadcastGradientArgs"})) {
     return broadcast_axes(values(port.input(port.index)), values(port.input(1 - port.index)));

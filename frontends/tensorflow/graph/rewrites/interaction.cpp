@@ -78,11 +78,22 @@ Fusion fusion_of(Pass& pass, Port anchor, std::string_view op, std::vector<Port>
   return fusion;
 }
 
+/// The x of x x^T. Null for anything else.
+Port squared_at(Matcher& matcher, Port product) {
+  const auto [left, right] = product_at(matcher, product);
+  return !left.is_transposed && right == Factor{left.matrix, true} ? left.matrix : Port{};
+}
+
+bool is_squared(Pass& pass, Port x) {
+  Matcher matcher(pass.graph());
+  return std::ranges::any_of(pass.graph().nodes_of({"BatchMatMulV2"}),
+                             [&](Node* product) { return squared_at(matcher, {product}) == x; });
+}
+
 bool attempt_forward(Pass& pass, Port product) {
   Matcher matcher(pass.graph());
-  const auto [left, right] = product_at(matcher, product);
-  const Port x = left.matrix;
-  if (!x || left.is_transposed || right != Factor{x, true}) return false;
+  const Port x = squared_at(matcher, product);
+  if (!x) return false;
   expect_float32(product);
   const Dims square = result_dims(matcher, x);
 
@@ -107,7 +118,10 @@ bool attempt_forward(Pass& pass, Port product) {
 bool fuse_gradient(Pass& pass, Port sum, Port grad, Port x) {
   Matcher matcher(pass.graph());
   const Dims square = result_dims(matcher, x);
-  if (!matcher.assume(grad, square)) return false;
+  // A gradient has the shape of its product. Any other matrix might be broadcast over the batch.
+  if (matcher.dims(grad) != square && !(is_squared(pass, x) && matcher.assume(grad, square))) {
+    return false;
+  }
   std::vector<Port> terms = matcher.addends(sum);
   for (const bool is_transposed : {false, true}) {
     const MatrixProduct wanted{{grad, is_transposed}, {x, false}};

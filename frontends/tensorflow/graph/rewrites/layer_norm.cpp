@@ -6,6 +6,7 @@
 //
 // TensorFlow reorders products and sums freely, so they are compared as sets of factors and terms.
 #include <algorithm>
+#include <cmath>
 
 #include "graph/rewrites/rewrites.h"
 
@@ -50,18 +51,24 @@ Pattern row_mean(Pattern of) {
 }
 
 bool find_statistics(Matcher& matcher, Port scale, Forward& norm) {
+  Port least;
+  Port epsilon;
   const auto variance = [&](const Pattern& mean_square, const Pattern& residue) {
     return op("Maximum",
-              {zeros(), named(norm.spread, op("Sub", {mean_square, op("Square", {residue})}))});
+              {any(least), named(norm.spread, op("Sub", {mean_square, op("Square", {residue})}))});
   };
   const Pattern centred = named(norm.centred, op("Sub", {any(norm.x), row_mean(any(norm.x))}));
   const Pattern whole =
-      op("Rsqrt",
-         {op("AddV2", {number(norm.epsilon), variance(row_mean(op("Square", {centred})),
-                                                      named(norm.residue, row_mean(centred)))})});
+      op("Rsqrt", {op("AddV2", {any(epsilon), variance(row_mean(op("Square", {centred})),
+                                                       named(norm.residue, row_mean(centred)))})});
   if (!matcher.matches(scale, named(norm.scale, whole))) return false;
-  norm.dims = *matcher.dims(norm.x);
-  expect(!is_symbol(norm.width()), "the size of its last axis is unknown");
+  expect_float32(scale);
+  expect(matcher.matches(least, zeros()), "its variance is not clamped at 0");
+  expect(matcher.matches(epsilon, number(norm.epsilon)) && std::isfinite(norm.epsilon) &&
+             norm.epsilon >= 0,
+         "its epsilon is negative, or not a finite constant");
+  norm.dims = matcher.dims(norm.x).value_or(Dims{});
+  expect(!norm.dims.empty() && !is_symbol(norm.width()), "the size of its last axis is unknown");
   return true;
 }
 
@@ -79,7 +86,7 @@ void find_result(Matcher& matcher, Forward& norm) {
       norm.gamma = gamma;
     }
   }
-  expect(norm.y && matcher.dims(norm.scale)->size() == norm.dims.size(),
+  expect(norm.y && matcher.has_rank(norm.scale, norm.dims.size()),
          "its result is not Keras's product of the centred input, the scale and gamma");
   Port scaled = matcher.source(norm.y);
   for (const Port sum : downstream(scaled, {"AddV2"}, 1)) {
@@ -232,7 +239,6 @@ std::optional<Forward> find_forward(Pass& pass, Port scale) {
   Matcher matcher(pass.graph());
   Forward norm;
   if (!find_statistics(matcher, scale, norm)) return std::nullopt;
-  expect_float32(scale);
   find_result(matcher, norm);
   return norm;
 }

@@ -18,11 +18,13 @@ struct Entries {
     return named(rows, either(from_variable, gather(any(table), distinct())));
   }
 
-  /// The graph cannot show that there is a weight and a segment for each id, so the kernels check.
+  /// The graph must show that the weights are a column, as a row of as many would pass the kernels.
+  /// It cannot show that there is a weight and a segment for each id, so they check that.
   bool assume_one_each(Matcher& matcher) const {
     const auto count = matcher.dims(ids);
     return count && count->size() == 1 && matcher.assume(segments, *count) &&
-           matcher.has_rank(weights, 2) && matcher.assume(weights, {count->front(), 1});
+           matcher.has_rank(weights, 2) && matcher.dims(weights)->back() == 1 &&
+           matcher.assume(weights, {count->front(), 1});
   }
 
   Port table;

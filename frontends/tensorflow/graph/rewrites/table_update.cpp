@@ -82,10 +82,11 @@ bool explain(Pass& /*pass*/, Port gradient) {
                                 {"AddN", "AddV2", "Sub", "Mul", "AssignVariableOp",
                                  "AssignAddVariableOp", "AssignSubVariableOp"},
                                 4);
-  expect(std::ranges::none_of(later, writes),
-         "a sparse gradient is made dense for momentum, amsgrad, centering, a regularizer, "
-         "global clipping or another optimizer");
-  return false;
+  if (std::ranges::none_of(later, writes)) return false;
+  expect_float32(gradient);
+  throw Declined(
+      "a sparse gradient is made dense for momentum, amsgrad, centering, a regularizer, tied "
+      "weights, accumulation, global clipping or another optimizer");
 }
 
 }  // namespace
