@@ -100,7 +100,11 @@ def test_what_sparsel_info_says(monkeypatch, tmp_path):
     """The child that it asks finds these stand-ins first."""
     monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")
     monkeypatch.chdir(tmp_path)
-    (tmp_path / "tensorflow.py").write_text("__version__ = '2.99.0'")
+    (tmp_path / "tensorflow.py").write_text(
+        "import importlib.machinery, sys\n"
+        "sys.meta_path.insert(0, importlib.machinery.PathFinder)  # Before an editable install.\n"
+        "__version__ = '2.99.0'"
+    )
     plugin = tmp_path / "sparsel_tensorflow.py"
     plugin.write_text("")
     assert describe() == {"version": "2.99.0", "plugin": "sparsel_tensorflow"}
