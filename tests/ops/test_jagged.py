@@ -143,7 +143,7 @@ def pipeline(lengths: torch.Tensor, values: torch.Tensor, permute: torch.Tensor)
     "transform",
     [
         lambda f: f,
-        torch.jit.script,
+        lambda f: torch.jit.script(f),  # torch 2.16 has none, and must still collect this.
         torch.inference_mode(),
         lambda f: torch.compile(f, fullgraph=True, dynamic=True, backend="aot_eager"),
     ],
