@@ -9,6 +9,7 @@
 #include "cpu/parallel.h"
 #include "cpu/scan.h"
 #include "cpu/segment_writer.h"
+#include "ops/permute.h"
 #include "ops/shapes.h"
 #include "ops/visit.h"
 
@@ -292,13 +293,11 @@ Bags permute_2d_sparse_data(Context& context, const View& permute, const View& l
                             const View& values, const std::optional<View>& weights,
                             std::optional<int64_t> permuted_lengths_sum,
                             std::optional<int64_t> stride) {
-  const int64_t batch = stride ? *stride : lengths.shape()[1];
-  const int64_t features = !stride     ? lengths.shape()[0]
-                           : batch > 0 ? lengths.size() / batch
-                                       : kNoLimit;
+  const FeatureLengths layout = feature_lengths(permute, lengths, stride);
+  const int64_t batch = layout.batch;
+  const int64_t features = layout.features;
   check_ids(context, "permute", permute, features);
-  const Shape shape{permute.size(), batch};
-  Array picked = context.allocate(lengths.dtype(), stride ? Shape{shape.elements()} : shape);
+  Array picked = context.allocate(lengths.dtype(), layout.permuted);
 
   // A feature's bags move together. It is cut into pieces only so that threads can share it.
   constexpr int64_t kPiece = 4096;

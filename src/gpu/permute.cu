@@ -5,6 +5,7 @@
 #include "gpu/row_copy.h"
 #include "gpu/scan.h"
 #include "ops/errors.h"
+#include "ops/permute.h"
 
 namespace sparsel::gpu {
 namespace {
@@ -169,12 +170,8 @@ Bags permute_2d_sparse_data(Call& call, const View& permute, const View& lengths
                             const View& values, const std::optional<View>& weights,
                             std::optional<int64_t> permuted_lengths_sum,
                             std::optional<int64_t> stride) {
-  const int64_t batch = stride ? *stride : lengths.shape()[1];
-  const int64_t features = !stride     ? lengths.shape()[0]
-                           : batch > 0 ? lengths.size() / batch
-                                       : INT64_MAX;
-  const Shape shape{permute.size(), batch};
-  Array picked = call.context().allocate(lengths.dtype(), stride ? Shape{shape.elements()} : shape);
+  const auto [batch, features, shape] = feature_lengths(permute, lengths, stride);
+  Array picked = call.context().allocate(lengths.dtype(), shape);
   const Indices ids(permute);
   copy_rows(call, picked, lengths, batch, [=] __device__(int64_t row) { return Run{ids[row], 1}; });
 
