@@ -4,12 +4,10 @@ TF_PYTHON := $(CURDIR)/.venv-tf/bin/python
 TF_PIP_INSTALL := $(TF_PYTHON) -m pip install --quiet --disable-pip-version-check
 ZENTF_ENV := build/envs/zentf
 
-# Every later run of CMake in build/release remembers this.
-configure-tensorflow: .venv/.group-build .venv-tf/.group-tensorflow
+# Every later run of CMake in build/release remembers SPARSEL_TENSORFLOW.
+build-tensorflow: .venv/.group-build .venv-tf/.sparsel ## compile sparsel_tensorflow and install it into .venv-tf
 	@grep -qs '^SPARSEL_TENSORFLOW.*=$(TF_PYTHON)$$' build/release/CMakeCache.txt || \
 		$(BIN)/cmake --preset release --log-level=WARNING -DSPARSEL_TENSORFLOW=$(TF_PYTHON)
-
-build-tensorflow: configure-tensorflow .venv-tf/.sparsel ## compile sparsel_tensorflow and install it into .venv-tf
 	$(BIN)/cmake --build build/release --target sparsel_tensorflow
 	$(BIN)/cmake --install build/release --prefix frontends/tensorflow/sparsel_tensorflow \
 		--component tensorflow
@@ -42,4 +40,4 @@ endif
 		--editable . --editable frontends/tensorflow
 	@touch $@
 
-.PHONY: configure-tensorflow build-tensorflow test-tensorflow
+.PHONY: build-tensorflow test-tensorflow
