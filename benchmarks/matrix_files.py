@@ -1,5 +1,8 @@
 """Reads the pattern of a sparse matrix from a user's file."""
 
+import codecs
+import gzip
+import io
 import zipfile
 import zlib
 from pathlib import Path
@@ -18,7 +21,7 @@ _CONTENT_FAULTS = (ValueError, KeyError, OverflowError, NotImplementedError)
 def read_matrix(path: Path) -> sp.sparray:
     """Reads Matrix Market, SciPy's `save_npz`, or an .npz of a square CSR's `rowptr` and `col`."""
     try:
-        matrix = _read_npz(path) if path.suffix.lower() == ".npz" else scipy.io.mmread(path)
+        matrix = _read_npz(path) if path.suffix.lower() == ".npz" else _read_market(path)
         if not sp.issparse(matrix):
             matrix = sp.coo_array(matrix)
         if matrix.ndim != 2 or matrix.nnz == 0:
@@ -29,6 +32,15 @@ def read_matrix(path: Path) -> sp.sparray:
     except (*_FILE_FAULTS, *_CONTENT_FAULTS) as error:
         raise BenchmarkError(f"cannot read {path}: {error}") from error
     return matrix
+
+
+def _read_market(path: Path) -> sp.sparray | np.ndarray:
+    with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as file:
+        text = file.read().removeprefix(codecs.BOM_UTF8)
+    # SciPy's reader crashes on a line that ends in a NUL, or in anything but a newline.
+    if b"\0" in text:
+        raise ValueError("it holds NUL bytes, so it is damaged or in UTF-16; save it as UTF-8")
+    return scipy.io.mmread(io.BytesIO(text + b"\n"))
 
 
 def _read_npz(path: Path) -> sp.sparray:

@@ -31,8 +31,13 @@ def dense(catalogue, path):
         (BANNER + "coordinate pattern symmetric\n2 2 1\n2 1\n", [[0, 1], [1, 0]]),
         (BANNER + "coordinate complex hermitian\n2 2 1\n2 1 0 1\n", [[0, 1], [1, 0]]),
         (BANNER + "array real general\n2 2\n1\n2\n0\n0\n", [[1, 0], [1, 0]]),
+        *((GENERAL + "1 2 1\n1 2 5" + end, [[0, 1]]) for end in (" ", "\r", "\t", "\n\n ")),
+        ("\ufeff" + GENERAL + "1 2 1\n1 2 5\n", [[0, 1]]),
     ],
-    ids=["unsorted", "crlf", "zeros and duplicates", "symmetric", "complex", "dense"],
+    ids=[
+        *("unsorted", "crlf", "zeros and duplicates", "symmetric", "complex", "dense"),
+        *("last space", "last return", "last tab", "blank lines", "byte order mark"),
+    ],
 )
 def test_reads_matrix_market(catalogue, tmp_path, content, expected):
     (tmp_path / "a.mtx").write_bytes(content.encode())
@@ -50,6 +55,7 @@ def test_reads_matrix_market(catalogue, tmp_path, content, expected):
         (GENERAL + "2 2 1\n1 1 1\n2 2 1\n", "Too many lines"),
         (GENERAL + "2 2 1\n0 1 1\n", "Line 3: Row index out of bounds"),
         (GENERAL + "2 2 1\n1.5 1 1\n", "Line 3"),
+        (GENERAL + "2 2 1\n1 1 1\0\n", "NUL bytes"),
     ],
 )
 def test_refuses_broken_matrix_market(catalogue, tmp_path, content, message):
