@@ -1,5 +1,6 @@
 """Hooks into the import system, so that nothing is loaded before the program asks for it."""
 
+import importlib.util
 import sys
 from collections.abc import Callable, Sequence
 from importlib.machinery import ModuleSpec
@@ -22,6 +23,22 @@ def refuse(name: str, message: str) -> None:
     sys.meta_path.insert(0, _Watcher(name, lambda spec: _RefusingLoader(message)))
 
 
+def find_spec(
+    finders: Sequence[Any],
+    name: str,
+    path: Sequence[str] | None = None,
+    target: ModuleType | None = None,
+) -> ModuleSpec | None:
+    """Asks each finder in turn, as Python does. Up to 3.11, one may have only `find_module`."""
+    for finder in finders:
+        if hasattr(finder, "find_spec"):
+            if (spec := finder.find_spec(name, path, target)) is not None:
+                return spec
+        elif sys.version_info < (3, 12) and (loader := finder.find_module(name, path)):
+            return importlib.util.spec_from_loader(name, loader)
+    return None
+
+
 class _Watcher:
     """Lets the finders behind it locate one module, then replaces that module's loader."""
 
@@ -34,13 +51,10 @@ class _Watcher:
     ) -> ModuleSpec | None:
         if name != self._name or name in sys.modules:  # A reload is no first import.
             return None
-        for finder in sys.meta_path[sys.meta_path.index(self) + 1 :]:
-            spec = finder.find_spec(name, path, target)
-            if spec is not None:
-                if spec.loader is not None:
-                    spec.loader = self._loader_for(spec)
-                return spec
-        return None
+        spec = find_spec(sys.meta_path[sys.meta_path.index(self) + 1 :], name, path, target)
+        if spec is not None and spec.loader is not None:
+            spec.loader = self._loader_for(spec)
+        return spec
 
 
 class _NotifyingLoader:
@@ -52,9 +66,16 @@ class _NotifyingLoader:
     def __getattr__(self, name: str) -> Any:
         return getattr(self._loader, name)
 
+    def create_module(self, spec: ModuleSpec) -> ModuleType | None:
+        return self._loader.create_module(spec) if hasattr(self._loader, "exec_module") else None
+
     def exec_module(self, module: ModuleType) -> None:
         module.__loader__ = self._spec.loader = self._loader
-        self._loader.exec_module(module)
+        if hasattr(self._loader, "exec_module"):
+            self._loader.exec_module(module)
+        else:  # A loader of the older kind makes the module itself.
+            del sys.modules[self._spec.name]
+            self._loader.load_module(self._spec.name)
         self._callback(sys.modules[self._spec.name])
 
 

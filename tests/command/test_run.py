@@ -130,6 +130,28 @@ def test_existing_sitecustomize_runs_once(write, tmp_path, text):
     assert outcome(SPARSEL, "run", *program, env=env) == expected
 
 
+@pytest.mark.skipif(sys.version_info >= (3, 12), reason="Python no longer asks such a finder")
+def test_finders_and_loaders_of_the_older_kind():
+    program = """
+import sys, types
+from importlib.machinery import PathFinder
+from sparsel import _imports
+
+class Old:
+    def find_module(self, name, path=None):
+        return self if name == "made_up" else None
+
+    def load_module(self, name):
+        return sys.modules.setdefault(name, types.ModuleType(name, "loaded"))
+
+sys.meta_path.insert(sys.meta_path.index(PathFinder), Old())
+_imports.when_imported("made_up", lambda module: print(module.__doc__))
+import made_up, torch, torch_sparse
+print(torch_sparse.backend_name(), "sparsel._takeover.aten" in sys.modules)
+"""
+    assert run(SPARSEL, "run", "-c", program).stdout.split() == ["loaded", "cpu", "True"]
+
+
 def test_no_framework_is_loaded_unasked():
     code = "import sys, sparsel; sparsel.install(); print({'torch', 'numpy'} & set(sys.modules))"
     assert run(SPARSEL, "run", "--profile", "-c", code).stdout == "set()\n"

@@ -7,6 +7,8 @@ from collections.abc import Sequence
 from importlib.machinery import ModuleSpec, PathFinder
 from types import ModuleType
 
+from sparsel import _imports
+
 _DIRECTORY = os.path.join(os.path.dirname(os.path.dirname(__file__)), "_dropin")
 
 
@@ -24,10 +26,10 @@ def install() -> None:
 
 def plain_import_path() -> str | None:
     """The file that `import torch_sparse` would load without `install()`."""
-    for finder in sys.meta_path:
-        if finder is not _Finder and (spec := finder.find_spec("torch_sparse", None)):
-            return spec.origin
-    return None
+    spec = _imports.find_spec(
+        [each for each in sys.meta_path if each is not _Finder], "torch_sparse"
+    )
+    return None if spec is None else spec.origin
 
 
 def is_ours(path: str) -> bool:
