@@ -39,6 +39,7 @@ add_library(sparsel SHARED
   cpu/bucketize.cpp
   cpu/coalesce.cpp
   cpu/convert.cpp
+  cpu/crowding.cpp
   cpu/dense/copy.cpp
   cpu/dense/indexed.cpp
   cpu/dense/map.cpp
@@ -77,6 +78,7 @@ add_library(sparsel SHARED
   cpu/scatter.cpp
   cpu/segments.cpp
   cpu/select.cpp
+  cpu/snapshot.cpp
   cpu/spmm.cpp
   cpu/spmm_gradients.cpp
   cpu/spspmm.cpp

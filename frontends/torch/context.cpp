@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <new>
 #include <stdexcept>
 #include <string>
@@ -36,6 +37,8 @@ bool is_expanded(const Tensor& tensor, const Shape& shape) {
   return false;
 }
 
+std::atomic<bool> torch_threads_are_lost = false;
+
 /// Python sees it as a MemoryError with this text.
 class OutOfMemory : public std::bad_alloc {
  public:
@@ -47,6 +50,9 @@ class OutOfMemory : public std::bad_alloc {
 };
 
 }  // namespace
+
+/// For a forked process in which a loop on torch's threads might wait for its parent's.
+extern "C" SPARSEL_EXPORT void sparsel_use_own_threads() { torch_threads_are_lost = true; }
 
 void check_status(int32_t status, const char* what) {
   if (status != 0) fail<std::runtime_error>("torch could not ", what);
@@ -94,6 +100,7 @@ int TorchContext::threads() const {
 }
 
 void TorchContext::parallel_for(int workers, FunctionRef<void(int)> work) {
+  if (torch_threads_are_lost) return HostContext(workers).parallel_for(workers, work);
   const auto run = [](int64_t begin, int64_t end, void* erased) {
     for (; begin < end; ++begin) (*static_cast<decltype(work)*>(erased))(static_cast<int>(begin));
   };

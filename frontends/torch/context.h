@@ -4,6 +4,7 @@
 #include <string_view>
 #include <vector>
 
+#include "signals.h"
 #include "sparsel/context.h"
 #include "stable_abi.h"
 
@@ -39,6 +40,7 @@ class TorchContext : public Context {
   Array allocate(DType dtype, const Shape& shape) override;
   int threads() const override;
   void parallel_for(int workers, FunctionRef<void(int)> work) override;
+  void check_interrupt() override { signals_.poll(); }
 
   /// The tensor's elements, or a copy that this context keeps if they are strided or misaligned.
   View view(std::string_view name, const Tensor& tensor);
@@ -55,6 +57,7 @@ class TorchContext : public Context {
 
  private:
   Device device_;
+  SignalWatch signals_;
   std::vector<std::pair<AtenTensorOpaque*, AtenTensorOpaque*>> staged_;  // Arguments and copies.
   std::vector<Array::Owner> copies_;
   std::string_view expanded_argument_;

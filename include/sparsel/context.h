@@ -3,7 +3,8 @@
 // Every operator checks its arguments. It throws std::out_of_range for a bad id and
 // std::invalid_argument for anything else, naming itself, the argument and the value. Operators
 // write only to what they allocate and to a MutableView; a refused call has changed nothing. On one
-// instruction set, results repeat bit for bit at any thread count.
+// instruction set, results repeat bit for bit at any thread count. If another thread writes to an
+// argument during a call, the CPU gives any result or an error, but stays inside the arrays.
 #pragma once
 
 #include "sparsel/array.h"
@@ -30,6 +31,10 @@ class SPARSEL_EXPORT Context {
 
   /// Calls work(0) to work(workers - 1), in parallel if it can, and waits. `work` never throws.
   virtual void parallel_for(int workers, FunctionRef<void(int)> work);
+
+  /// Called between the tasks of a loop, by worker 0. It may throw to end the operator, and so must
+  /// not while one that takes a MutableView runs.
+  virtual void check_interrupt() {}
 
   /// The stream that a GPU back end queues its work on.
   virtual void* stream() const { return nullptr; }

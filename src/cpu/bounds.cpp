@@ -69,8 +69,8 @@ BoundsFaults bounds_check_indices(Context& context, const View& rows_per_table,
   const std::vector<int64_t> rows = checked_sizes("rows_per_table", rows_per_table);
   std::vector<int64_t> firsts(tables + 1);
   if (b_offsets) {
-    check_pointers(context, "B_offsets", *b_offsets, bags);
     firsts = to_vector(*b_offsets);
+    check_pointers(context, "B_offsets", firsts, bags);
   } else {
     for (int64_t table = 1; table <= tables; ++table) firsts[table] = bags / tables * table;
   }
@@ -87,6 +87,9 @@ BoundsFaults bounds_check_indices(Context& context, const View& rows_per_table,
   }
 
   for (int64_t& first : firsts) first = Indices(offsets)[first];
+  if (firsts[0] < 0 || firsts[tables] != indices.size() || !std::ranges::is_sorted(firsts)) {
+    fail_changed();
+  }
   IdCheck ids(indices, repair, faults);
   parallel_ranges(context, indices.size() - firsts[0], 4 * kGrain, [&](int64_t begin, int64_t end) {
     for_each_run(

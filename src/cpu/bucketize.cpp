@@ -111,9 +111,10 @@ class Bucketing {
     Block slots;
     for_each_block(first_bag, end_bag, [&](const ShardRule& rule, int64_t begin, int64_t end) {
       rule.apply(features_->indices.data<Id>(), begin, end,
-                 [=, slot = slots.data(), ids = out_->indices.mutable_data<Id>()](
-                     int64_t at, uint64_t bucket, uint64_t new_id) {
-                   ids[slot[at - begin] = cursors[bucket]++] = static_cast<Id>(new_id);
+                 [=, slot = slots.data(), ids = out_->indices.mutable_data<Id>(),
+                  size = out_->indices.size()](int64_t at, uint64_t bucket, uint64_t new_id) {
+                   ids[slot[at - begin] = confined(cursors[bucket]++, size)] =
+                       static_cast<Id>(new_id);
                  });
       follow(slots, begin, end - begin);
     });

@@ -16,6 +16,7 @@ namespace {
   check_ids(context, "ind", ind, size);
   const auto* ids = ind.data<int64_t>();
   const int64_t at = std::is_sorted_until(ids, ids + ind.size()) - ids;
+  if (at == ind.size()) fail_changed();
   fail_decrease("ind", at, ids[at], ids[at - 1]);
 }
 
@@ -61,7 +62,8 @@ Array ind2ptr(Context& context, const View& ind, int64_t size) {
   return out;
 }
 
-Array ptr2ind(Context& context, const View& ptr, int64_t entries) {
+Array ptr2ind(Context& context, const View& given, int64_t entries) {
+  const Array ptr = snapshot(context, given);
   check_pointers(context, "ptr", ptr, entries);
   Array out = allocate<int64_t>(context, entries);
   parallel_ranges(context, entries, 2 * kGrain, [&](int64_t begin, int64_t end) {

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "cpu/indices.h"
 #include "cpu/parallel.h"
 #include "ops/shapes.h"
 
@@ -13,6 +14,9 @@ namespace sparsel::cpu {
 ///
 /// count(begin, end, counts) adds one to the bucket of each item. place(begin, end, cursors) then
 /// puts each item at cursors[its bucket]++. Cursor is any integer type that can hold `size`.
+///
+/// As an item's bucket may have changed by then, `place` must confine its slot to the output. If
+/// this returns, every slot was written once.
 template <class Cursor>
 void counting_sort(Context& context, int64_t size, int64_t buckets, int64_t* ptr,
                    FunctionRef<void(int64_t, int64_t, Cursor*)> count,
@@ -20,8 +24,10 @@ void counting_sort(Context& context, int64_t size, int64_t buckets, int64_t* ptr
   // Each chunk has counters of its own, so it must have enough items to be worth them.
   const Chunks chunks(context, size, std::max(kGrain, buckets / 2), 1);
   const int64_t stride = ceil_div(buckets, 16) * 16;  // No two chunks share a cache line.
-  Scratch<Cursor> scratch(context, chunks.count() * stride);
+  const int64_t last_chunk = chunks.count() - 1;
+  Scratch<Cursor> scratch(context, (chunks.count() + last_chunk) * stride);
   Cursor* cursors = scratch.data();
+  Cursor* ends = cursors + chunks.count() * stride;  // Those of the last chunk are in `ptr`.
 
   parallel_tasks(context, chunks.count(), [&](int64_t chunk, int) {
     std::fill_n(cursors + chunk * stride, buckets, 0);
@@ -33,8 +39,14 @@ void counting_sort(Context& context, int64_t size, int64_t buckets, int64_t* ptr
     for (int64_t at = bucket; at < end; at += stride) total += std::exchange(cursors[at], total);
   }
   ptr[buckets] = total;
+  std::copy_n(cursors + stride, last_chunk * stride, ends);
   parallel_tasks(context, chunks.count(), [&](int64_t chunk, int) {
-    place(chunks.begin(chunk), chunks.end(chunk), cursors + chunk * stride);
+    Cursor* own = cursors + chunk * stride;
+    place(chunks.begin(chunk), chunks.end(chunk), own);
+    const bool is_as_counted = chunk < last_chunk
+                                   ? std::equal(own, own + buckets, ends + chunk * stride)
+                                   : std::equal(own, own + buckets, ptr + 1);
+    if (!is_as_counted) fail_changed();
   });
 }
 

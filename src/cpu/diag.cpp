@@ -9,7 +9,9 @@
 
 namespace sparsel::cpu {
 
-CsrArrays set_diag(Context& context, const Csr& matrix, const Carry& carry, int64_t n, int64_t k) {
+CsrArrays set_diag(Context& context, const Csr& given, const Carry& carry, int64_t n, int64_t k) {
+  const Array steady_rowptr = snapshot(context, given.rowptr);
+  const Csr matrix{steady_rowptr, given.col};
   const int64_t entries = matrix.col.size();
   check_pointers(context, "rowptr", matrix.rowptr, entries);
   check_ids(context, "col", matrix.col, n);
@@ -49,7 +51,9 @@ CsrArrays set_diag(Context& context, const Csr& matrix, const Carry& carry, int6
   for_row_ranges([&](int64_t begin, int64_t end) {
     visit_carrier(carry, out.carried, [=](auto carrier) {
       int64_t slot = ptr[begin];
+      const int64_t end_slot = ptr[end];
       const auto emit = [&](int64_t column, int64_t position) {
+        if (slot == end_slot) fail_changed();
         col_out[slot] = column;
         carrier.write(slot++, carrier.read(position));
       };
@@ -63,6 +67,7 @@ CsrArrays set_diag(Context& context, const Csr& matrix, const Carry& carry, int6
           if (col[entry] != target) emit(col[entry], entry);
         }
       }
+      if (slot != end_slot) fail_changed();
     });
   });
   return out;
@@ -79,8 +84,8 @@ Array non_diag_mask(Context& context, const Coo& entries, int64_t m, int64_t n, 
   std::fill_n(mask, out.size(), false);
   parallel_ranges(context, entries.col.size(), 2 * kGrain, [=](int64_t begin, int64_t end) {
     for (int64_t entry = begin; entry < end; ++entry) {
-      const int64_t passed =
-          row[entry] - diagonal.first_row + (col[entry] - row[entry] > k ? 1 : 0);
+      const int64_t at = confined(row[entry], m);
+      const int64_t passed = at - diagonal.first_row + (confined(col[entry], n) - at > k ? 1 : 0);
       mask[entry + std::clamp<int64_t>(passed, 0, diagonal.length)] = true;
     }
   });

@@ -161,7 +161,7 @@ class SortedRecords {
         },
         [&](int64_t begin, int64_t end, int64_t* cursors) {
           for_each_record(begin, end, [=](const R& record) {
-            R* slot = out + cursors[digit(record, shift, mask)]++;
+            R* slot = out + confined(cursors[digit(record, shift, mask)]++, size);
             *slot = record;
             __builtin_prefetch(reinterpret_cast<const char*>(slot) + 64, 1);
           });

@@ -45,12 +45,12 @@ void for_each_block(const IdColumn& column, int64_t begin, int64_t end, const Vi
 
 template <class Carrier>
 void place_entries(const IdColumn& keys, const IdColumn& ids, int64_t begin, int64_t end,
-                   bool prefetches, uint32_t* cursors, int32_t* ids_out, Carrier carrier) {
+                   int64_t entries, uint32_t* cursors, int32_t* ids_out, Carrier carrier) {
   constexpr int64_t kAhead = 16;
   for_each_block(keys, begin, end, [=](int64_t first, int64_t count, const int32_t* key) {
     Block id;  // NOLINT(*-member-init): filled as far as it is read
     ids.read(first, first + count, id.data());
-    const int64_t prefetch_end = prefetches ? count - 2 * kAhead : 0;
+    const int64_t prefetch_end = entries > kCachedEntries ? count - 2 * kAhead : 0;
     for (int64_t at = 0; at < count; ++at) {
       if (at < prefetch_end) {
         __builtin_prefetch(cursors + key[at + 2 * kAhead], 1);
@@ -58,7 +58,7 @@ void place_entries(const IdColumn& keys, const IdColumn& ids, int64_t begin, int
         __builtin_prefetch(ids_out + slot_ahead, 1);
         carrier.prefetch(slot_ahead);
       }
-      const int64_t slot = cursors[key[at]]++;
+      const int64_t slot = confined(cursors[key[at]]++, entries);
       ids_out[slot] = id[at];
       carrier.write(slot, carrier.read(first + at));
     }
@@ -140,8 +140,8 @@ CsrArrays sort_by_key(Context& context, int64_t entries, const IdColumn& keys, c
       },
       [&](int64_t begin, int64_t end, uint32_t* cursors) {
         visit_carrier(carry, out.carried, [&](auto carrier) {
-          place_entries(keys, ids, begin, end, entries > kCachedEntries, cursors,
-                        out.col.mutable_data<int32_t>(), carrier);
+          place_entries(keys, ids, begin, end, entries, cursors, out.col.mutable_data<int32_t>(),
+                        carrier);
         });
       });
   return out;

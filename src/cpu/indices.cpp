@@ -22,6 +22,7 @@ int64_t check_steps(Context& context, std::string_view name, Indices pointers) {
     if (pointers[row] < pointers[row - 1])
       fail_decrease(name, row, pointers[row], pointers[row - 1]);
   }
+  if (length_bits < 0) fail_changed();
   return length_bits;
 }
 
@@ -31,14 +32,22 @@ void check_id_range(std::string_view name, const View& ids, int64_t begin, int64
                     int64_t bound) {
   const Indices indices(ids);
   if (kernels().ids_are_valid(indices.raw(), begin, end, bound)) return;
-  while (is_valid_id(indices[begin], bound)) ++begin;
-  fail_id(name, begin, indices[begin], bound);
+  for (; begin < end; ++begin) {
+    if (const int64_t id = indices[begin]; !is_valid_id(id, bound)) fail_id(name, begin, id, bound);
+  }
+  fail_changed();
 }
 
 void check_ids(Context& context, std::string_view name, const View& ids, int64_t bound) {
   parallel_ranges(context, ids.size(), kScanGrain, [&](int64_t begin, int64_t end) {
     check_id_range(name, ids, begin, end, bound);
   });
+}
+
+Array checked_ids(Context& context, std::string_view name, const View& ids, int64_t bound) {
+  Array copy = snapshot(context, ids);
+  check_ids(context, name, copy, bound);
+  return copy;
 }
 
 int64_t check_pointers(Context& context, std::string_view name, const View& ptr, int64_t entries) {
@@ -53,11 +62,12 @@ int64_t check_pointers(Context& context, std::string_view name, const View& ptr,
 int64_t check_offsets(Context& context, std::string_view name, const View& offsets, int64_t limit) {
   const Indices pointers(offsets);
   const int64_t last = offsets.size() - 1;
+  const int64_t end = pointers[last];
   if (pointers[0] < 0) fail_negative(name, 0, pointers[0]);
   check_steps(context, name, pointers);
-  require(pointers[last] <= limit, name, "[", last, "] is ", pointers[last], ", past the end at ",
-          limit);
-  return pointers[last];
+  if (end > limit) fail_past_end(name, last, end, limit);
+  if (end < 0) fail_changed();
+  return end;
 }
 
 std::vector<int64_t> to_vector(const View& indices) {

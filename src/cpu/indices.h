@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "cpu/kernels.h"
+#include "cpu/snapshot.h"
 #include "sparsel/context.h"
 
 namespace sparsel::cpu {
@@ -33,10 +34,18 @@ inline bool is_valid_id(int64_t id, int64_t bound) {
   return static_cast<uint64_t>(id) < static_cast<uint64_t>(bound);
 }
 
+/// For a second read of a checked id or position: whatever it gives now, this is below `bound` > 0.
+inline int64_t confined(int64_t id, int64_t bound) {
+  return static_cast<int64_t>(std::min<uint64_t>(id, bound - 1));
+}
+
 /// Throws for the first of ids[begin, end) that is outside [0, bound).
 void check_id_range(std::string_view name, const View& ids, int64_t begin, int64_t end,
                     int64_t bound);
 void check_ids(Context& context, std::string_view name, const View& ids, int64_t bound);
+
+/// A snapshot that has passed check_ids.
+Array checked_ids(Context& context, std::string_view name, const View& ids, int64_t bound);
 
 /// Throws unless `ptr` ascends from 0 to `entries`. Returns the bitwise or of all row lengths,
 /// which reaches a power of two exactly if some row does.

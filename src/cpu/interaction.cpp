@@ -16,7 +16,7 @@ Scratch<Pair> lower_pairs(Context& context, const std::optional<View>& pairs, in
                           int64_t features) {
   Scratch<Pair> lower(context, count);
   for (int64_t at = 0; at < count; ++at) {
-    const int64_t position = pairs ? Indices(*pairs)[at] : at;
+    const int64_t position = pairs ? confined(Indices(*pairs)[at], features * features) : at;
     const auto i = static_cast<int32_t>(position / features);
     const auto j = static_cast<int32_t>(position % features);
     lower[at] = {std::max(i, j), std::min(i, j)};

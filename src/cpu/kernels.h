@@ -98,7 +98,7 @@ struct Kernels {
   /// Writes the row of each entry, given that of the first.
   void (*expand_rows)(RawIndices ptr, int64_t row, int64_t begin, int64_t end, int64_t* rows);
   /// For each last entry e of a run of equal ids, sets run_ends[ids[e]] to e + 1. Returns false,
-  /// having written only between ids[begin] and `limit`, unless ids ascend to at most `limit`.
+  /// having written only between 0 and `limit`, unless ids ascend to at most `limit`.
   bool (*mark_run_ends)(const int64_t* ids, int64_t begin, int64_t end, int64_t limit,
                         int64_t* run_ends);
 };

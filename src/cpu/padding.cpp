@@ -13,15 +13,20 @@
 namespace sparsel::cpu {
 namespace {
 
-/// Returns the last offset of the last level, which may be at most `rows`.
-int64_t check_levels(Context& context, std::span<const View> offsets, int64_t rows) {
-  int64_t last = 0;
-  for (size_t level = 0; level < offsets.size(); ++level) {
-    const int64_t limit = level + 1 < offsets.size() ? offsets[level + 1].size() - 1 : rows;
-    last = check_offsets(context, item_name("offsets", level), offsets[level], limit);
+/// Checked snapshots of each level's offsets. The last may end at most at `rows`.
+struct Levels {
+  Levels(Context& context, std::span<const View> given, int64_t rows) : steady(context) {
+    for (size_t level = 0; level < given.size(); ++level) {
+      const int64_t limit = level + 1 < given.size() ? given[level + 1].size() - 1 : rows;
+      offsets.push_back(steady(given[level]));
+      last = check_offsets(context, item_name("offsets", level), offsets.back(), limit);
+    }
   }
-  return last;
-}
+
+  Snapshots steady;
+  std::vector<View> offsets;
+  int64_t last = 0;
+};
 
 /// Copies the rows that a jagged and a padded array share, either way, and pads between them.
 template <bool ToPadded>
@@ -109,21 +114,22 @@ Array convert(Context& context, std::span<const View> offsets, const View& sourc
 
 Array jagged_to_padded_dense(Context& context, const View& values, std::span<const View> offsets,
                              std::span<const int64_t> max_lengths, double padding_value) {
-  check_levels(context, offsets, values.size() == 0 ? kNoLimit : values.shape()[0]);
+  const Levels levels(context, offsets, values.size() == 0 ? kNoLimit : values.shape()[0]);
   std::vector<int64_t> shape{offsets[0].size() - 1};
   for (const int64_t length : max_lengths) shape.push_back(length);
   if (values.shape().rank() > 1) shape.push_back(values.shape()[-1]);
-  return convert<true>(context, offsets, values, Shape(shape),
+  return convert<true>(context, levels.offsets, values, Shape(shape),
                        padding_pattern(padding_value, values.dtype()));
 }
 
 Array dense_to_jagged(Context& context, const View& dense, std::span<const View> offsets,
                       std::optional<int64_t> total_rows) {
-  const int64_t last = check_levels(context, offsets, kNoLimit);
+  const Levels levels(context, offsets, kNoLimit);
+  const int64_t last = levels.last;
   const int64_t rows = total_rows.value_or(last);
   require(rows >= last, "total_L is ", rows, ", but offsets ends at ", last);
   const bool has_width = dense.shape().rank() > std::ssize(offsets) + 1;
-  return convert<false>(context, offsets, dense,
+  return convert<false>(context, levels.offsets, dense,
                         has_width ? Shape{rows, dense.shape()[-1]} : Shape{rows}, 0);
 }
 

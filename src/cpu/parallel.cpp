@@ -6,48 +6,112 @@
 #include <mutex>
 #include <numeric>
 
+#include "cpu/crowding.h"
+
 namespace sparsel::cpu {
+namespace {
+
+/// Some 50 ms of work, after which an interrupt is noticed.
+constexpr int64_t kGrainsInBriefTask = 4096;
+
+/// Each worker starts on a stretch of its own, as a static split would have it: neighbouring tasks
+/// share cached rows and output pages. It then helps with the others' stretches.
+class SharedTasks {
+ public:
+  SharedTasks(int64_t first, int64_t end, int workers)
+      : first_(first), end_(end), stretches_(workers), failed_task_(end) {
+    for (int stretch = 0; stretch < workers; ++stretch) {
+      stretches_[stretch].next = start_of(stretch);
+    }
+  }
+
+  /// Returns how many tasks this worker took.
+  int64_t work(Context& context, int worker, FunctionRef<void(int64_t, int)> run) {
+    int64_t taken = 0;
+    for (int turn = 0; turn < std::ssize(stretches_); ++turn) {
+      const auto stretch = static_cast<int>((worker + turn) % std::ssize(stretches_));
+      std::atomic<int64_t>& next = stretches_[stretch].next;
+      const int64_t end = start_of(stretch + 1);
+      for (int64_t task = next++; task < std::min<int64_t>(end, failed_task_); task = next++) {
+        if (worker == 0 && taken > 0) attempt(kBeforeAll, [&] { context.check_interrupt(); });
+        attempt(task, [&] { run(task, worker); });
+        ++taken;
+      }
+    }
+    return taken;
+  }
+
+  void rethrow() const {
+    if (error_) std::rethrow_exception(error_);
+  }
+
+ private:
+  static constexpr int64_t kBeforeAll = -1;
+
+  struct alignas(64) Stretch {
+    std::atomic<int64_t> next;
+  };
+
+  int64_t start_of(int stretch) const {
+    return first_ + (end_ - first_) * stretch / std::ssize(stretches_);
+  }
+
+  template <class Body>
+  void attempt(int64_t task, const Body& body) {
+    try {
+      body();
+    } catch (...) {
+      const std::lock_guard lock(error_mutex_);
+      if (task > failed_task_) return;
+      error_ = std::current_exception();
+      failed_task_ = task;
+    }
+  }
+
+  int64_t first_;
+  int64_t end_;
+  std::vector<Stretch> stretches_;
+  std::atomic<int64_t> failed_task_;
+  std::mutex error_mutex_;
+  std::exception_ptr error_;
+};
+
+}  // namespace
 
 int worker_count(const Context& context, int64_t tasks) {
   return static_cast<int>(std::clamp<int64_t>(tasks, 1, std::max(1, context.threads())));
 }
 
 void parallel_tasks(Context& context, int64_t tasks, FunctionRef<void(int64_t, int)> run) {
+  int64_t first = 0;
+  const auto run_alone = [&] {
+    if (first > 0) context.check_interrupt();
+    run(first++, 0);
+  };
   const int workers = worker_count(context, tasks);
   if (workers == 1) {
-    for (int64_t task = 0; task < tasks; ++task) run(task, 0);
+    while (first < tasks) run_alone();
     return;
   }
-  // Each worker starts on a stretch of its own, as a static split would have it: neighbouring tasks
-  // share cached rows and output pages. It then helps with the others' stretches.
-  struct alignas(64) Stretch {
-    std::atomic<int64_t> next;
-  };
-  std::vector<Stretch> stretches(workers);
-  const auto start_of = [&](int stretch) { return tasks * stretch / workers; };
-  for (int stretch = 0; stretch < workers; ++stretch) stretches[stretch].next = start_of(stretch);
+  Clock::time_point start = Clock::now();
+  for (const auto until = alone_until(start); start < until; start = Clock::now()) {
+    run_alone();
+    if (first == tasks) return;
+  }
 
-  std::mutex error_mutex;
-  std::exception_ptr error;
-  std::atomic<int64_t> failed_task = tasks;
+  SharedTasks shared(first, tasks, workers);
+  Clock::duration own_time{};
+  int64_t own_tasks = 0;
   context.parallel_for(workers, [&](int worker) {
-    for (int turn = 0; turn < workers; ++turn) {
-      const int stretch = (worker + turn) % workers;
-      std::atomic<int64_t>& next = stretches[stretch].next;
-      const int64_t end = start_of(stretch + 1);
-      for (int64_t task = next++; task < std::min<int64_t>(end, failed_task); task = next++) {
-        try {
-          run(task, worker);
-        } catch (...) {
-          const std::lock_guard lock(error_mutex);
-          if (task > failed_task) continue;
-          error = std::current_exception();
-          failed_task = task;
-        }
-      }
-    }
+    const auto begin = worker == 0 ? Clock::now() : start;
+    const int64_t taken = shared.work(context, worker, run);
+    if (worker != 0) return;
+    own_time = Clock::now() - begin;
+    own_tasks = taken;
   });
-  if (error) std::rethrow_exception(error);
+  record_help(own_time / std::max<int64_t>(own_tasks, 1) * (tasks - first - own_tasks),
+              Clock::now() - start - own_time);
+  shared.rethrow();
 }
 
 Chunks::Chunks(const Context& context, int64_t size, int64_t grain, int64_t per_thread)
@@ -58,6 +122,12 @@ Chunks::Chunks(const Context& context, int64_t size, int64_t grain, int64_t per_
   if (workers > 1) count_ = std::min(most / workers, per_thread) * workers;
 }
 
+Chunks Chunks::brief(const Context& context, int64_t size, int64_t grain, int64_t per_thread) {
+  Chunks chunks(context, size, grain, per_thread);
+  chunks.count_ = std::max(chunks.count_, size / std::max<int64_t>(grain, 1) / kGrainsInBriefTask);
+  return chunks;
+}
+
 int64_t Chunks::begin(int64_t chunk) const {
   return size_ / count_ * chunk + std::min(chunk, size_ % count_);
 }
@@ -65,7 +135,7 @@ int64_t Chunks::begin(int64_t chunk) const {
 void parallel_ranges(Context& context, int64_t size, int64_t grain,
                      FunctionRef<void(int64_t, int64_t)> run) {
   if (size == 0) return;
-  const Chunks chunks(context, size, grain);
+  const Chunks chunks = Chunks::brief(context, size, grain);
   parallel_tasks(context, chunks.count(),
                  [&](int64_t chunk, int) { run(chunks.begin(chunk), chunks.end(chunk)); });
 }

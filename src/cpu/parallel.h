@@ -14,13 +14,17 @@ inline constexpr int64_t kGrain = int64_t{1} << 13;
 int worker_count(const Context& context, int64_t tasks);
 
 /// Runs run(task, worker) for every task. Workers take tasks from counters. If tasks throw, the
-/// error of the first is rethrown, so that it does not depend on timing.
+/// error of the first is rethrown, so that it does not depend on timing. While the cores are
+/// crowded, a short loop runs on worker 0 alone.
 void parallel_tasks(Context& context, int64_t tasks, FunctionRef<void(int64_t, int)> run);
 
 /// [0, size) in nearly equal chunks of at least `grain`, a few for each thread.
 class Chunks {
  public:
   Chunks(const Context& context, int64_t size, int64_t grain = kGrain, int64_t per_thread = 8);
+
+  /// The same, but more of them if each would keep an interrupt waiting.
+  static Chunks brief(const Context& context, int64_t size, int64_t grain, int64_t per_thread = 8);
 
   int64_t count() const { return count_; }
   int64_t begin(int64_t chunk) const;

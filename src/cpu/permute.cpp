@@ -225,9 +225,12 @@ void check_lengths_match(Context& context, const View& lengths, const View& offs
 
 [[noreturn]] void explain_repeat(std::string_view name, Indices permute) {
   std::vector<bool> is_taken(permute.size());
-  int64_t at = 0;
-  for (; at + 1 < permute.size() && !is_taken[permute[at]]; ++at) is_taken[permute[at]] = true;
-  fail(name, " must be a permutation, but ", name, "[", at, "] repeats ", permute[at]);
+  for (int64_t at = 0; at < permute.size(); ++at) {
+    const int64_t id = confined(permute[at], permute.size());
+    require(!is_taken[id], name, " must be a permutation, but ", name, "[", at, "] repeats ", id);
+    is_taken[id] = true;
+  }
+  fail_changed();
 }
 
 /// Returns false at an id that is out of range.
@@ -248,8 +251,12 @@ bool scatter_positions(const T* ids, int64_t begin, int64_t end, T* inverse, int
     SPARSEL_UNROLL
     for (int at = 0; at < 8; ++at) store(eight[at], begin + at);
   }
-  for (; begin < end && is_valid_id(ids[begin], size); ++begin) store(ids[begin], begin);
-  return begin == end;
+  for (; begin < end; ++begin) {
+    const T id = ids[begin];
+    if (!is_valid_id(id, size)) return false;
+    store(id, begin);
+  }
+  return true;
 }
 
 Array inverse_of(Context& context, std::string_view name, const View& permute) {
@@ -277,10 +284,10 @@ Array inverse_of(Context& context, std::string_view name, const View& permute) {
 
 }  // namespace
 
-Bags permute_1d_sparse_data(Context& context, const View& permute, const View& lengths,
+Bags permute_1d_sparse_data(Context& context, const View& given, const View& lengths,
                             const View& values, const std::optional<View>& weights,
                             std::optional<int64_t> permuted_lengths_sum) {
-  check_ids(context, "permute", permute, lengths.size());
+  const Array permute = checked_ids(context, "permute", given, lengths.size());
   const Array offsets = offsets_of(context, "lengths", lengths);
   check_lengths_fit(Indices(offsets)[lengths.size()], values, weights);
   Array picked = context.allocate(lengths.dtype(), {permute.size()});
@@ -289,14 +296,14 @@ Bags permute_1d_sparse_data(Context& context, const View& permute, const View& l
                      permuted_lengths_sum);
 }
 
-Bags permute_2d_sparse_data(Context& context, const View& permute, const View& lengths,
+Bags permute_2d_sparse_data(Context& context, const View& given, const View& lengths,
                             const View& values, const std::optional<View>& weights,
                             std::optional<int64_t> permuted_lengths_sum,
                             std::optional<int64_t> stride) {
-  const FeatureLengths layout = feature_lengths(permute, lengths, stride);
+  const FeatureLengths layout = feature_lengths(given, lengths, stride);
   const int64_t batch = layout.batch;
   const int64_t features = layout.features;
-  check_ids(context, "permute", permute, features);
+  const Array permute = checked_ids(context, "permute", given, features);
   Array picked = context.allocate(lengths.dtype(), layout.permuted);
 
   // A feature's bags move together. It is cut into pieces only so that threads can share it.
@@ -333,10 +340,11 @@ Bags permute_2d_sparse_data(Context& context, const View& permute, const View& l
 }
 
 Bags keyed_jagged_index_select_dim1(Context& context, const View& values, const View& lengths,
-                                    const View& offsets, const View& indices, int64_t batch_size,
-                                    const std::optional<View>& weights,
+                                    const View& given_offsets, const View& given_indices,
+                                    int64_t batch_size, const std::optional<View>& weights,
                                     std::optional<int64_t> selected_lengths_sum) {
-  check_ids(context, "indices", indices, batch_size);
+  const Array indices = checked_ids(context, "indices", given_indices, batch_size);
+  const Array offsets = snapshot(context, given_offsets);
   check_weights_fit(check_offsets(context, "offsets", offsets, values.size()), weights);
   check_lengths_match(context, lengths, offsets);
   const int64_t keys = batch_size > 0 ? lengths.size() / batch_size : 0;
@@ -346,8 +354,10 @@ Bags keyed_jagged_index_select_dim1(Context& context, const View& values, const 
                      selected_lengths_sum);
 }
 
-Array permute_pooled_embs(Context& context, const View& pooled_embs, const View& offset_dim_list,
-                          const View& permute_list) {
+Array permute_pooled_embs(Context& context, const View& pooled_embs, const View& given_offsets,
+                          const View& given_permute) {
+  const Array offset_dim_list = snapshot(context, given_offsets);
+  const Array permute_list = snapshot(context, given_permute);
   const int64_t rows = pooled_embs.shape()[0];
   const int64_t columns = pooled_embs.shape()[1];
   check_pointers(context, "offset_dim_list", offset_dim_list, columns);

@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "cpu/indices.h"
+#include "cpu/offset_block.h"
 #include "cpu/operators.h"
 #include "cpu/parallel.h"
 #include "cpu/segment_writer.h"
@@ -12,25 +13,26 @@
 namespace sparsel::cpu {
 namespace {
 
-/// Counts up from first_of(i) in each segment between the checked `offsets`.
+/// Counts up from first_of(i, its length) in each segment between the checked `offsets`.
 template <class T, class First>
 void count_in_segments(Context& context, const View& offsets, const MutableView& out,
                        const First& first_of) {
   const int64_t segments = offsets.size() - 1;
   const int64_t grain = segments_per_task(segments, Bytes(out).size);
   parallel_ranges(context, segments, grain, [&](int64_t begin, int64_t end) {
-    const T* ptr = offsets.data<T>();
     const First local_first_of = first_of;
     for (; begin < end; begin += kBlock) {
       const int64_t stop = std::min<int64_t>(begin + kBlock, end);
-      if (is_one_hot(Indices(offsets), begin, stop)) {
+      const OffsetBlock ptr(offsets.data<T>(), begin, stop, out.size());
+      if (ptr.is_one_hot()) {
         T* firsts = out.mutable_data<T>() + ptr[begin];
-        for (int64_t at = begin; at < stop; ++at) firsts[at - begin] = local_first_of(at);
+        for (int64_t at = begin; at < stop; ++at) firsts[at - begin] = local_first_of(at, 1);
         continue;
       }
       SegmentWriter writer(out, ptr[begin] * sizeof(T), ptr[stop] * sizeof(T), stop - begin);
       for (int64_t at = begin; at < stop; ++at) {
-        writer.count_up<std::make_unsigned_t<T>>(local_first_of(at), ptr[at + 1] - ptr[at]);
+        const T length = ptr[at + 1] - ptr[at];
+        writer.count_up<std::make_unsigned_t<T>>(local_first_of(at, length), length);
       }
     }
   });
@@ -48,7 +50,7 @@ Array offsets_range(Context& context, const View& offsets, int64_t range_size) {
   require(Indices(offsets)[0] == 0, "offsets[0] must be 0, but is ", Indices(offsets)[0]);
   Array out = context.allocate(offsets.dtype(), {range_size});
   visit_index(offsets.dtype(), [&]<class T>(T) {
-    count_in_segments<T>(context, offsets, out, [](int64_t) { return 0; });
+    count_in_segments<T>(context, offsets, out, [](int64_t, T) { return 0; });
     SegmentWriter(out, last * sizeof(T), range_size * sizeof(T))
         .count_up<std::make_unsigned_t<T>>(0, range_size - last);
   });
@@ -66,10 +68,10 @@ Array expand_into_jagged_permute(Context& context, const View& permute, const Vi
   Array out = context.allocate(permute.dtype(), {output_size});
   visit_index(permute.dtype(), [&]<class T>(T) {
     const auto first_of = [ids = permute.data<T>(), inputs = input_offset.data<T>(),
-                           outputs = output_offset.data<T>()](int64_t at) {
-      const T first = inputs[ids[at]];
-      const T room = inputs[ids[at] + int64_t{1}] - first;
-      const T length = outputs[at + 1] - outputs[at];
+                           size = permute.size()](int64_t at, T length) {
+      const int64_t id = confined(ids[at], size);
+      const T first = inputs[id];
+      const auto room = static_cast<T>(static_cast<uint64_t>(inputs[id + 1]) - first);
       if (length > room) explain_long_segment(at, length, room);
       return first;
     };
@@ -80,9 +82,9 @@ Array expand_into_jagged_permute(Context& context, const View& permute, const Vi
 
 void init_address_lookup(Context& context, const MutableView& address_lookups,
                          const View& buffer_offsets, const View& emb_sizes) {
-  check_offsets(context, "buffer_offsets", buffer_offsets, address_lookups.size());
   // Copies, as the arguments may share memory with what is written.
   const std::vector<int64_t> offsets = to_vector(buffer_offsets);
+  check_offsets(context, "buffer_offsets", offsets, address_lookups.size());
   const std::vector<int64_t> sizes = checked_sizes("emb_sizes", emb_sizes);
   auto* slots = address_lookups.mutable_data<int64_t>();
   parallel_ranges(context, offsets.back() - offsets[0], 2 * kGrain,

@@ -54,10 +54,11 @@ class Rows {
   View matrix_;
 };
 
-/// For each of the checked `segment_ids`, one over what its segment's sum is divided by, in the
+/// For each of the `segment_ids`, one over what its segment's sum is divided by, in the
 /// dtype in which `dense` is summed.
-Array shares_of(Context& context, const View& segment_ids, int64_t segments, Combiner combiner,
+Array shares_of(Context& context, const View& given, int64_t segments, Combiner combiner,
                 const View& dense) {
+  const Array segment_ids = checked_ids(context, "segment_ids", given, segments);
   const auto shares_as = [&]<class Scalar>(Scalar) {
     const Indices ids(segment_ids);
     std::vector<int32_t> counts(segments);
@@ -117,7 +118,6 @@ Array sparse_segment_grad(Context& context, const View& grad, const SegmentEntri
                           int64_t rows) {
   std::optional<Array> shares;
   if (entries.combiner != Combiner::kSum) {
-    check_ids(context, "segment_ids", entries.segment_ids, grad.shape()[0]);
     shares = shares_of(context, entries.segment_ids, grad.shape()[0], entries.combiner, grad);
   }
   return Rows(grad).sum_by_key(context, entries.ids.size(), {"ids", &entries.ids, rows},

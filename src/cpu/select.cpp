@@ -11,9 +11,10 @@ namespace sparsel::cpu {
 
 CsrArrays select_rows(Context& context, const Csr& matrix, const Carry& carry, const View& index) {
   const auto* rowptr = matrix.rowptr.data<int64_t>();
-  const auto* picked = index.data<int64_t>();
   const int64_t entries = matrix.col.size();
-  check_ids(context, "index", index, matrix.rows());
+  // Each picked row is replaced by how far its entries move.
+  const Array picks = checked_ids(context, "index", index, matrix.rows());
+  auto* picked = picks.mutable_data<int64_t>();
 
   // Only the picked rows are checked, so that a small batch of a large graph stays cheap.
   Array pointers = allocate<int64_t>(context, index.size() + 1);
@@ -24,11 +25,15 @@ CsrArrays select_rows(Context& context, const Csr& matrix, const Carry& carry, c
     const int64_t first = rowptr[picked[at]];
     const int64_t last = rowptr[picked[at] + 1];
     valid = 0 <= first && first <= last && last <= entries;
-    require(!valid || !__builtin_add_overflow(total, last - first, &total),
-            "index picks too many entries");
+    if (!valid) break;
+    picked[at] = first - total;
+    require(!__builtin_add_overflow(total, last - first, &total), "index picks too many entries");
     ptr[at + 1] = total;
   }
-  if (!valid) check_pointers(context, "rowptr", matrix.rowptr, entries);
+  if (!valid) {
+    check_pointers(context, "rowptr", matrix.rowptr, entries);
+    fail_changed();
+  }
 
   CsrArrays out{std::move(pointers), allocate<int64_t>(context, total),
                 allocate_carried(context, carry, total)};
@@ -37,7 +42,7 @@ CsrArrays select_rows(Context& context, const Csr& matrix, const Carry& carry, c
   parallel_ranges(context, total, kGrain, [&](int64_t begin, int64_t end) {
     visit_carrier(carry, out.carried, [&](auto carrier) {
       for_each_run(Indices(out.rowptr), begin, end, [=](int64_t row, int64_t first, int64_t last) {
-        const int64_t shift = rowptr[picked[row]] - ptr[row];
+        const int64_t shift = picked[row];
         for (int64_t slot = first; slot < last; ++slot) {
           col_out[slot] = col[slot + shift];
           carrier.write(slot, carrier.read(slot + shift));
@@ -66,9 +71,10 @@ CooArrays filter_entries(Context& context, const Coo& entries, const Carry& carr
       // Every entry is written, and a dropped one overwritten: a branch would be a coin toss.
       // Only eight dropped entries in a row are skipped.
       for (int64_t entry = first_entry, slot = first_slot; slot < end_slot;) {
+        if (entry >= size) fail_changed();
         uint64_t eight = 1;
         if (entry + 8 <= size) std::memcpy(&eight, keep + entry, sizeof eight);
-        const int64_t stop = entry + 8;
+        const int64_t stop = std::min(entry + 8, size);
         for (entry = eight == 0 ? stop : entry; entry < stop && slot < end_slot; ++entry) {
           row_out[slot] = row[entry];
           col_out[slot] = col[entry];

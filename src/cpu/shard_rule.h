@@ -29,9 +29,8 @@ class ShardRule {
     require(blocks > 0, "total_num_blocks[", feature, "] must be positive, but is ", blocks);
     by_blocks_ = Divisor(blocks);
     if (!sharding.block_bucketize_pos.empty()) {
-      const View& boundaries = sharding.block_bucketize_pos[feature];
-      check_offsets(context, item_name("block_bucketize_pos", feature), boundaries, kNoLimit);
-      boundaries_ = to_vector(boundaries);
+      boundaries_ = to_vector(sharding.block_bucketize_pos[feature]);
+      check_offsets(context, item_name("block_bucketize_pos", feature), boundaries_, kNoLimit);
       return;
     }
     require(blocks % sharding.my_size == 0, "total_num_blocks[", feature,

@@ -130,7 +130,7 @@ class Product {
     if (segments_.order) {
       check_id_range("order", *segments_.order, batch.first_entry, end, gather.entries);
     }
-    fail("the indices changed while they were being read");
+    fail_changed();
   }
 
   const Segments& segments_;
@@ -149,8 +149,10 @@ class Product {
 
 }  // namespace
 
-Extremes spmm(Context& context, const Segments& segments, const View& mat, Reduce reduce,
+Extremes spmm(Context& context, const Segments& given, const View& mat, Reduce reduce,
               bool with_arg) {
+  const Array rowptr = snapshot(context, given.rowptr);
+  const Segments segments{rowptr, given.col, given.value, given.order};
   const int64_t length_bits =
       check_pointers(context, "rowptr", segments.rowptr, entry_count(segments, mat));
   if (const Shape shape = with_rows(mat, segments.rows()); shape.elements() == 0) {

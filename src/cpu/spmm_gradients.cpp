@@ -52,6 +52,7 @@ Array value_grad(Context& context, const View& col, const View& arg, const View&
                  const View& mat) {
   const DenseSizes sizes(grad);
   const int64_t width = sizes.width;
+  const int64_t n = mat.shape()[-2];
   const auto* ids = col.data<int64_t>();
   const T* grads = grad.data<T>();
   Array out = allocate<T>(context, col.size());
@@ -64,11 +65,11 @@ Array value_grad(Context& context, const View& col, const View& arg, const View&
   parallel_ranges(
       context, sizes.rows, kGrain / (sizes.batches * width), [&](int64_t begin, int64_t end) {
         for (int64_t matrix = 0; matrix < sizes.batches; ++matrix) {
-          const T* table = mat.data<T>() + matrix * mat.shape()[-2] * width;
+          const T* table = mat.data<T>() + matrix * n * width;
           const int64_t offset = matrix * sizes.rows;
           Winners{arg.data<int64_t>(), col.size(), width, offset + begin, offset + end, 0, width}
               .for_each([=](int64_t entry, int64_t column, int64_t at) {
-                sums[entry] += table[ids[entry] * width + column] * grads[at];
+                sums[entry] += table[confined(ids[entry], n) * width + column] * grads[at];
               });
         }
       });
@@ -99,7 +100,7 @@ Array mat_grad(Context& context, const View& col, const T* weights, const View& 
     Winners{arg.data<int64_t>(),       col.size(), sizes.width, matrix * sizes.rows,
             (matrix + 1) * sizes.rows, first,      columns}
         .for_each([=](int64_t entry, int64_t column, int64_t at) {
-          table[ids[entry] * strip + column] +=
+          table[confined(ids[entry], n) * strip + column] +=
               (weights != nullptr ? weights[entry] : 1) * grads[at];
         });
     T* result = out.mutable_data<T>() + matrix * n * sizes.width + first;
@@ -111,7 +112,9 @@ Array mat_grad(Context& context, const View& col, const T* weights, const View& 
 
 }  // namespace
 
-Array sddmm(Context& context, const Csr& pattern, const View& left, const View& right) {
+Array sddmm(Context& context, const Csr& given, const View& left, const View& right) {
+  const Array rowptr = snapshot(context, given.rowptr);
+  const Csr pattern{rowptr, given.col};
   const DenseSizes sizes(right);
   const int64_t entries = pattern.col.size();
   check_pointers(context, "rowptr", pattern.rowptr, entries);

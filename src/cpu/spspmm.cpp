@@ -92,7 +92,7 @@ class RowTasks {
   }
 
  private:
-  Chunks chunks() const { return {*context_, work_.data()[rows_], kGrain, 32}; }
+  Chunks chunks() const { return Chunks::brief(*context_, work_.data()[rows_], kGrain, 32); }
 
   Context* context_;
   int64_t rows_;
@@ -226,7 +226,10 @@ void check_pattern(Context& context, const std::string& suffix, const Csr& patte
 
 }  // namespace
 
-CsrArrays spspmm(Context& context, const Factor& a, const Factor& b, int64_t n) {
+CsrArrays spspmm(Context& context, const Factor& given_a, const Factor& given_b, int64_t n) {
+  Snapshots steady(context);
+  const Factor a{steady(given_a.pattern), given_a.value};
+  const Factor b{steady(given_b.pattern), given_b.value};
   check_pattern(context, "_b", b.pattern, n);
   check_pattern(context, "_a", a.pattern, b.pattern.rows());
   UsedColumns used(n, {&b.pattern.col});
@@ -239,8 +242,12 @@ CsrArrays spspmm(Context& context, const Factor& a, const Factor& b, int64_t n) 
   return out;
 }
 
-Array spspmm_sampled(Context& context, const Csr& pattern, const Factor& a, const Factor& b,
-                     int64_t n) {
+Array spspmm_sampled(Context& context, const Csr& given, const Factor& given_a,
+                     const Factor& given_b, int64_t n) {
+  Snapshots steady(context);
+  const Csr pattern = steady(given);
+  const Factor a{steady(given_a.pattern), given_a.value};
+  const Factor b{steady(given_b.pattern), given_b.value};
   check_pattern(context, "_a", a.pattern, n);
   check_pattern(context, "_b", b.pattern, n);
   check_pattern(context, "", pattern, b.pattern.rows());

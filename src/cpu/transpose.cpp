@@ -15,23 +15,24 @@ namespace {
 constexpr int64_t kCachedEntries = int64_t{1} << 17;
 
 template <class Cursor, class Id, class Index, class Carrier>
-void place_entries(const Csr& matrix, int64_t begin, int64_t end, Cursor* cursors, Index* rows_out,
-                   Carrier carrier) {
+void place_entries(const Csr& matrix, int64_t begin, int64_t end, int64_t n, Cursor* cursors,
+                   Index* rows_out, Carrier carrier) {
   constexpr int64_t kAhead = 16;
   const Id* col = matrix.col.data<Id>();
-  const int64_t prefetch_end = matrix.col.size() > kCachedEntries ? end - 2 * kAhead : 0;
+  const int64_t entries = matrix.col.size();
+  const int64_t prefetch_end = entries > kCachedEntries ? end - 2 * kAhead : 0;
   std::array<int64_t, kBlock> rows;  // NOLINT(*-member-init): filled as far as it is read
   for (; begin < end; begin += kBlock) {
     const int64_t last = std::min(begin + kBlock, end);
     expand_rows(Indices(matrix.rowptr), begin, last, rows.data());
     for (int64_t entry = begin; entry < last; ++entry) {
       if (entry < prefetch_end) {
-        __builtin_prefetch(cursors + col[entry + 2 * kAhead], 1);
-        const int64_t slot_ahead = cursors[col[entry + kAhead]];
+        __builtin_prefetch(cursors + confined(col[entry + 2 * kAhead], n), 1);
+        const int64_t slot_ahead = cursors[confined(col[entry + kAhead], n)];
         __builtin_prefetch(rows_out + slot_ahead, 1);
         carrier.prefetch(slot_ahead);
       }
-      const int64_t slot = cursors[col[entry]]++;
+      const int64_t slot = confined(cursors[confined(col[entry], n)]++, entries);
       rows_out[slot] = static_cast<Index>(rows[entry - begin]);
       carrier.write(slot, carrier.read(entry));
     }
@@ -46,13 +47,14 @@ void transpose_as(Context& context, const Csr& matrix, const Carry& carry, int64
       [&](int64_t begin, int64_t end, Cursor* counts) {
         const Id* col = matrix.col.data<Id>();
         for (const int64_t bound = n; begin < end; ++begin) {
-          if (!is_valid_id(col[begin], bound)) fail_id("col", begin, col[begin], bound);
-          ++counts[col[begin]];
+          const int64_t id = col[begin];
+          if (!is_valid_id(id, bound)) fail_id("col", begin, id, bound);
+          ++counts[id];
         }
       },
       [&](int64_t begin, int64_t end, Cursor* cursors) {
         visit_carrier<Index>(carry, out.carried, [&](auto carrier) {
-          place_entries<Cursor, Id>(matrix, begin, end, cursors, out.col.mutable_data<Index>(),
+          place_entries<Cursor, Id>(matrix, begin, end, n, cursors, out.col.mutable_data<Index>(),
                                     carrier);
         });
       });
@@ -60,8 +62,10 @@ void transpose_as(Context& context, const Csr& matrix, const Carry& carry, int64
 
 }  // namespace
 
-CsrArrays transpose(Context& context, const Csr& matrix, const Carry& carry, int64_t n,
+CsrArrays transpose(Context& context, const Csr& given, const Carry& carry, int64_t n,
                     DType index_dtype) {
+  const Array rowptr = snapshot(context, given.rowptr);
+  const Csr matrix{rowptr, given.col};
   const int64_t entries = matrix.col.size();
   check_pointers(context, "rowptr", matrix.rowptr, entries);
   CsrArrays out{allocate<int64_t>(context, n + 1), context.allocate(index_dtype, {entries}),

@@ -47,7 +47,10 @@ int64_t label_all(Context& context, const Id* ids, int64_t size, Id* values, Pos
   Scratch<int32_t> table(context, span);
   int32_t* slots = table.data();
   std::fill_n(slots, span, 0);
-  if (is_direct) return label(ids, size, slots, values, positions, offset, offset);
+  if (is_direct) {
+    const auto slot = [=](Id id) { return std::min(offset(id), span - 1); };  // It may differ now.
+    return label(ids, size, slots, values, positions, slot, slot);
+  }
 
   // Mixed twice, so that no stride of ids crowds a few slots.
   const auto home = [shift = 64 - std::countr_zero(span)](Id id) {

@@ -90,9 +90,9 @@ class Updater {
 
 }  // namespace
 
-void gather_rows(Context& context, const View& table, const View& ids, const MutableView& out) {
+void gather_rows(Context& context, const View& table, const View& given, const MutableView& out) {
   const int64_t rows = table.shape()[2];
-  check_ids(context, "ids", ids, rows);
+  const Array ids = checked_ids(context, "ids", given, rows);
   if (out.size() == 0) return;
   const Shape& shape = out.shape();
   const int64_t bytes = shape[3] * size_of(out.dtype());
@@ -112,11 +112,11 @@ void gather_rows(Context& context, const View& table, const View& ids, const Mut
   });
 }
 
-void update_rows(Context& context, dense::Update update, const MutableView& table, const View& ids,
-                 const View& values) {
+void update_rows(Context& context, dense::Update update, const MutableView& table,
+                 const View& given, const View& values) {
   constexpr int64_t kAhead = 8;
   constexpr int64_t kWorthSorting = 32;  // Columns. Sorting an id takes as long as updating these.
-  check_ids(context, "ids", ids, table.shape()[0]);
+  const Array ids = checked_ids(context, "ids", given, table.shape()[0]);
   if (table.size() == 0) return;
   const Updater rows(update, table, values);
   const int64_t width = table.shape()[1];

@@ -25,6 +25,15 @@ int64_t next_above(const std::vector<int64_t>& ascending, int64_t value, int64_t
   return next == ascending.end() ? otherwise : *next;
 }
 
+Batch with_steady_offsets(Snapshots& steady, Batch bags) {
+  bags.offsets = steady(bags.offsets);
+  if (bags.variable) {
+    const auto [first_bags, rank_bags, out_starts] = *bags.variable;
+    bags.variable = {steady(first_bags), steady(rank_bags), steady(out_starts)};
+  }
+  return bags;
+}
+
 }  // namespace
 
 Array unit_pointers(Context& context, int64_t last) {
@@ -35,17 +44,20 @@ Array unit_pointers(Context& context, int64_t last) {
   return ptr;
 }
 
-Layout::Layout(Context& context, const Tables& tables, const Batch& bags, int64_t size)
-    : bags_(bags),
-      features_(tables.starts.size()),
-      length_bits_(check_pointers(context, "offsets", bags.offsets, bags.ids.size())) {
-  if (bags.variable) {
-    check_pointers(context, "first_bags", bags.variable->first_bags, bags.offsets.size() - 1);
+Layout::Layout(Context& context, const Tables& given, const Batch& bags, int64_t size)
+    : steady_(context),
+      bags_(with_steady_offsets(steady_, bags)),
+      features_(given.starts.size()),
+      length_bits_(check_pointers(context, "offsets", bags_.offsets, bags.ids.size())) {
+  if (bags_.variable) {
+    check_pointers(context, "first_bags", bags_.variable->first_bags, bags.offsets.size() - 1);
   }
+  const Tables tables{given.weights, steady_(given.starts), steady_(given.columns),
+                      steady_(given.first_rows), given.packing};
   read_features(context, tables);
   count_rows(tables);
-  if (bags.variable) {
-    place_variable(*bags.variable, size);
+  if (bags_.variable) {
+    place_variable(*bags_.variable, size);
   } else if (bags.pooling == Pooling::kNone) {
     place_unpooled(context, size);
   } else {
@@ -178,8 +190,9 @@ void Layout::check_ids(int64_t feature, int64_t begin, int64_t end) const {
   const Indices ids(bags_.ids);
   const int64_t rows = features_[feature].rows;
   for (int64_t at = begin; at < end; ++at) {
-    if (ids[at] >= -1 && ids[at] < rows) continue;
-    fail<std::out_of_range>("ids[", at, "] is ", ids[at], ", but the table of feature ", feature,
+    const int64_t id = ids[at];
+    if (id >= -1 && id < rows) continue;
+    fail<std::out_of_range>("ids[", at, "] is ", id, ", but the table of feature ", feature,
                             " has ", rows, " rows");
   }
 }

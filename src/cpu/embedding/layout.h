@@ -57,7 +57,8 @@ class Layout {
   void add(const BagBlock& block);
   int64_t first_bag(int64_t feature) const;
 
-  const Batch& bags_;
+  Snapshots steady_;
+  Batch bags_;  // Only its ids and weights are still the caller's.
   std::vector<Feature> features_;
   std::vector<BagBlock> blocks_;
   std::optional<Array> unit_ptr_;

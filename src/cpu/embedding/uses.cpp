@@ -146,7 +146,9 @@ class Grouping {
         }
       }
     });
-    if (highest > rows) layout_.check_ids(block.feature, first_entry, first_entry + count);
+    if (highest <= rows) return;
+    layout_.check_ids(block.feature, first_entry, first_entry + count);
+    fail_changed();
   }
 
   const Layout& layout_;
@@ -199,9 +201,8 @@ Piece sums_of(const Uses& uses, const TableGroups& table, const View& grad, int6
 }
 
 void apply_sums(Context& context, const Uses& uses, std::span<const Piece> pieces) {
-  pool_pieces(
-      context, RowWalk(uses.ptr, uses.places.size()), pieces,
-      [](int64_t, int64_t, int64_t) { fail("the offsets changed while they were being read"); });
+  pool_pieces(context, RowWalk(uses.ptr, uses.places.size()), pieces,
+              [](int64_t, int64_t, int64_t) { fail_changed(); });
 }
 
 }  // namespace sparsel::cpu

@@ -34,7 +34,7 @@ class Adjacency {
         entries_(graph.col.size()),
         id_bound_(id_bound),
         names_(&names) {
-    if (ptr_[0] != 0 || ptr_[rows_] != entries_) {
+    if (ptr_[0] < 0 || ptr_[rows_] < 0 || ptr_[rows_] > entries_) {
       fail_span(names.pointers, ptr_[0], ptr_[rows_], entries_);
     }
   }

@@ -69,7 +69,9 @@ TypedSample sample_by_budget(Context& context, const TypedGraph& graph, int64_t 
   sample.end_hop();
   std::vector<Budget> budgets;
   budgets.reserve(graph.node_types.size());
-  for (const NodeType& type : graph.node_types) budgets.emplace_back(context, ids_of(type.seeds));
+  for (size_t type = 0; type < graph.node_types.size(); ++type) {
+    budgets.emplace_back(context, sample.seeds(type));
+  }
 
   const Random for_edges = random.fork(0);
   const Random for_nodes = random.fork(1);

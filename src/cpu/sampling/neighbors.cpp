@@ -13,17 +13,18 @@ namespace {
 /// with the seed's number in the low bits.
 class Timeline {
  public:
-  Timeline(const TypedGraph& graph, std::vector<NodeTable>& tables) : graph_(&graph) {
-    for (const NodeType& type : graph.node_types) {
-      for (const int64_t seed : ids_of(type.seeds)) {
-        seed_times_.push_back(type.time->data<int64_t>()[seed]);
+  Timeline(const TypedGraph& graph, TypedBuilder& sample) : graph_(&graph) {
+    std::vector<NodeTable>& tables = sample.tables;
+    for (size_t type = 0; type < tables.size(); ++type) {
+      for (const int64_t seed : sample.seeds(type)) {
+        seed_times_.push_back(graph.node_types[type].time->data<int64_t>()[seed]);
       }
     }
     seed_bits_ = static_cast<int>(std::bit_width(seed_times_.size()));
     int64_t number = 0;
     for (size_t type = 0; type < tables.size(); ++type) {
       std::vector<int64_t> copies;
-      for (const int64_t seed : ids_of(graph.node_types[type].seeds)) {
+      for (const int64_t seed : sample.seeds(type)) {
         copies.push_back(copy_of(seed, number++));
       }
       tables[type].reset(copies);
@@ -88,7 +89,7 @@ TypedSample sample_neighbors(Context& context, const TypedGraph& graph,
   TypedBuilder sample(context, graph, options.hops, NodeTable::Repeat::kFirst);
   std::optional<Timeline> timeline;
   if (is_temporal(graph)) {
-    timeline.emplace(graph, sample.tables);
+    timeline.emplace(graph, sample);
   } else {
     sample.add_seeds();
   }

@@ -22,10 +22,10 @@ Array copy_of(Context& context, Ids ids) {
 
 }  // namespace
 
-Block sample_block(Context& context, const Csr& matrix, const View& rows, const Fanout& fanout,
+Block sample_block(Context& context, const Csr& matrix, const View& given, const Fanout& fanout,
                    bool sorted, Random random) {
   const Adjacency adjacency(matrix, kAnyId);
-  check_ids(context, "rows", rows, matrix.rows());
+  const Array rows = checked_ids(context, "rows", given, matrix.rows());
   Drawer drawer(context);
   EdgeList edges(context);
   drawer.draw(adjacency, ids_of(rows), 0, {fanout.count, fanout.replace}, random, edges);
@@ -38,18 +38,17 @@ Block sample_block(Context& context, const Csr& matrix, const View& rows, const 
 }
 
 Relabelled relabel(Context& context, const View& ids, const View& known) {
-  check_ids(context, "ids", ids, kAnyId);
-  check_ids(context, "known", known, kAnyId);
-  NodeTable table(context, NodeTable::Repeat::kLast);
-  table.reset(ids_of(known));
   Array labels = copy_of(context, ids_of(ids));
+  check_ids(context, "ids", labels, kAnyId);
+  NodeTable table(context, NodeTable::Repeat::kLast);
+  table.reset(ids_of(checked_ids(context, "known", known, kAnyId)));
   table.label(labels.mutable_data<int64_t>(), labels.size());
   return {std::move(labels), std::move(table).finish()};
 }
 
-CooArrays induced_subgraph(Context& context, const Csr& graph, const View& nodes, bool sorted) {
+CooArrays induced_subgraph(Context& context, const Csr& graph, const View& given, bool sorted) {
   const Adjacency adjacency(graph, graph.rows());
-  check_ids(context, "nodes", nodes, graph.rows());
+  const Array nodes = checked_ids(context, "nodes", given, graph.rows());
   const Ids ids = ids_of(nodes);
   NodeTable table(context, NodeTable::Repeat::kLast);
   table.reset(ids);

@@ -26,7 +26,7 @@ TypedBuilder::TypedBuilder(Context& context, const TypedGraph& graph, int64_t ho
           DType::kInt64, {std::ssize(graph.node_types) + std::ssize(graph.edge_types), hops + 1})) {
   for_each_type(graph.node_types, [&](size_t at, const NodeType& type) {
     id_bounds_.push_back(id_bound(graph, static_cast<int64_t>(at)));
-    check_ids(context, "seeds", type.seeds, id_bounds_.back());
+    seeds_.push_back(checked_ids(context, "seeds", type.seeds, id_bounds_.back()));
     tables.emplace_back(context, repeat);
   });
   while (edges.size() < graph.edge_types.size()) edges.emplace_back(context);
@@ -34,7 +34,7 @@ TypedBuilder::TypedBuilder(Context& context, const TypedGraph& graph, int64_t ho
 
 void TypedBuilder::add_seeds() {
   for (size_t type = 0; type < tables.size(); ++type) {
-    tables[type].reset(ids_of(graph_->node_types[type].seeds));
+    tables[type].reset(seeds(type));
   }
 }
 

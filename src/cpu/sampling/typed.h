@@ -15,6 +15,7 @@ class TypedBuilder {
   /// Checks the seeds, but does not add them.
   TypedBuilder(Context& context, const TypedGraph& graph, int64_t hops, NodeTable::Repeat repeat);
 
+  Ids seeds(size_t type) const { return ids_of(seeds_[type]); }
   void add_seeds();
 
   /// Runs visit(position, edge type, adjacency) for each edge type, and names it in errors.
@@ -39,6 +40,7 @@ class TypedBuilder {
  private:
   const TypedGraph* graph_;
   std::vector<int64_t> id_bounds_;
+  std::vector<Array> seeds_;
   std::vector<Frontier> frontiers_;
   std::vector<int64_t> counted_edges_;
   Array counts_;

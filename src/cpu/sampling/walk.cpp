@@ -59,6 +59,8 @@ Array sample_columns(Context& context, const Csr& matrix, int64_t n, const View&
   check_ids(context, "rows", rows, matrix.rows());
   Array columns = context.allocate(DType::kInt64, {rows.size(), count});
   if (count == 0) return columns;
+  // Those of walks of one step, which is what a saved program calls in place of this.
+  const Random draws = random.fork(0);
   parallel_ranges(context, rows.size(), kStepGrain / count, [&](int64_t begin, int64_t end) {
     const Adjacency graph = adjacency;
     for (int64_t at = begin; at < end; ++at) {
@@ -66,11 +68,11 @@ Array sample_columns(Context& context, const Csr& matrix, int64_t n, const View&
       const Row row = graph.row(node);
       require(row.length > 0 || n == matrix.rows(), "row ", node,
               " is empty, and only in a square matrix can it stand for its own column");
-      const Random draws = random.fork(at);
       int64_t* out = columns.mutable_data<int64_t>() + at * count;
       for (int64_t draw = 0; draw < count; ++draw) {
-        out[draw] =
-            row.length > 0 ? graph.neighbor(row.begin + draws.below(draw, row.length)) : node;
+        out[draw] = row.length > 0
+                        ? graph.neighbor(row.begin + draws.below(at * count + draw, row.length))
+                        : node;
       }
     }
   });

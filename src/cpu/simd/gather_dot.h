@@ -37,7 +37,8 @@ void gather_dot(const DotBatch& given) {
           prefetch<1>(ahead + byte);
 
       const T* left = lefts + batch.left_ids[entry] * width;
-      const T* right = rights + right_ids[entry] * width;
+      const int64_t id = right_ids[entry];  // It may differ from the one that was checked.
+      const T* right = rights + (is_row(id, batch.right.rows) ? id : 0) * width;
       const auto product = [&](int64_t at) __attribute__((always_inline)) {
         return load<Lanes>(left + at) * load<Lanes>(right + at);
       };

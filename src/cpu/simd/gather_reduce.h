@@ -23,8 +23,8 @@ struct TileReader {
   SPARSEL_INLINE void read(Reducer& reducer, int64_t entry) {
     // Prefetching even a cached table is cheaper than a branch that decides whether to.
     prefetch_row(ids_ahead[entry]);
-    if (is_row(ids[entry], rows)) [[likely]] {
-      const T* row = columns + ids[entry] * stride;
+    if (const int64_t id = ids[entry]; is_row(id, rows)) [[likely]] {
+      const T* row = columns + id * stride;
       asm("" : "+r"(row));  // Keeps the address in one register: indexed loads are slower.
       reducer.include(tile, row, weights[entry], static_cast<int>(entry));
     } else {
@@ -73,7 +73,9 @@ __attribute__((noinline, cold)) void restore_nans(const Gather& gather, const Ro
                                                   int row) {
   const int64_t width = gather.table.width;
   for (int entry = batch.bounds[row + 1] - 1; entry >= batch.bounds[row]; --entry) {
-    const T* source = static_cast<const T*>(gather.table.data) + ids[entry] * width;
+    const int64_t id = ids[entry];
+    if (!is_row(id, gather.table.rows)) continue;
+    const T* source = static_cast<const T*>(gather.table.data) + id * width;
     for (int64_t column = 0, at = row * width; column < width; ++column, ++at) {
       const auto product = weights[entry] * load<1>(source + column);
       if (!__builtin_isnan(product)) continue;
@@ -146,8 +148,9 @@ bool sum_column(const Gather gather, const RowBatch batch, const int64_t* ids,
   const int64_t entries = batch.bounds[batch.rows];
   Scalar products[kBlock + 2 * kLanes];
   _Pragma("GCC unroll 4") for (int64_t entry = 0; entry < entries; ++entry) {
-    if (!is_row(ids[entry], gather.table.rows)) return false;
-    products[entry] = weights[entry] * load<1>(table + ids[entry]);
+    const int64_t id = ids[entry];
+    if (!is_row(id, gather.table.rows)) return false;
+    products[entry] = weights[entry] * load<1>(table + id);
   }
   for (int extra = 0; extra < 2 * kLanes; ++extra) products[entries + extra] = 0;
 

@@ -127,12 +127,17 @@ inline bool mark_run_ends(const int64_t* ids, int64_t begin, int64_t end, int64_
     if (has_sign(faults)) return false;
     if (ids[begin] == ids[begin + kStride]) continue;
     SPARSEL_UNROLL
-    for (int step = 0; step < kStride; ++step) run_ends[ids[begin + step]] = begin + step + 1;
+    for (int step = 0; step < kStride; ++step) {
+      const auto id = static_cast<uint64_t>(ids[begin + step]);  // It may differ by now.
+      if (id > static_cast<uint64_t>(limit)) return false;
+      run_ends[id] = begin + step + 1;
+    }
   }
   for (; begin < end; ++begin) {
+    const int64_t id = ids[begin];
     const int64_t next = begin + 1 < end ? ids[begin + 1] : limit;
-    if (has_sign(disorder(ids[begin], next) | disorder(next, limit))) return false;
-    run_ends[ids[begin]] = begin + 1;
+    if (has_sign(disorder(id, next) | disorder(next, limit))) return false;
+    run_ends[id] = begin + 1;
   }
   return true;
 }

@@ -73,9 +73,14 @@ class WeightStage {
     } else if (gather.wide_weights) {
       return static_cast<const Weight*>(gather.weights) + first;
     } else if (gather.weight_order.data != nullptr) {
-      if (!ids_are_valid(gather.weight_order, first, first + count, gather.entries)) return nullptr;
-      visit_indices(gather.weight_order, [&](const auto* order) {
-        for (int at = 0; at < count; ++at) weights_[at] = load<1>(given + order[first + at]);
+      return visit_indices(gather.weight_order, [&](const auto* order) -> const Weight* {
+        const int64_t entries = gather.entries;
+        for (int at = 0; at < count; ++at) {
+          const int64_t position = order[first + at];
+          if (!is_row(position, entries)) return nullptr;
+          weights_[at] = load<1>(given + position);
+        }
+        return weights_;
       });
     } else if constexpr (std::is_same_v<T, Weight>) {
       return given + first;

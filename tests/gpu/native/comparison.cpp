@@ -83,6 +83,29 @@ void Comparison::run_and_abuse(const std::string& name, Case body, Match match) 
               body, match, {.spoiled = input, .place = place, .junk = junk});
     }
   }
+  refill_during(name, body);
+}
+
+void Comparison::refill_during(const std::string& name, Case body) {
+  const auto has_refilled = [&](const Treatment& treatment) {
+    Side side(false, treatment);
+    try {
+      body(side);
+    } catch (const std::logic_error&) {
+      if (!side.has_refilled()) throw;
+    } catch (const std::bad_alloc&) {
+      if (!side.has_refilled()) throw;
+    }
+    return side.has_refilled();
+  };
+  check(name + ", refilled", [&] {
+    const int index_inputs = Outcome(body, false, {}).index_inputs;
+    for (int input = 0; input < index_inputs; ++input) {
+      for (const auto how : {Refill::kReversed, Refill::kLowest, Refill::kHighest, Refill::kFar}) {
+        for (int at = 0; has_refilled({.spoiled = input, .refill_at = at, .refill = how});) ++at;
+      }
+    }
+  });
 }
 
 void Comparison::run(const std::string& name, const Pattern& pattern, Case body, Match match) {

@@ -34,7 +34,12 @@ class Comparison {
   void run(const std::string& name, Case body, Match match = Match::kExact);
 
   /// The same, again with misaligned inputs, and then with junk in each array of indices in turn.
+  /// Also calls refill_during.
   void run_and_abuse(const std::string& name, Case body, Match match = Match::kExact);
+
+  /// Runs a case on the CPU while each array of indices in turn is refilled, at every point where
+  /// that can be arranged. It may be refused. The sanitizers see if it leaves an array.
+  void refill_during(const std::string& name, Case body);
 
   /// Abuses a case only if its pattern is the ordinary one.
   void run(const std::string& name, const Pattern& pattern, Case body, Match match = Match::kExact);
@@ -60,6 +65,7 @@ class Comparison {
 };
 
 void compare_graph_operators(Comparison& comparison);
+void refill_samplers(Comparison& comparison);
 void compare_jagged_operators(Comparison& comparison);
 void compare_table_operators(Comparison& comparison);
 void compare_segment_operators(Comparison& comparison);

@@ -44,6 +44,7 @@ int main(int argc, char** argv) try {
     run_benchmarks(comparison);
   } else {
     compare_graph_operators(comparison);
+    refill_samplers(comparison);
     compare_jagged_operators(comparison);
     compare_table_operators(comparison);
     compare_segment_operators(comparison);

@@ -1,9 +1,11 @@
 #include "side.h"
 
+#include <algorithm>
 #include <new>
 
 #include "card.h"
 #include "gpu/runtime.h"
+#include "ops/visit.h"
 #include "sparsel/gpu.h"
 
 namespace sparsel::test {
@@ -14,7 +16,25 @@ Side::Side(bool on_gpu, const Treatment& treatment, bool recycles)
       treatment_(treatment),
       recycles_(recycles) {}
 
+void Side::count_turn() const {
+  if (!refilled_ || turns_++ != treatment_.refill_at) return;
+  visit_index(refilled_->dtype(), [&]<class T>(T) {
+    const std::span ids(refilled_->mutable_data<T>(), refilled_->size());
+    const auto [lowest, highest] = std::ranges::minmax(ids);
+    if (treatment_.refill == Refill::kReversed) std::ranges::reverse(ids);
+    if (treatment_.refill == Refill::kLowest) std::ranges::fill(ids, lowest);
+    if (treatment_.refill == Refill::kHighest) std::ranges::fill(ids, highest);
+    if (treatment_.refill == Refill::kFar) std::ranges::fill(ids.subspan(ids.size() / 2), 1 << 20);
+  });
+}
+
+int Side::threads() const {
+  count_turn();
+  return 1;
+}
+
 Array Side::allocate(DType dtype, const Shape& shape) {
+  count_turn();
   // Junk can be the valid size of a huge result.
   if (treatment_.spoiled >= 0 && shape.elements() > 1 << 24) throw std::bad_alloc();
   if (!on_gpu_) return host_.allocate(dtype, shape);
@@ -34,7 +54,8 @@ void* Side::stream() const { return on_gpu_ ? card::stream() : nullptr; }
 MutableView Side::operator()(const Data& data) {
   std::optional<Data> spoiled;
   const bool is_index = data.dtype == DType::kInt32 || data.dtype == DType::kInt64;
-  if (is_index && data.size() > 0 && index_inputs_++ == treatment_.spoiled) {
+  const bool is_chosen = is_index && data.size() > 0 && index_inputs_++ == treatment_.spoiled;
+  if (is_chosen && !treatment_.refill_at) {
     const double limit = data.dtype == DType::kInt32 ? INT32_MAX : INT64_MAX;
     spoiled.emplace(data).set(static_cast<int64_t>(treatment_.place * (data.size() - 1)),
                               std::clamp(treatment_.junk, -limit - 1, limit));
@@ -49,6 +70,7 @@ MutableView Side::operator()(const Data& data) {
     std::copy(bytes.begin(), bytes.end(), first);
   }
   inputs_.emplace_back(first, data.dtype, data.shape);
+  if (is_chosen && treatment_.refill_at) refilled_.emplace(first, data.dtype, data.shape);
   return {first, data.dtype, data.shape};
 }
 

@@ -8,6 +8,8 @@
 
 namespace sparsel::test {
 
+enum class Refill : uint8_t { kReversed, kLowest, kHighest, kFar };
+
 /// How a side alters the inputs that it is given.
 struct Treatment {
   /// Each starts one element after an aligned address.
@@ -17,6 +19,11 @@ struct Treatment {
   int spoiled = -1;
   double place = 0;
   double junk = 0;
+
+  /// If set, that input is instead refilled in the middle of a call, as another thread might do:
+  /// when the back end turns to the context for this time, which it does between its passes.
+  std::optional<int> refill_at = std::nullopt;
+  Refill refill = Refill::kReversed;
 };
 
 /// The CPU or the GPU back end, with the inputs and the results of one case.
@@ -26,12 +33,14 @@ class Side : public Context {
   explicit Side(bool on_gpu, const Treatment& treatment = {}, bool recycles = false);
 
   Array allocate(DType dtype, const Shape& shape) override;
+  int threads() const override;
   void* stream() const override;
 
   /// A copy in this side's memory.
   MutableView operator()(const Data& data);
   Csr operator()(const Pattern& pattern, DType dtype = DType::kInt64);
   int index_inputs() const { return index_inputs_; }
+  bool has_refilled() const { return turns_ > treatment_.refill_at; }
 
   void keep(const View& result);
   void keep(const std::optional<Array>& result);
@@ -51,11 +60,15 @@ class Side : public Context {
   std::vector<Data> finish();
 
  private:
+  void count_turn() const;
+
   bool on_gpu_;
   Treatment treatment_;
   bool recycles_;
   HostContext host_{1};
   int index_inputs_ = 0;
+  mutable int turns_ = 0;
+  std::optional<MutableView> refilled_;
   std::multimap<size_t, std::shared_ptr<void>> recyclable_;
   std::vector<Array> memory_;
   std::vector<View> inputs_;
