@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from hypothesis import strategies as st
+from torch.utils._pytree import tree_flatten, tree_unflatten
 
 DEVICE = torch.device(os.environ.get("SPARSEL_TEST_DEVICE", "cpu"))
 FLOATS = [torch.float32, torch.float64, torch.float16, torch.bfloat16]
@@ -83,6 +84,31 @@ def strided(values):
     wider = values.new_zeros(*values.shape[:-1], 2 * values.size(-1) + 1)
     wider[..., 1::2] = values
     return wider[..., 1::2]
+
+
+def expanded(values):
+    """The first element of each row, repeated with a stride of 0."""
+    return values[..., :1].expand_as(values)
+
+
+def check_views(operator, arguments, view):
+    """Each tensor in turn becomes a view, and must act as a contiguous copy of that view does."""
+    leaves, structure = tree_flatten(arguments)
+
+    def outcome(at, tensor):
+        try:
+            return operator(*tree_unflatten([*leaves[:at], tensor, *leaves[at + 1 :]], structure))
+        except (IndexError, ValueError) as error:
+            return str(error)
+
+    for at, leaf in enumerate(leaves):
+        if isinstance(leaf, torch.Tensor):
+            actual, expected = outcome(at, view(leaf)), outcome(at, view(leaf).contiguous())
+            if isinstance(expected, str):
+                assert view is expanded
+                assert actual == expected
+            else:
+                torch.testing.assert_close(actual, expected, rtol=0, atol=0)
 
 
 def misaligned(values):

@@ -126,3 +126,19 @@ def test_slices_of_one_tensor_do_not_share_a_pattern():
     for _ in range(2):
         assert mat_gradient(rowptr, both[:2]) == [1, 10, 0]
         assert mat_gradient(rowptr, both[2:]) == [0, 0, 11]
+
+
+def kept_bytes():
+    gc.collect()
+    return sum(each.nbytes for kept in transpose_cache._KEPT.values() for each in kept.values())
+
+
+@pytest.mark.parametrize("n", [40, 1_000_000])
+def test_what_slices_keep_is_bounded_and_returned(n):
+    before, col = kept_bytes(), ids(list(range(20)) * 100)
+    slices = [col[first : first + 20] for first in range(0, 2000, 20)]
+    for each in slices[:: 1 if n == 40 else 25]:
+        transpose_cache.transposed_pattern(ids([0, 20]), each, n)
+    assert kept_bytes() - before <= 4 * col.nbytes + 2**16
+    del slices, each
+    assert kept_bytes() == before

@@ -2,7 +2,7 @@ import pytest
 import torch
 
 from sparsel._torch import ops
-from tests.ops.cases import DEVICE, assert_same, ids, tensor
+from tests.ops.cases import DEVICE, assert_same, check_views, expanded, ids, strided, tensor
 
 ROWPTR, ROW, COL = ids([0, 1, 1, 3]), ids([0, 2, 2]), ids([2, 0, 1])
 VALUE, MAT = tensor([1.0, 2.0, 3.0]), torch.arange(6.0, device=DEVICE).view(3, 2)
@@ -38,6 +38,12 @@ def test_shapes_match_the_kernels(name):
         operator, SAMPLES[name], test_utils=["test_schema", "test_faketensor"]
     )
     assert set(results.values()) == {"SUCCESS"}
+
+
+@pytest.mark.parametrize("view", [strided, expanded])
+@pytest.mark.parametrize("name", SAMPLES)
+def test_a_view_of_any_argument_gives_what_its_copy_does(name, view):
+    check_views(getattr(torch.ops.sparsel, name), SAMPLES[name], view)
 
 
 def pipeline(row: torch.Tensor, col: torch.Tensor, value: torch.Tensor, mat: torch.Tensor):

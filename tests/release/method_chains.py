@@ -95,6 +95,16 @@ def uncounted(a):
     return a if a.is_coalesced() else a.clear_cache_()
 
 
+def valued(a):
+    """Where the original ignores that missing values are ones, both sides are given the ones."""
+    return a if a.has_value() else a.fill_value(1.0)
+
+
+def reduction(a, draw, names):
+    name, dim = draw.choice(names), draw.choice([None, 0, 1])
+    return getattr(a if name == "sum" or dim is None else valued(a), name)(dim)
+
+
 def span_slice(draw, size):
     start, length = draw.span(size)
     return slice(start, start + length)
@@ -142,7 +152,7 @@ STEPS = {
     "__narrow_diag__": ("", block),
     "remove_diag": ("", lambda a, d: uncounted(a).remove_diag(d.diagonal(a))),
     "set_diag": ("scalar", lambda a, d: uncounted(a).set_diag(k=d.diagonal(a))),
-    "fill_diag": ("", lambda a, d: uncounted(a).fill_diag(2.0, d.diagonal(a))),
+    "fill_diag": ("", lambda a, d: uncounted(valued(a)).fill_diag(2.0, d.diagonal(a))),
     "set_value": ("coalesced", lambda a, d: a.set_value(d.values(a), d.layout())),
     "drop values": ("", lambda a, d: a.set_value(None)),
     "fill_value": ("", lambda a, d: a.fill_value(2.0)),
@@ -152,7 +162,7 @@ STEPS = {
     "mul_": ("", lambda a, d: a.clone().mul_(d.line(a))),
     "add_nnz": ("coalesced", lambda a, d: a.add_nnz(d.values(a), "coo")),
     "mul_nnz_": ("coalesced", lambda a, d: a.clone().mul_nnz_(d.values(a), "csr")),
-    "+ sparse": ("", lambda a, d: a + d.like(a, d.randint(1, 7))),
+    "+ sparse": ("", lambda a, d: valued(a) + d.like(valued(a), d.randint(1, 7))),
     "* sparse": ("coalesced valued", lambda a, d: a * d.like(a).coalesce()),
     "@ sparse": ("scalar float", lambda a, d: a @ d.like(a, a.size(1), d.randint(1, 7))),
     "cat": ("", lambda a, d: ts.cat([a, d.like(a, 3, 4)], d.choice([0, 1, (0, 1)]))),
@@ -175,11 +185,8 @@ STEPS = {
     "matmul": ("scalar", lambda a, d: a.matmul(d.features(a), d.choice(REDUCTIONS))),
     "arg": ("scalar coalesced", lambda a, d: d.choice([spmm_min, spmm_max])(a, d.features(a))),
     "gradients": ("scalar coalesced valued float", gradients),
-    "sum, min, max": (
-        "",
-        lambda a, d: getattr(a, d.choice(["sum", "min", "max"]))(d.choice([None, 0, 1])),
-    ),
-    "mean": ("float", lambda a, d: a.mean(d.choice([None, 0, 1]))),
+    "sum, min, max": ("", lambda a, d: reduction(a, d, ["sum", "min", "max"])),
+    "mean": ("float", lambda a, d: reduction(a, d, ["mean"])),
     "get_diag": ("coalesced", lambda a, d: a.get_diag()),
     "csc": ("coalesced", lambda a, d: (a.csc(), a.storage.csr2csc(), a.storage.csc2csr())),
     "counts": ("", lambda a, d: (a.csr()[0], a.storage.rowcount(), a.storage.colcount())),

@@ -12,9 +12,11 @@ import sys
 from pathlib import Path
 
 import pytest
+from torch.testing import assert_close
 
 from tests.processes import run
 from tests.release.method_chains import STEPS
+from tests.torch_sparse_api import saved_programs as saved
 
 HERE = Path(__file__).parent
 CHAINS = 3000
@@ -75,6 +77,38 @@ def test_samples_that_take_every_neighbour_agree():
     assert len(ours) == SAMPLES
     for seed, (expected, found) in enumerate(zip(theirs, ours, strict=True)):
         assert found == expected, f"seed {seed}"
+
+
+# Where the original reads outside a tensor, ignores strides or the argument, or broadcasts by mistake.
+MISREAD = re.compile(
+    r"(ops\.|random_walk|sample_adj|saint_subgraph|csr).*, (strided|expanded|first|scalar)"
+    r"|(matmul|max product|ops\.spmm_\w+), argument \d, (column|longer|first)"
+    r"|ops\.(non_diag_mask.*(longer|0, row)|relabel, argument 0, row|saint_subgraph, argument 2.*)"
+    r"|(getitem|masked_select_nnz).*, (int|float)\d+|(\w+_nnz, argument 0|spmm, argument 1), column"
+)
+
+
+def test_every_form_of_an_argument_that_the_original_takes():
+    theirs, ours = outputs("argument_forms.py", 0)
+    assert not [call for call, found in ours.items() if "crash" in found]
+    taken = [call for call in theirs if "result" in theirs[call] and not MISREAD.fullmatch(call)]
+    assert len(taken) > 400
+    assert {call: ours[call] for call in taken} == {call: theirs[call] for call in taken}
+    for call in filter(lambda call: call.endswith("strided"), ours):
+        assert ours[call] == ours[call.partition(",")[0]], call
+
+
+def test_saved_programs_run_and_train_on_the_original(tmp_path):
+    modules = [saved.OnMatrix(each) for each in saved.ON_MATRICES.values()]
+    modules += [saved.OnGraph(make()) for make in saved.LAYERS.values()]
+    paths = [
+        saved.save(module, way, tmp_path / f"{at}.{way}")
+        for at, module in enumerate(modules)
+        for way in ("script", "trace")
+    ]
+    python = from_environment("SPARSEL_ORIGINAL_PYTHON")
+    found = saved.outcomes_without_sparsel(python, paths, prelude="import torch_sparse")
+    assert_close(found, [saved.outcomes(module) for module in modules for _ in range(2)])
 
 
 def test_names_signatures_and_schemas_are_the_same():

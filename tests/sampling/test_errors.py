@@ -49,7 +49,7 @@ SAMPLERS = ON_SQUARE_GRAPHS | {
         (ids([]), COL, ids([]), ValueError, "ptr must not be empty"),
         (ROWPTR, ids([1, 2, -5, 0]), ids([1]), IndexError, r"(col|row)\[2\] is -5"),
         (ROWPTR, COL, torch.zeros(1), ValueError, "must have dtype int64, but has float32"),
-        (ROWPTR, COL, ids([[0]]), ValueError, r"must be 1-D, but has shape \[1, 1\]"),
+        (ROWPTR, COL, ids([[0, 1]] * 2), ValueError, r"must be 1-D, but has shape \[2, 2\]"),
         (ROWPTR, COL, ids([1]).to_sparse(), ValueError, "must be dense"),
     ],
 )

@@ -4,6 +4,7 @@ import pytest
 import torch
 
 import torch_sparse
+from tests.ops.cases import check_views, expanded, strided
 from tests.sampling.graphs import OPS, csr, ids, lists, matrix, random_graph
 from torch_sparse import SparseTensor
 
@@ -87,6 +88,7 @@ def test_a_pipeline_draws_what_eager_code_does(transform):
     assert results[0][0] != results[0][1]
 
 
-def test_strided_arguments():
-    rowptr, col, seeds = (ids.repeat_interleave(2)[::2] for ids in (ROWPTR, COL, SEEDS))
-    assert OPS.neighbor_sample(rowptr, col, seeds, [-1], False, True)[0].tolist() == [2, 0, 1]
+@pytest.mark.parametrize("view", [strided, expanded])
+@pytest.mark.parametrize("name", SAMPLES)
+def test_a_view_of_any_argument_gives_what_its_copy_does(name, view):
+    check_views(getattr(torch.ops.sparsel, name), SAMPLES[name], view)

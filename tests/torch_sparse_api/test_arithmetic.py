@@ -145,7 +145,7 @@ def test_two_sparse_operands(a, b):
 
 def test_sparse_operands_without_values_or_of_another_dtype():
     a, pattern = example(), example().set_value(None)
-    assert not (a + pattern).has_value()
+    assert_matches(a + pattern, dense(a) + dense(pattern))
     assert_matches(a - pattern, dense(a) - dense(pattern))
     assert_matches(a * 0.5 - a.byte(), dense(a) * -0.5)
     assert a.float().add_(a).dtype() == torch.float32
@@ -167,7 +167,7 @@ def test_reductions_see_stored_entries(reduce, a, dim):
 def test_reductions_of_patterns_features_and_integers():
     pattern = example().set_value(None)
     assert (pattern.sum().item(), pattern.sum(1).tolist()) == (5, [2, 0, 3])
-    assert (pattern.sum(0).tolist(), pattern.max(1).tolist()) == ([2, 1, 1, 1], [1, 1, 1])
+    assert (pattern.sum(0).tolist(), pattern.max(1).tolist()) == ([2, 1, 1, 1], [1, 0, 1])
     value = whole_numbers(5, 2)
     a = pattern.set_value(value, "coo")
     torch.testing.assert_close(a.sum(0), dense(a).sum(0))

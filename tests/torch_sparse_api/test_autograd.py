@@ -91,4 +91,4 @@ def test_forked_loader_workers():
     options = {"num_workers": 2, "multiprocessing_context": "fork", "timeout": 60}
     batches = list(DataLoader(range(500), 250, collate_fn=collate, **options))
     assert ts.cat([part for part, _ in batches], 0) == a.coalesce()
-    torch.testing.assert_close(torch.cat([out for _, out in batches]), a.to_dense().double() @ x)
+    torch.testing.assert_close(torch.cat([out for _, out in batches]), a.coalesce() @ x)

@@ -93,7 +93,7 @@ BAD_VALUES = [
     ("dim", "[0, 2]", lambda a: ts.cat([a, a], (0, 2))),
     ("value", "torch.bfloat16", lambda a: a.bfloat16().to_scipy("coo")),
     ("op", "'any'", lambda a: ts.coalesce(INDEX, ONES, 2, 3, "any")),
-    ("index", "torch.int32", lambda a: ts.coalesce(INDEX.int(), ONES, 2, 3)),
+    ("index", "torch.float32", lambda a: ts.coalesce(INDEX.float(), ONES, 2, 3)),
     ("matrix", "[2, 1]", lambda a: ts.spmm(INDEX, ONES, 2, 3, torch.ones(2, 1))),
     ("valueB", "[3]", lambda a: ts.spadd(INDEX, ONES, INDEX, torch.ones(3), 2, 3)),
 ]

@@ -44,13 +44,16 @@ def expected_product(a, x, reduce):
 def test_matmul(reduce, a, batch, width, dtype):
     x = whole_numbers(*batch, a.size(1), width)
     expected = expected_product(a, x, reduce).to(dtype)
+    a = a if dtype.is_floating_point else a.type(dtype)
     torch.testing.assert_close(a.matmul(x.to(dtype), reduce), expected)
 
 
 @pytest.mark.parametrize("dtype", INTEGERS)
-def test_values_are_cast_to_the_dense_dtype(dtype):
+def test_an_integer_operand_is_promoted(dtype):
     a = from_entries([(0, 0, 0.5), (0, 1, 2.5)], (1, 2))
-    assert (a @ torch.full((2, 1), 3, dtype=dtype)).tolist() == [[6]]
+    assert (a @ torch.full((2, 1), 3, dtype=dtype)).tolist() == [[9]]
+    wide = from_entries([(0, 0, 2**40)], (1, 1), torch.int64)
+    assert (wide @ torch.full((1, 1), 3, dtype=dtype)).tolist() == [[3 * 2**40]]
 
 
 def test_each_spelling_of_the_dense_product():

@@ -132,7 +132,9 @@ def test_cat_of_large_parts():
 def test_cat_of_values_and_patterns():
     a = with_features(example())
     assert_matches(ts.cat([a, a.clone() * 2], -1), torch.cat([dense(a), dense(a) * 2], -1))
-    assert not ts.cat([example(), example().set_value(None)], 0).has_value()
+    pattern = example().set_value(None)
+    assert_matches(ts.cat([example(), pattern], 0), torch.cat([dense(example()), dense(pattern)]))
+    assert not ts.cat([pattern, pattern], 0).has_value()
 
 
 @given(matrices(), st.integers(-8, 8))
@@ -146,10 +148,12 @@ def test_diagonals(a, k):
         (a.set_diag(ids(*counting), k), counting),
         (a.fill_diag(7.0, k), [7] * len(rows)),
     ]:
-        new = [(r, r + k, v if a.has_value() else 1) for r, v in zip(rows, values, strict=False)]
+        new = [(r, r + k, v) for r, v in zip(rows, values, strict=False)]
         assert entries(out) == sorted(off + new, key=lambda item: item[:2])
-        assert out.has_value() == a.has_value()
+        assert out.has_value() >= a.has_value()
         assert_sound(out)
+    for out in (a.remove_diag(k), a.set_diag(k=k), a.fill_diag(1.0, k)):
+        assert out.has_value() == a.has_value()
 
 
 def test_diagonals_of_features():
@@ -160,9 +164,9 @@ def test_diagonals_of_features():
 
 
 @given(matrices())
-def test_the_last_duplicate_wins_in_dense_forms(a):
+def test_duplicates_add_up_in_dense_forms(a):
     expected = torch.zeros(a.sizes(), dtype=a.dtype())
     for row, col, value in entries(a):
-        expected[row, col] = value
+        expected[row, col] += value
     torch.testing.assert_close(a.to_dense(), expected)
     torch.testing.assert_close(a.get_diag(), expected.diagonal())

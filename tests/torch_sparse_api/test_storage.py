@@ -61,10 +61,11 @@ def test_strided_input():
     assert all(part.is_contiguous() for part in a.coo())
 
 
-def test_sorted_input_and_index_tensors_are_shared():
+def test_values_are_shared_with_the_caller_and_indices_between_matrices():
     row, col, value = ids(0, 1), ids(1, 0), torch.ones(2)
     a = SparseTensor(row=row, col=col, value=value)
-    assert all(kept is mine for kept, mine in zip(a.coo(), (row, col, value), strict=True))
+    row, col, kept = a.coo()
+    assert kept is value
     for b in (a.set_value(value, "coo"), a * 2, a * value[None], a.double(), a.detach(), a.copy()):
         assert b.storage.row() is row
         assert b.storage.col() is col

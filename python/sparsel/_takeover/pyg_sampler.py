@@ -19,6 +19,7 @@ from torch import Tensor
 from sparsel import _profile
 from sparsel._torch import typed_sampling
 from sparsel._torch.renaming import reported_as
+from sparsel._torch.sampling import as_vector
 
 _NAMES_THAT_WE_FOLLOW = {
     *("colptr", "row", "colptr_dict", "row_dict", "node_types", "edge_types", "to_edge_type"),
@@ -40,18 +41,6 @@ def take_over(module: ModuleType) -> None:
 def prepare_hgt(module: ModuleType) -> None:
     if (sampler := getattr(module, "HGTSampler", None)) is not None:
         _keep_graph_contiguous(sampler)
-
-
-def mend_pointers(module: ModuleType) -> None:
-    """The torch function behind `index2ptr` ignores strides, which gives samplers a wrong graph."""
-    if (original := getattr(module, "index2ptr", None)) is None:
-        return
-
-    @functools.wraps(original)
-    def index2ptr(index: Tensor, *args: Any, **kwargs: Any) -> Any:
-        return original(index.contiguous(), *args, **kwargs)
-
-    module.index2ptr = index2ptr  # type: ignore[attr-defined]
 
 
 def _keep_graph_contiguous(sampler: Any) -> None:
@@ -120,7 +109,7 @@ def _sample_plain(sampler: Any, seed: Tensor) -> dict[str, Any]:
     induced = _is_induced(sampler)
     fanouts = sampler.num_neighbors.get_mapped_values()
     *arrays, counts = typed_sampling.sample_neighbors(
-        sampler.colptr, sampler.row, seed.long(), fanouts, sampler.replace, induced
+        sampler.colptr, sampler.row, as_vector(seed).long(), fanouts, sampler.replace, induced
     )
     fields: dict[str, Any] = dict(zip(("node", "row", "col", "edge"), arrays, strict=True))
     if not induced:
@@ -136,7 +125,7 @@ def _sample_typed(sampler: Any, seed: dict[str, Tensor]) -> dict[str, Any]:
         sampler.node_types, ends, sampler.colptr_dict, sampler.row_dict
     )
     sample = graph.sample_neighbors(
-        {name: ids.long() for name, ids in seed.items()},
+        {name: as_vector(ids).long() for name, ids in seed.items()},
         sampler.num_neighbors.get_mapped_values(sampler.edge_types),
         sampler.num_neighbors.num_hops,
         sampler.replace,

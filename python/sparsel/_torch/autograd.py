@@ -1,10 +1,14 @@
 """Decides when a call has to pay for autograd, and keeps tensors for the backward pass."""
 
+import functools
+from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.autograd import forward_ad
+
+from .fingerprint import can_fingerprint, fingerprint
 
 
 def needs_gradient(*args: Any) -> bool:
@@ -24,11 +28,6 @@ def is_eager() -> bool:
     return not torch.compiler.is_compiling() and not torch.jit.is_tracing()
 
 
-def may_need_gradient_later() -> bool:
-    """Whether a choice made now on `requires_grad` could be wrong, or be replayed when it is."""
-    return is_transformed() or torch.jit.is_tracing() or torch.compiler.is_exporting()
-
-
 def apply(function: Any, *args: Any) -> Any:
     """Runs an autograd Function, or only its `compute` when no input needs a gradient."""
     if needs_gradient(*args):
@@ -37,10 +36,39 @@ def apply(function: Any, *args: Any) -> Any:
 
 
 def save(ctx: Any, *tensors: Tensor | None) -> None:
-    """`save_for_backward` that also takes a matrix which was built under `inference_mode`."""
-    ctx.constants = [t if t is not None and t.is_inference() else None for t in tensors]
-    ctx.save_for_backward(*[t if c is None else None for t, c in zip(tensors, ctx.constants)])
+    """`save_for_backward` that also takes a matrix which was built under `inference_mode`.
+
+    Torch cannot tell if such a tensor is written to. So indices are hashed, and the rest copied.
+    """
+    ctx.hashed = {}
+    ordinary = list(tensors)
+    for at, tensor in enumerate(tensors):
+        if tensor is not None and tensor.is_inference():
+            if type(tensor) is Tensor and can_fingerprint(tensor):
+                ctx.hashed[at], ordinary[at] = (tensor, fingerprint(tensor)), None
+            else:
+                ordinary[at] = tensor.clone()
+    ctx.save_for_backward(*ordinary)
 
 
 def saved(ctx: Any) -> list[Any]:
-    return [t if c is None else c for t, c in zip(ctx.saved_tensors, ctx.constants)]
+    """What `save` was given. Checkpointing allows one call in each backward pass."""
+    tensors = list(ctx.saved_tensors)
+    for at, (tensor, hashed) in ctx.hashed.items():
+        if fingerprint(tensor) != hashed:
+            raise RuntimeError(
+                "indices that were made in inference mode, and that a gradient needs, "
+                "have been modified by an inplace operation"
+            )
+        tensors[at] = tensor
+    return tensors
+
+
+def skips_absent_gradient(backward: Callable[..., Any]) -> Callable[..., Any]:
+    """For a Function with one result and `set_materialize_grads(False)`: None gives None."""
+
+    @functools.wraps(backward)
+    def call(ctx: Any, grad: Tensor | None) -> Any:
+        return (None,) * len(ctx.needs_input_grad) if grad is None else backward(ctx, grad)
+
+    return call

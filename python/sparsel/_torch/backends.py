@@ -13,6 +13,7 @@ import torch
 from sparsel import _native
 
 from .library import LIBRARY, for_each_kernel
+from .process import load_kernels
 
 Recorder = Callable[[str, str, float], None]
 
@@ -48,7 +49,7 @@ def _toolchain() -> _Toolchain | None:
 
 def _loaded(backend: str, reason: str, name: str) -> Choice:
     library = _native.library_path(name)
-    torch.ops.load_library(str(library))
+    load_kernels(library)
     return Choice(backend, reason, library=library)
 
 

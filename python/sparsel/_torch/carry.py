@@ -9,17 +9,15 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .autograd import may_need_gradient_later
+from .autograd import is_transformed
 
 
 def carry_arguments(value: Tensor | None, entries: int) -> tuple[Tensor | None, bool]:
     """The `value` and `positions` arguments of such a kernel."""
     if value is None:
         return None, False
-    if value.dim() == 1 and not value.requires_grad and is_kernel_dtype(value):
-        if torch.jit.is_scripting():
-            return value, False
-        if not may_need_gradient_later():
+    if value.dim() == 1 and is_kernel_dtype(value):
+        if not value.requires_grad and not is_transformed():
             return value, False
     if value.dim() == 0 or value.size(0) != entries:
         raise ValueError(f"value has shape {list(value.shape)}, but there are {entries} entries")

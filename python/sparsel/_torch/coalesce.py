@@ -3,37 +3,43 @@
 import torch
 from torch import Tensor
 
+from . import plain
 from .carry import carried_shape, carried_value, carry_arguments
 from .library import data_dependent_size, kernel
 from .portable import coalesce as portable
+from .saving import saved_as
 from .segment import segment_reduce
 
 
+@saved_as(plain.sort_coo)
 def sort_coo(
     row: Tensor, col: Tensor, value: Tensor | None, m: int, n: int
 ) -> tuple[Tensor, Tensor, Tensor | None]:
     """Sorts the entries. Duplicates keep their order."""
-    plain, positions = carry_arguments(value, col.numel())
-    row, col, carried = torch.ops.sparsel.sort_coo(row, col, plain, positions, m, n)
+    own, positions = carry_arguments(value, col.numel())
+    row, col, carried = torch.ops.sparsel.sort_coo(row, col, own, positions, m, n)
     return row, col, carried_value(value, carried, positions)
 
 
+@saved_as(plain.sort_order)
 def sort_order(row: Tensor, col: Tensor, m: int, n: int) -> Tensor:
     """The permutation that `sort_coo` applies."""
     return torch.ops.sparsel.sort_coo(row, col, None, True, m, n)[2]
 
 
+@saved_as(plain.group_coo)
 def group_coo(row: Tensor, col: Tensor, m: int, n: int) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     """(row, col, ptr, perm): distinct pair i stood at positions perm[ptr[i]:ptr[i + 1]]."""
     return torch.ops.sparsel.group_coo(row, col, None, True, m, n)
 
 
+@saved_as(plain.coalesce)
 def coalesce(
     row: Tensor, col: Tensor, value: Tensor | None, m: int, n: int, reduce: str
 ) -> tuple[Tensor, Tensor, Tensor | None]:
     """Sorts the entries and reduces the values of duplicates."""
-    plain, positions = carry_arguments(value, col.numel())
-    row, col, ptr, carried = torch.ops.sparsel.group_coo(row, col, plain, positions, m, n)
+    own, positions = carry_arguments(value, col.numel())
+    row, col, ptr, carried = torch.ops.sparsel.group_coo(row, col, own, positions, m, n)
     if value is None:
         return row, col, None
     if positions:

@@ -3,20 +3,25 @@
 import torch
 from torch import Tensor
 
+from . import plain
 from .library import kernel
 from .portable import convert as portable
+from .saving import saved_as
 
 
+@saved_as(plain.ind2ptr)
 def ind2ptr(ind: Tensor, size: int) -> Tensor:
     """The `size + 1` pointers of sorted ids."""
     return torch.ops.sparsel.ind2ptr(ind, size)
 
 
+@saved_as(plain.ptr2ind)
 def ptr2ind(ptr: Tensor, entries: int) -> Tensor:
     """The row of each entry."""
     return torch.ops.sparsel.ptr2ind(ptr, entries)
 
 
+@saved_as(plain.survey)
 def survey(row: Tensor | None, col: Tensor) -> Tensor:
     """[min row, max row, min col, max col, order], with 0 and -1 as the range of nothing.
 

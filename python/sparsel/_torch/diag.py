@@ -3,9 +3,11 @@
 import torch
 from torch import Tensor
 
+from . import plain
 from .carry import carried_shape, carried_value, carry_arguments
 from .library import data_dependent_size, kernel
 from .portable import diag as portable
+from .saving import saved_as
 
 
 def diagonal_length(m: int, n: int, k: int) -> int:
@@ -13,11 +15,12 @@ def diagonal_length(m: int, n: int, k: int) -> int:
     return max(min(m + k, n) if k < 0 else min(m, n - k), 0)
 
 
+@saved_as(plain.set_diag)
 def set_diag(
     rowptr: Tensor, col: Tensor, value: Tensor | None, diagonal: Tensor | None, n: int, k: int
 ) -> tuple[Tensor, Tensor, Tensor | None]:
     """Replaces diagonal k. Its values, `diagonal`, are given exactly when `value` is."""
-    plain: Tensor | None = None
+    own: Tensor | None = None
     positions = False
     if value is not None:
         length = diagonal_length(rowptr.numel() - 1, n, k)
@@ -28,8 +31,8 @@ def set_diag(
                 f"set_diag: value has shape {list(value.shape)}, not {col.numel()} rows"
             )
         value = torch.cat([value, diagonal.to(value.dtype)])
-        plain, positions = carry_arguments(value, col.numel() + length)
-    rowptr, col, carried = torch.ops.sparsel.set_diag(rowptr, col, plain, positions, n, k)
+        own, positions = carry_arguments(value, col.numel() + length)
+    rowptr, col, carried = torch.ops.sparsel.set_diag(rowptr, col, own, positions, n, k)
     return rowptr, col, carried_value(value, carried, positions)
 
 

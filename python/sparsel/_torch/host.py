@@ -11,8 +11,9 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 from sparsel import _native
 
 from .library import Function, kernel
+from .process import load_kernels
 
-torch.ops.load_library(str(_native.library_path("sparsel_torch_host")))
+load_kernels(_native.library_path("sparsel_torch_host"))
 
 
 def host_kernel(schema: str) -> Callable[[Function], Function]:

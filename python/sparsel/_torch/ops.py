@@ -1,4 +1,5 @@
-"""Every operator, as a function that scripts, compiles, and has gradients of any order.
+"""Every operator, as a function that compiles, and has gradients of any order. Scripts, traces
+and exports get its form in `plain`.
 
 Indices are int64. A `value` is optional and of shape [entries, ...] unless noted. `m` counts
 rows and `n` columns. Bad ids raise IndexError; bad shapes, dtypes and devices raise ValueError.

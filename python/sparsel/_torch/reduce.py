@@ -4,14 +4,14 @@ import torch
 from torch import Tensor
 
 SUM, MEAN, MIN, MAX = range(4)
+NAMES = ("sum", "mean", "min", "max")
 
 
 def reduce_code(reduce: str) -> int:
-    names = ["sum", "mean", "min", "max"]
     name = "sum" if reduce == "add" else reduce
-    if name not in names:
+    if name not in NAMES:
         raise ValueError(f"reduce must be 'sum', 'add', 'mean', 'min' or 'max', but is '{reduce}'")
-    return names.index(name)
+    return NAMES.index(name)
 
 
 def widened(tensor: Tensor) -> Tensor:
@@ -21,9 +21,16 @@ def widened(tensor: Tensor) -> Tensor:
     return tensor if tensor.is_complex() else tensor.long()
 
 
+def product_dtype(value: Tensor, dense: Tensor) -> torch.dtype:
+    """That of `dense`, unless it holds integers, which could not hold the values."""
+    if dense.is_floating_point():
+        return dense.dtype
+    return torch.promote_types(value.dtype, dense.dtype)
+
+
 def divide_by_lengths(rows: Tensor, rowptr: Tensor) -> Tensor:
     """Turns sums of shape [..., m, k] into means. Integers round toward zero."""
-    lengths = rowptr.diff().clamp_min_(1).unsqueeze(-1)
+    lengths = (rowptr[1:] - rowptr[:-1]).clamp_min_(1).unsqueeze(-1)
     if rows.is_floating_point():
         is_half = rows.element_size() < 4  # Which cannot hold the length of a long row.
         return (rows.float() / lengths).to(rows.dtype) if is_half else rows / lengths

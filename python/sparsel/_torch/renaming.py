@@ -23,6 +23,4 @@ def reported_as(name: str, function: _Function, **arguments: str) -> _Function:
             cause = _SUBJECT.sub(lambda word: arguments.get(word[0], word[0]), cause)
             raise type(error)(f"{name}: {cause}") from None
 
-    # TorchScript has no `try`.
-    call.__prepare_scriptable__ = lambda: function  # type: ignore[attr-defined]
     return cast(_Function, call)

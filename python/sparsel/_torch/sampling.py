@@ -7,6 +7,11 @@ from .host import host_kernel
 from .library import data_dependent_size
 
 
+def as_vector(ids: Tensor) -> Tensor:
+    """Drops the dimensions of size 1 around a vector, such as the one that `nonzero` leaves."""
+    return ids if ids.dim() == 1 or ids.squeeze().dim() > 1 else ids.flatten()
+
+
 def next_key() -> int:
     """One draw from torch's CPU generator, which decides a whole sample."""
     return int(torch.randint(0x7FFF_FFFF_FFFF_FFFF, [1], device="cpu"))

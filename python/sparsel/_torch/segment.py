@@ -6,14 +6,17 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .autograd import apply, is_transformed, needs_gradient, save, saved
+from . import plain
+from .autograd import apply, is_transformed, needs_gradient, save, saved, skips_absent_gradient
 from .carry import is_kernel_dtype
 from .convert import ptr2ind
 from .library import differentiable
 from .reduce import MEAN, SUM, divide_by_lengths, reduce_code, widened
+from .saving import saved_as
 from .spmm import spmm_by_code
 
 
+@saved_as(plain.segment_reduce)
 def segment_reduce(ptr: Tensor, index: Tensor | None, value: Tensor, reduce: str) -> Tensor:
     """Reduces value[index[ptr[i]:ptr[i + 1]]] for each i. Empty segments give 0.
 
@@ -22,15 +25,8 @@ def segment_reduce(ptr: Tensor, index: Tensor | None, value: Tensor, reduce: str
     if value.dim() == 0:
         raise ValueError("segment_reduce: value must have a dimension, but is a scalar")
     if reduce == "mul":
-        return _product(ptr, value if index is None else value.index_select(0, index))
+        return plain.segment_reduce(ptr, index, value, reduce)
     return torch.ops.sparsel.segment_reduce_autograd(ptr, index, value, reduce_code(reduce))
-
-
-def _product(ptr: Tensor, value: Tensor) -> Tensor:
-    wide = widened(value)
-    segment = ptr2ind(ptr, value.size(0)).view([-1] + [1] * (value.dim() - 1)).expand_as(value)
-    out = wide.new_zeros([ptr.numel() - 1] + list(value.shape[1:]))
-    return out.scatter_reduce(0, segment, wide, "prod", include_self=False).to(value.dtype)
 
 
 @differentiable(
@@ -64,10 +60,12 @@ class _Reduce(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, ptr: Tensor, index: Tensor | None, table: Tensor, reduce: int) -> Tensor:
         save(ctx, ptr, index)
+        ctx.set_materialize_grads(False)
         ctx.reduce, ctx.shape = reduce, table.shape
         return _Reduce.compute(ptr, index, table, reduce)
 
     @staticmethod
+    @skips_absent_gradient
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         ptr, index = saved(ctx)
         if ctx.reduce == MEAN:

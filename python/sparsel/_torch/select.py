@@ -3,26 +3,30 @@
 import torch
 from torch import Tensor
 
+from . import plain
 from .carry import carried_shape, carried_value, carry_arguments
 from .library import data_dependent_size, kernel
 from .portable import select as portable
+from .saving import saved_as
 
 
+@saved_as(plain.select_rows)
 def select_rows(
     rowptr: Tensor, col: Tensor, value: Tensor | None, index: Tensor
 ) -> tuple[Tensor, Tensor, Tensor | None]:
     """The CSR matrix whose row i is row index[i]."""
-    plain, positions = carry_arguments(value, col.numel())
-    rowptr, col, carried = torch.ops.sparsel.select_rows(rowptr, col, plain, positions, index)
+    own, positions = carry_arguments(value, col.numel())
+    rowptr, col, carried = torch.ops.sparsel.select_rows(rowptr, col, own, positions, index)
     return rowptr, col, carried_value(value, carried, positions)
 
 
+@saved_as(plain.filter_entries)
 def filter_entries(
     row: Tensor, col: Tensor, value: Tensor | None, mask: Tensor
 ) -> tuple[Tensor, Tensor, Tensor | None]:
     """The entries where `mask` holds."""
-    plain, positions = carry_arguments(value, col.numel())
-    row, col, carried = torch.ops.sparsel.filter_entries(row, col, plain, positions, mask)
+    own, positions = carry_arguments(value, col.numel())
+    row, col, carried = torch.ops.sparsel.filter_entries(row, col, own, positions, mask)
     return row, col, carried_value(value, carried, positions)
 
 

@@ -9,28 +9,39 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .autograd import apply, is_eager, is_transformed, needs_gradient, save, saved
+from . import plain
+from .autograd import (
+    apply,
+    is_eager,
+    is_transformed,
+    needs_gradient,
+    save,
+    saved,
+    skips_absent_gradient,
+)
 from .library import LIBRARY, differentiable, kernel
 from .portable import spmm as portable
-from .reduce import MEAN, SUM, divide_by_lengths, reduce_code
-from .spmm_composed import composed_spmm
+from .process import interruptible
+from .reduce import MEAN, NAMES, SUM, divide_by_lengths, product_dtype, reduce_code
+from .saving import saved_as
 from .spmm_extreme import Extreme
 from .transpose_cache import transposed_pattern
 
 Gradients = tuple[Tensor | None, ...]
 
 
+@saved_as(plain.spmm)
 def spmm(rowptr: Tensor, col: Tensor, value: Tensor | None, mat: Tensor, reduce: str) -> Tensor:
     """Reduces value[e] * mat[..., col[e], :] over each row's entries. Empty rows give 0.
 
-    `value` is 1-D and is cast to the dtype of `mat`. Indices may also be int32.
+    `value` is 1-D, and the result has `product_dtype`. Indices may also be int32.
     """
-    if not torch.jit.is_scripting():
-        if is_eager():  # The detour through the dispatcher is a tenth of a small graph's time.
-            return spmm_by_code(rowptr, col, value, mat, reduce_code(reduce))
+    if is_eager():  # The detour through the dispatcher is a tenth of a small graph's time.
+        return spmm_by_code(rowptr, col, value, mat, reduce_code(reduce))
     return torch.ops.sparsel.spmm_autograd(rowptr, col, value, mat, reduce_code(reduce))
 
 
+@saved_as(plain.spmm_with_arg)
 def spmm_with_arg(
     rowptr: Tensor, col: Tensor, value: Tensor | None, mat: Tensor, reduce: str
 ) -> tuple[Tensor, Tensor]:
@@ -45,11 +56,11 @@ _ARGUMENTS = "(Tensor rowptr, Tensor col, Tensor? value, Tensor mat, int reduce)
 def spmm_by_code(
     rowptr: Tensor, col: Tensor, value: Tensor | None, mat: Tensor, reduce: int
 ) -> Tensor:
-    value = _cast_like(value, mat)
+    value, mat = _in_one_dtype(value, mat)
     if not needs_gradient(value, mat):
         return _Product.compute(rowptr, col, value, mat, reduce)
     if is_transformed():
-        return composed_spmm(rowptr, col, value, mat, reduce)
+        return plain.spmm(rowptr, col, value, mat, NAMES[reduce])
     if reduce in (SUM, MEAN):
         return _Product.apply(rowptr, col, value, mat, reduce)
     return Extreme.apply(rowptr, col, value, mat, reduce)[0]
@@ -59,15 +70,19 @@ def spmm_by_code(
 def _spmm_with_arg(
     rowptr: Tensor, col: Tensor, value: Tensor | None, mat: Tensor, reduce: int
 ) -> tuple[Tensor, Tensor]:
-    return apply(Extreme, rowptr, col, _cast_like(value, mat), mat, reduce)
+    value, mat = _in_one_dtype(value, mat)
+    if is_transformed():
+        return plain.spmm_with_arg(rowptr, col, value, mat, NAMES[reduce])
+    return apply(Extreme, rowptr, col, value, mat, reduce)
 
 
-def _cast_like(value: Tensor | None, mat: Tensor) -> Tensor | None:
+def _in_one_dtype(value: Tensor | None, mat: Tensor) -> tuple[Tensor | None, Tensor]:
     if value is None or value.dtype == mat.dtype:
-        return value
+        return value, mat
     if value.is_complex():
         raise ValueError(f"spmm: value must be real, but has dtype {value.dtype}")
-    return value.to(mat.dtype)
+    dtype = product_dtype(value, mat)
+    return value.to(dtype), mat.to(dtype)
 
 
 class _Product(torch.autograd.Function):
@@ -77,7 +92,7 @@ class _Product(torch.autograd.Function):
     def compute(
         rowptr: Tensor, col: Tensor, value: Tensor | None, mat: Tensor, reduce: int
     ) -> Tensor:
-        return torch.ops.sparsel.spmm.default(rowptr, col, value, None, mat, reduce)
+        return interruptible(torch.ops.sparsel.spmm.default, rowptr, col, value, None, mat, reduce)
 
     @staticmethod
     def forward(
@@ -85,10 +100,12 @@ class _Product(torch.autograd.Function):
     ) -> Tensor:
         out = _Product.compute(rowptr, col, value, mat, reduce)
         save(ctx, rowptr, col, value, mat if ctx.needs_input_grad[2] else None)
+        ctx.set_materialize_grads(False)
         ctx.reduce, ctx.n = reduce, mat.size(-2)
         return out
 
     @staticmethod
+    @skips_absent_gradient
     def backward(ctx: Any, grad: Tensor) -> Gradients:
         rowptr, col, value, mat = saved(ctx)
         grad = divide_by_lengths(grad, rowptr) if ctx.reduce == MEAN else grad.contiguous()
@@ -105,16 +122,18 @@ class _TransposedProduct(torch.autograd.Function):
 
     @staticmethod
     def compute(rowptr: Tensor, col: Tensor, value: Tensor | None, mat: Tensor, n: int) -> Tensor:
-        return torch.ops.sparsel.spmm_transposed.default(rowptr, col, value, mat, n)
+        return interruptible(torch.ops.sparsel.spmm_transposed.default, rowptr, col, value, mat, n)
 
     @staticmethod
     def forward(
         ctx: Any, rowptr: Tensor, col: Tensor, value: Tensor | None, mat: Tensor, n: int
     ) -> Tensor:
         save(ctx, rowptr, col, value, mat)
+        ctx.set_materialize_grads(False)
         return _TransposedProduct.compute(rowptr, col, value, mat, n)
 
     @staticmethod
+    @skips_absent_gradient
     def backward(ctx: Any, grad: Tensor) -> Gradients:
         rowptr, col, value, mat = saved(ctx)
         _, _, for_value, for_mat, _ = ctx.needs_input_grad
@@ -128,14 +147,16 @@ class _SampledProduct(torch.autograd.Function):
 
     @staticmethod
     def compute(rowptr: Tensor, col: Tensor, left: Tensor, right: Tensor) -> Tensor:
-        return torch.ops.sparsel.sddmm.default(rowptr, col, left, right)
+        return interruptible(torch.ops.sparsel.sddmm.default, rowptr, col, left, right)
 
     @staticmethod
     def forward(ctx: Any, rowptr: Tensor, col: Tensor, left: Tensor, right: Tensor) -> Tensor:
         save(ctx, rowptr, col, left, right)
+        ctx.set_materialize_grads(False)
         return _SampledProduct.compute(rowptr, col, left, right)
 
     @staticmethod
+    @skips_absent_gradient
     def backward(ctx: Any, grad: Tensor) -> Gradients:
         rowptr, col, left, right = saved(ctx)
         grad_left = grad_right = None

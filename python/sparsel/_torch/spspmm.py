@@ -8,13 +8,17 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from .autograd import apply, save, saved
+from . import plain
+from .autograd import apply, save, saved, skips_absent_gradient
 from .library import data_dependent_size, differentiable, kernel
 from .portable import spspmm as portable
+from .process import interruptible
 from .reduce import widened
+from .saving import saved_as
 from .transpose import transpose
 
 
+@saved_as(plain.spspmm)
 def spspmm(
     rowptr_a: Tensor,
     col_a: Tensor,
@@ -124,15 +128,17 @@ class _Product(torch.autograd.Function):
 class _SampledProduct(torch.autograd.Function):
     @staticmethod
     def compute(*args: Any) -> Tensor:
-        return torch.ops.sparsel.spspmm_sampled.default(*args)
+        return interruptible(torch.ops.sparsel.spspmm_sampled.default, *args)
 
     @staticmethod
     def forward(ctx: Any, *args: Any) -> Tensor:
         save(ctx, *args[:8])
+        ctx.set_materialize_grads(False)
         ctx.n = args[8]
         return _SampledProduct.compute(*args)
 
     @staticmethod
+    @skips_absent_gradient
     def backward(ctx: Any, grad_value: Tensor) -> tuple[Tensor | None, ...]:
         kept = saved(ctx)
         grad, a, b = _Csr(kept[0], kept[1], grad_value), _Csr(*kept[2:5]), _Csr(*kept[5:])

@@ -3,20 +3,24 @@
 import torch
 from torch import Tensor
 
+from . import plain
 from .carry import carried_shape, carried_value, carry_arguments
 from .library import kernel
 from .portable import transpose as portable
+from .saving import saved_as
 
 
+@saved_as(plain.transpose)
 def transpose(
     rowptr: Tensor, col: Tensor, value: Tensor | None, n: int
 ) -> tuple[Tensor, Tensor, Tensor | None]:
     """(colptr, row, value), with rows ascending in each column. Takes O(n) memory."""
-    plain, positions = carry_arguments(value, col.numel())
-    colptr, row, carried = torch.ops.sparsel.transpose(rowptr, col, plain, positions, n, False)
+    own, positions = carry_arguments(value, col.numel())
+    colptr, row, carried = torch.ops.sparsel.transpose(rowptr, col, own, positions, n, False)
     return colptr, row, carried_value(value, carried, positions)
 
 
+@saved_as(plain.transpose_order)
 def transpose_order(rowptr: Tensor, col: Tensor, n: int) -> tuple[Tensor, Tensor, Tensor]:
     """(colptr, row, csr2csc)."""
     return torch.ops.sparsel.transpose(rowptr, col, None, True, n, False)

@@ -5,19 +5,20 @@ every call, and TorchScript and compiled graphs never hand theirs back. Values a
 a write through `.data` or NumPy could change them unnoticed.
 """
 
+import weakref
 from collections.abc import Hashable
 from typing import NamedTuple
-from weakref import WeakKeyDictionary
 
 import torch
 from torch import Tensor, UntypedStorage
 from torch.multiprocessing.reductions import StorageWeakRef
 
-from .backends import backend_name
-from .library import LIBRARY
+from .fingerprint import can_fingerprint, fingerprint, view_of
 
-LIBRARY.define("fingerprint(Tensor indices) -> int")
-_CAN_FINGERPRINT = backend_name("cpu") == "cpu"
+# A pattern that is larger than this, for its `col`, is mostly pointers of empty columns. Making
+# those again takes no longer than writing the gradient's rows for them.
+_BYTES_PER_BYTE = 4
+_SMALL_BYTES = 1 << 16
 
 
 class Transposed(NamedTuple):
@@ -27,26 +28,28 @@ class Transposed(NamedTuple):
     """Where each entry stands in the untransposed matrix."""
 
 
-_Kept = dict[Hashable, tuple[Hashable, Transposed]]
-_KEPT: WeakKeyDictionary[UntypedStorage, _Kept] = WeakKeyDictionary()
+class _Kept(NamedTuple):
+    stamp: Hashable
+    pattern: Transposed
+    nbytes: int
+    watch: object
+    """Keeps alive the callback that drops a slice's pattern."""
+
+
+_KEPT: weakref.WeakKeyDictionary[UntypedStorage, dict[Hashable, _Kept]] = (
+    weakref.WeakKeyDictionary()
+)
 
 
 def transposed_pattern(rowptr: Tensor, col: Tensor, n: int) -> Transposed:
     if col.is_cuda and torch.cuda.is_current_stream_capturing():
         return _transpose(rowptr, col, n)  # A replay may find other indices in the same memory.
-    storage, view = col.untyped_storage(), _view_of(col)
     stamp = (_stamp(rowptr), _stamp(col), n, _stream_of(col))
-    kept = _KEPT.get(storage, {})
-    if view in kept and kept[view][0] == stamp:
-        return kept[view][1]
-
+    kept = _KEPT.get(col.untyped_storage(), {}).get(view_of(col))
+    if kept is not None and kept.stamp == stamp:
+        return kept.pattern
     pattern = _transpose(rowptr, col, n)
-    # Slices of one tensor each keep a pattern, but together no more entries than the whole.
-    others = {key: item for key, item in kept.items() if key != view}
-    entries = col.numel() + sum(item[1].row.numel() for item in others.values())
-    if entries * col.element_size() > storage.nbytes():
-        others = {}
-    _KEPT[storage] = {**others, view: (stamp, pattern)}
+    _keep(col, stamp, pattern)
     return pattern
 
 
@@ -55,13 +58,30 @@ def forget_transpose(col: Tensor) -> None:
     _KEPT.pop(col.untyped_storage(), None)
 
 
+def _keep(col: Tensor, stamp: Hashable, pattern: Transposed) -> None:
+    storage, view = col.untyped_storage(), view_of(col)
+    by_view = _KEPT.setdefault(storage, {})
+    by_view.pop(view, None)
+    nbytes = sum(each.nbytes for each in pattern)
+    if nbytes > _BYTES_PER_BYTE * col.nbytes + _SMALL_BYTES:
+        return
+    others = sum(each.nbytes for each in list(by_view.values()))
+    if others + nbytes > _BYTES_PER_BYTE * storage.nbytes() + _SMALL_BYTES:
+        by_view.clear()
+    # A row of an edge_index is still the whole matrix. A smaller part may die long before the rest.
+    is_slice, source = 2 * col.nbytes < storage.nbytes(), weakref.ref(storage)
+    watch = weakref.ref(col, lambda _: _drop(source(), view)) if is_slice else None
+    by_view[view] = _Kept(stamp, pattern, nbytes, watch)
+
+
+def _drop(storage: UntypedStorage | None, view: Hashable) -> None:
+    if storage is not None:
+        _KEPT.get(storage, {}).pop(view, None)
+
+
 def _transpose(rowptr: Tensor, col: Tensor, n: int) -> Transposed:
     int32 = max(rowptr.numel(), col.numel()) < 2**31
     return Transposed(*torch.ops.sparsel.transpose(rowptr, col, None, True, n, int32))
-
-
-def _view_of(tensor: Tensor) -> Hashable:
-    return tensor.storage_offset(), tensor.numel(), tensor.stride(), tensor.dtype
 
 
 def _stream_of(tensor: Tensor) -> Hashable:
@@ -74,9 +94,9 @@ def _stream_of(tensor: Tensor) -> Hashable:
 
 def _stamp(indices: Tensor) -> Hashable:
     """Changes when the indices do."""
-    if indices.is_cpu and _CAN_FINGERPRINT:
-        return torch.ops.sparsel.fingerprint.default(indices)
+    if can_fingerprint(indices):
+        return fingerprint(indices)
     if indices.is_cpu or indices.is_inference():
         return object()
     # Reading a device's memory would stall its queue, so there we trust the version counter.
-    return StorageWeakRef(indices.untyped_storage()), _view_of(indices), indices._version
+    return StorageWeakRef(indices.untyped_storage()), view_of(indices), indices._version

@@ -57,7 +57,7 @@ def combine_entries(
     if value is None or (other.dim() == value.dim() and not known(other.size(0) == 1)):
         _checks.check_length("other", other, src.nnz())
         if by_column:
-            other = other.index_select(0, src.storage.csc2csr())
+            other = other.index_select(0, src.storage._row_order())
     return _update(src, other, operation, in_place)
 
 
@@ -94,7 +94,11 @@ def _spread(src: SparseTensor, other: Tensor) -> Tensor:
     by_row = len(shape) > 1 and known(shape[1] == 1)
     if by_row and known(shape[0] == 1) and not known(m == 1):
         by_row = False
-    if len(shape) < 2 or fails(shape[0] == m if by_row else (shape[0] == 1) & (shape[1] == n)):
+    if (
+        len(shape) < 2
+        or fails(shape[0] == (m if by_row else 1))
+        or fails(shape[1] == (1 if by_row else n))
+    ):
         raise ArgumentError(f"other must have shape [{m}, 1, ...] or [1, {n}, ...], got {shape}")
 
     line = other.squeeze(1 if by_row else 0)
@@ -108,7 +112,7 @@ def _spread(src: SparseTensor, other: Tensor) -> Tensor:
             raise ArgumentError(f"other must broadcast with shape {src.sizes()}, got {shape}")
         for _ in range(value.dim() - line.dim()):
             line = line.unsqueeze(1)
-    return _entries.gather(line, src.storage.row() if by_row else src.storage._col)
+    return _entries.gather(line, src.storage._rows() if by_row else src.storage._col)
 
 
 def _update(src: SparseTensor, operand: Tensor, operation: str, in_place: bool) -> SparseTensor:
@@ -127,7 +131,7 @@ def _update(src: SparseTensor, operand: Tensor, operation: str, in_place: bool) 
             if operand.is_complex() and not value.is_complex():
                 raise ArgumentError(f"other must be real, as the values are, got {operand.dtype}")
             if operation != "div" or value.is_floating_point():
-                operand = operand.to(value.dtype)
+                operand = operand.to(_entries.holding(value, operand))
         if in_place:
             _apply_in_place(value, operand, operation)
             return src
@@ -176,14 +180,13 @@ def _combine_sparse(
     sizes = (max(src_m, other_m), max(src_n, other_n))
     if operation == "mul":
         row, col, value = _multiply_entries(src, other, sizes)
-    elif operation == "add" and (not in_place or src.has_value() == other.has_value()):
-        row, col, value = add_entries("other", src.coo(), other.coo(), sizes)
-    elif operation in ["add", "sub"]:
+    elif operation == "add":
+        row, col, value = _entries.added("other", src._coo(), other._coo(), sizes)
+    elif operation == "sub":
         left, right = src._value_or_ones(), other._value_or_ones()
-        if operation == "sub":
-            right = -right.to(torch.promote_types(left.dtype, right.dtype))
-        row, col, value = add_entries(
-            "other", src._with_value(left).coo(), other._with_value(right).coo(), sizes
+        right = -right.to(torch.promote_types(left.dtype, right.dtype))
+        row, col, value = _entries.added(
+            "other", src._with_value(left)._coo(), other._with_value(right)._coo(), sizes
         )
     else:
         raise _checks.ArgumentTypeError("other must be a number or a tensor, got SparseTensor")
@@ -195,22 +198,6 @@ def _combine_sparse(
         value = value.to(src.dtype())
     src.storage = src._derive(row, None, col, value, sizes).storage
     return src
-
-
-def add_entries(
-    name: str,
-    left: tuple[Tensor, Tensor, Tensor | None],
-    right: tuple[Tensor, Tensor, Tensor | None],
-    sizes: tuple[int, int],
-) -> tuple[Tensor, Tensor, Tensor | None]:
-    """The coalesced sum of two (row, col, value) triples. `name` is the second one's."""
-    left_value, right_value = left[2], right[2]
-    value: Tensor | None = None
-    if left_value is not None and right_value is not None:
-        _checks.check_same_features(name, right_value, left_value)
-        value = torch.cat([left_value, right_value])
-    row, col = torch.cat([left[0], right[0]]), torch.cat([left[1], right[1]])
-    return ops.coalesce(row, col, value, sizes[0], sizes[1], "sum")
 
 
 def _factor_values(name: str, factor: SparseTensor) -> Tensor:
@@ -227,12 +214,12 @@ def _multiply_entries(
 ) -> tuple[Tensor, Tensor, Tensor | None]:
     left, right = _factor_values("src", src), _factor_values("other", other)
     _checks.check_same_features("other", right, left)
-    row = torch.cat([src.storage.row(), other.storage.row()])
+    row = torch.cat([src.storage._rows(), other.storage._rows()])
     col = torch.cat([src.storage._col, other.storage._col])
     row, col, pointer, order = ops.group_coo(row, col, sizes[0], sizes[1])
 
     # A place that both fill is a group of two, with the entry of src first.
-    shared = (pointer.diff() == 2).nonzero().flatten()
+    shared = (pointer[1:] - pointer[:-1] == 2).nonzero().flatten()
     first = pointer.index_select(0, shared)
     left = left.index_select(0, order.index_select(0, first))
     right = right.index_select(0, order.index_select(0, first + 1) - src.nnz())

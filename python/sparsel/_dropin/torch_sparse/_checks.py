@@ -8,7 +8,7 @@ from torch import Tensor
 
 from sparsel._torch import ops
 
-from ._tracing import fails, known
+from ._tracing import fails, known, known_of_contents
 
 if TYPE_CHECKING:
     Layout = torch.layout
@@ -30,14 +30,23 @@ class OutOfRangeError(IndexError, ArgumentError):
 
 def _to_int(name: str, number: Any) -> int:
     try:
-        return operator.index(number)
+        is_whole = isinstance(number, float) and number.is_integer()
+        return int(number) if is_whole else operator.index(number)
     except TypeError:
         raise ArgumentTypeError(f"{name} must be an integer, got {number!r}") from None
 
 
+def _is_traced_size(number: Any) -> bool:
+    is_scalar = isinstance(number, Tensor) and number.dim() == 0 and number.dtype == torch.int64
+    return is_scalar and torch.jit.is_tracing()
+
+
 def as_int(name: str, number: int) -> int:
-    """`number` as a Python int; NumPy integers and one-element integer tensors are welcome."""
+    """`number` as a Python int; NumPy's, whole floats and one-element tensors are welcome."""
     if not isinstance(number, int):
+        if not torch.jit.is_scripting():
+            if isinstance(number, torch.SymInt) or _is_traced_size(number):
+                return number
         return _to_int(name, number)
     return number
 
@@ -118,14 +127,17 @@ def as_value(name: str, value: Tensor | None, entries: int, device: torch.device
 
 
 def split_index(name: str, index: Tensor) -> tuple[Tensor, Tensor]:
-    """The rows and columns in a [2, nnz] tensor, or in a pair of vectors."""
+    """The rows and columns in a [2, nnz] tensor, or in a pair of vectors. More rows may follow."""
     if isinstance(index, Tensor):
         check_dense(name, index)
-        if index.dim() != 2 or index.size(0) != 2:
+        is_transposed = index.dim() == 2 and index.size(0) > 2 and known(index.size(1) == 2)
+        if index.dim() != 2 or index.size(0) < 2 or is_transposed:
             raise ArgumentError(f"{name} must have shape [2, nnz], got {list(index.shape)}")
+        if index.dtype in [torch.int32, torch.int16, torch.int8, torch.uint8]:
+            index = index.long()
         if index.dtype != torch.int64:
-            raise ArgumentError(f"{name} must have dtype torch.int64, got {index.dtype}")
-    elif not isinstance(index, (tuple, list)) or len(index) != 2:
+            raise ArgumentError(f"{name} must have an integer dtype, got {index.dtype}")
+    elif not isinstance(index, (tuple, list)) or len(index) < 2:
         raise ArgumentTypeError(f"{name} must be a tensor, got {type(index).__name__}")
     return index[0], index[1]
 
@@ -133,7 +145,7 @@ def split_index(name: str, index: Tensor) -> tuple[Tensor, Tensor]:
 def check_pointer(name: str, pointer: Tensor | None, entries: int) -> None:
     if pointer is not None:
         found: list[int] = ops.survey(pointer, pointer).tolist()
-        if fails((found[0] == 0) & (found[1] == entries)):
+        if fails(found[0] == 0) or fails(found[1] == entries):
             raise ArgumentError(
                 f"{name} must run from 0 to the {entries} entries, got {found[0]} to {found[1]}"
             )
@@ -142,6 +154,15 @@ def check_pointer(name: str, pointer: Tensor | None, entries: int) -> None:
             raise ArgumentError(
                 f"{name} must not decrease, got {int(pointer[fall + 1])} after {int(pointer[fall])}"
             )
+
+
+def check_same_rows(derived: Tensor, rowptr: Tensor) -> None:
+    message = "row and rowptr must describe the same rows; was one written to after construction?"
+    if not torch.jit.is_scripting():
+        if torch.compiler.is_compiling():
+            return torch._assert_async((derived == rowptr).all(), message)
+    if not torch.equal(derived, rowptr):
+        raise ArgumentError(message)
 
 
 def size_holding(name: str, lowest: int, highest: int, size: int | None) -> int:
@@ -176,10 +197,10 @@ def as_positions(name: str, positions: Tensor, size: int, device: torch.device) 
     """As `as_nodes`, but negative `positions` count from the end."""
     positions = _as_int64(name, positions, device)
     found: list[int] = ops.survey(None, positions).tolist()
-    if fails((found[2] >= -size) & (found[3] < size)):
+    if fails(found[2] >= -size) or fails(found[3] < size):
         stray = found[2] if found[2] < -size else found[3]
         raise OutOfRangeError(f"{name} must lie in [{-size}, {size}), got {stray}")
-    if known(found[2] >= 0):
+    if known_of_contents(found[2] >= 0):
         return positions
     return torch.where(positions < 0, positions + size, positions)
 

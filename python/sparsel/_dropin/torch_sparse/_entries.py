@@ -7,13 +7,19 @@ from torch import Tensor
 
 from sparsel._torch import ops
 
-from ._checks import ArgumentError, as_int, as_size
-from ._tracing import known
+from ._checks import ArgumentError, as_int, as_size, check_same_features
+from ._tracing import known, known_of_contents
 
 
 def is_vast(size: int, entries: int) -> bool:
     """Whether an array as long as a dimension would dwarf the matrix, so must not be built."""
     return known(size > 8 * entries + 1048576)
+
+
+def order_of(row: Tensor, col: Tensor) -> int:
+    """0 if the entries are unsorted, 1 if they are sorted with duplicates, and else 2."""
+    found: list[int] = ops.survey(row, col).tolist()
+    return found[4]
 
 
 def take(value: Tensor | None, positions: Tensor) -> Tensor | None:
@@ -43,7 +49,7 @@ def count_ids(ids: Tensor, size: int) -> Tensor:
 
 def ascending(ids: Tensor, size: int) -> Tensor:
     """`ids`, which lie in [0, size), sorted."""
-    if known(int(ops.survey(ids, ids)[4]) > 0):
+    if known_of_contents(order_of(ids, ids) >= 1):
         return ids
     return ops.sort_coo(ids, torch.zeros_like(ids), None, size, 1)[0]
 
@@ -54,14 +60,85 @@ def renumber(first: Tensor, second: Tensor) -> tuple[Tensor, Tensor, int]:
     return ranks[: first.size(0)], ranks[first.size(0) :], ids.size(0)
 
 
-def last_duplicates(
+def added(
+    name: str,
+    left: tuple[Tensor, Tensor, Tensor | None],
+    right: tuple[Tensor, Tensor, Tensor | None],
+    sizes: tuple[int, int],
+) -> tuple[Tensor, Tensor, Tensor | None]:
+    """The coalesced sum of two (row, col, value) triples. `name` is the second one's.
+
+    Missing values count as ones. They stay missing only where every sum is 1.
+    """
+    row, col = torch.cat([left[0], right[0]]), torch.cat([left[1], right[1]])
+    value = joined_values(name, [left[2], right[2]], [left[1].size(0), right[1].size(0)])
+    if value is not None:
+        return ops.coalesce(row, col, value, sizes[0], sizes[1], "sum")
+    entries = col.size(0)
+    row, col, pointer, _ = ops.group_coo(row, col, sizes[0], sizes[1])
+    if known_of_contents(col.size(0) == entries):
+        return row, col, None
+    return row, col, (pointer[1:] - pointer[:-1]).float()
+
+
+def joined_values(name: str, values: list[Tensor | None], counts: list[int]) -> Tensor | None:
+    """The values end to end, with ones for any that are missing, unless all are."""
+    model: Tensor | None = None
+    for value in values:
+        if model is None:
+            model = value
+        elif value is not None:
+            check_same_features(name, value, model)
+    if model is None:
+        return None
+    pieces: list[Tensor] = []
+    for value, count in zip(values, counts):
+        pieces.append(model.new_ones([count] + list(model.shape[1:])) if value is None else value)
+    return torch.cat(pieces)
+
+
+def product(
+    left: tuple[Tensor, Tensor, Tensor | None],
+    right: tuple[Tensor, Tensor, Tensor | None],
+    m: int,
+    k: int,
+    n: int,
+) -> tuple[Tensor, Tensor, Tensor | None]:
+    """The product of two sorted (row, col, value) triples, of shapes [m, k] and [k, n]."""
+    (row_a, col_a, value_a), (row_b, col_b, value_b) = left, right
+    row_ids: Tensor | None = None
+    col_ids: Tensor | None = None
+    if is_vast(max(m, k), col_a.size(0)) or is_vast(max(k, n), col_b.size(0)):
+        # Multiply over the ids that occur, numbered in order, and then restore them.
+        row_ids, row_a = torch.unique(row_a, return_inverse=True)
+        col_ids, col_b = torch.unique(col_b, return_inverse=True)
+        col_a, row_b, k = renumber(col_a, row_b)
+        m, n = row_ids.size(0), col_ids.size(0)
+    rowptr, col, value = ops.spspmm(
+        ops.ind2ptr(row_a, m), col_a, value_a, ops.ind2ptr(row_b, k), col_b, value_b, n
+    )
+    row = ops.ptr2ind(rowptr, col.size(0))
+    if row_ids is not None and col_ids is not None:
+        return row_ids[row], col_ids[col], value
+    return row, col, value
+
+
+def summed(
     row: Tensor, col: Tensor, value: Tensor, m: int, n: int
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """The entries that remain when each overwrites earlier ones at the same place."""
-    if known(int(ops.survey(row, col)[4]) == 2):
+    """The entries with those at one place added up."""
+    if known_of_contents(order_of(row, col) >= 2):
         return row, col, value
-    row, col, pointer, order = ops.group_coo(row, col, m, n)
-    return row, col, value.index_select(0, order.index_select(0, pointer[1:] - 1))
+    row, col, sums = ops.coalesce(row, col, value, m, n, "sum")
+    assert sums is not None
+    return row, col, sums
+
+
+def holding(value: Tensor, operand: Tensor) -> torch.dtype:
+    """The dtype of `value`, unless it is one of integers that could not hold `operand`."""
+    if value.is_floating_point() or value.is_complex():
+        return value.dtype
+    return torch.result_type(value, operand)
 
 
 def reshaped_sizes(m: int, n: int, num_rows: int, num_cols: int) -> tuple[int, int]:

@@ -5,10 +5,14 @@ functions instead.
 """
 
 import functools
+import operator
 from collections.abc import Callable
+from types import ModuleType
 from typing import Any
 
 import torch
+
+from sparsel import _imports
 
 from ._arithmetic import combine
 from ._indexing import getitem
@@ -30,6 +34,7 @@ from .rw import random_walk
 from .saint import saint_subgraph
 from .sample import sample, sample_adj
 from .select import select
+from .storage import SparseStorage
 from .tensor import SparseTensor, from_scipy, to_scipy
 from .transpose import t
 
@@ -63,7 +68,7 @@ def _negate(src: SparseTensor) -> SparseTensor:
 
 
 def _describe(src: SparseTensor) -> str:
-    row, col, value = src.coo()
+    row, col, value = src._coo()
     margin = "\n" + " " * len("SparseTensor(")
     lines = [
         f"{name}={tensor!r}".replace("\n", margin + " " * len(f"{name}="))
@@ -82,11 +87,24 @@ def _operator(operation: str, in_place: bool = False) -> Callable[..., SparseTen
 
 
 def _traced_operator(function: Any, types: Any, args: Any, kwargs: Any = None) -> Any:
-    """torch.compile turns `matrix @ dense` into `dense.matmul(matrix)` and asks us what it means.
+    """torch.compile turns `matrix @ dense` into a method of `dense` and asks us what it means.
 
     It rewrites `*` and `*=` alike, so other operators cannot be told apart and break the graph.
     """
-    return matmul(args[1], args[0]) if function is torch.Tensor.matmul else NotImplemented
+    if function is torch.Tensor.__rmatmul__:
+        return matmul(args[1], args[0])
+    is_ours = function is operator.matmul and isinstance(args[0], SparseTensor)
+    return matmul(args[0], args[1]) if is_ours else NotImplemented
+
+
+def _tell_operands_apart(builtins: ModuleType) -> None:
+    """Dynamo swaps the operands of `@`, yet names the same method as for `dense @ matrix`."""
+    reflected = getattr(builtins, "BUILTIN_TO_TENSOR_RFN_MAP", {})
+    reflected.setdefault(operator.matmul, torch.Tensor.__rmatmul__)
+
+
+def _pickled(storage: SparseStorage, protocol: int) -> Any:
+    return object.__reduce_ex__(storage._settled(), protocol)
 
 
 def _torch_function(src: SparseTensor) -> Callable[..., Any]:
@@ -134,6 +152,8 @@ def attach() -> None:
         setattr(SparseTensor, name, _hidden_from_scripts(name, function))
     converter = staticmethod(_hidden_from_scripts("from_scipy", from_scipy))
     SparseTensor.from_scipy = converter  # type: ignore[attr-defined]
+    SparseStorage.__reduce_ex__ = _hidden_from_scripts("__reduce_ex__", _pickled)  # type: ignore[method-assign]
+    _imports.when_imported("torch._dynamo.variables.builtin", _tell_operands_apart)
     SparseTensor.__torch_function__ = property(  # type: ignore[attr-defined]
         _hidden_from_scripts("__torch_function__", _torch_function)
     )

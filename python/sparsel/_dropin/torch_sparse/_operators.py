@@ -34,7 +34,16 @@ def _define(name: str, arguments: str, results: str, kernel: Callable[..., Any])
         return ", ".join(f"{kind} _{position}" for position, kind in enumerate(types.split()))
 
     _library.define(f"{name}({numbered(arguments)}) -> ({numbered(results)})")
-    _library.impl(name, kernel, "CompositeImplicitAutograd")
+    if name.startswith("spmm"):
+        return _library.impl(name, kernel, "CompositeImplicitAutograd")
+    _library.impl(name, lambda *args: kernel(*map(_flat, args)), "CompositeImplicitAutograd")
+
+
+def _flat(argument: Any) -> Any:
+    """The original reads ids of shape [], [n, 1] or [1, n] as a vector."""
+    if isinstance(argument, dict):
+        return {key: _flat(each) for key, each in argument.items()}
+    return sampling.as_vector(argument) if isinstance(argument, Tensor) else argument
 
 
 def _cuda_version() -> int:
@@ -45,17 +54,37 @@ def _cuda_version() -> int:
     return 1000 * int(major) + 10 * int(minor)
 
 
+def _window(
+    rowptr: Tensor, col: Tensor, value: Tensor | None
+) -> tuple[tuple[Tensor, Tensor, Tensor | None], int]:
+    """The matrix that a slice of a larger one's pointers describes, and where its entries start."""
+    is_readable = type(rowptr) is Tensor and rowptr.is_cpu and rowptr.dim() == col.dim() == 1
+    if is_readable and rowptr.numel() > 0 and (value is None or value.shape == col.shape):
+        first, last = int(rowptr[0]), int(rowptr[-1])
+        if 0 <= first <= last <= col.numel() and last - first < col.numel():
+            part = slice(first, last)
+            return (rowptr - first, col[part], None if value is None else value[part]), first
+    return (rowptr, col, value), 0
+
+
 def _spmm(reduce: str) -> Callable[..., Tensor]:
     def kernel(
         _row: Tensor | None, rowptr: Tensor, col: Tensor, value: Tensor | None, *rest: Any
     ) -> Tensor:
-        return ops.spmm(rowptr, col, value, rest[-1], reduce)
+        return ops.spmm(*_window(rowptr, col, value)[0], rest[-1], reduce)
 
     return kernel
 
 
 def _spmm_with_arg(reduce: str) -> Callable[..., tuple[Tensor, Tensor]]:
-    return lambda rowptr, col, value, mat: ops.spmm_with_arg(rowptr, col, value, mat, reduce)
+    def kernel(rowptr: Tensor, col: Tensor, value: Tensor | None, mat: Tensor) -> Any:
+        matrix, first = _window(rowptr, col, value)
+        out, arg = ops.spmm_with_arg(*matrix, mat, reduce)
+        if matrix[1] is not col:
+            arg = (arg + first).masked_fill_(arg == matrix[1].numel(), col.numel())
+        return out, arg
+
+    return kernel
 
 
 def register() -> None:

@@ -1,12 +1,14 @@
-"""Checks for the functions that take an index/value pair instead of a SparseTensor."""
+"""Checks for the functions that take an index/value pair instead of a SparseTensor.
+
+They make no SparseTensor, as a script that held one could not load with torch alone.
+"""
 
 from torch import Tensor
 
 from sparsel._torch import ops
 
 from . import _checks
-from ._tracing import known
-from .tensor import SparseTensor, _from_checked
+from ._tracing import known_of_contents
 
 
 def unpack(
@@ -30,10 +32,10 @@ def unpack(
     return row, col, sizes, found[4]
 
 
-def to_matrix(
+def sorted_entries(
     index: Tensor, value: Tensor | None, m: int, n: int, suffix: str = ""
-) -> SparseTensor:
+) -> tuple[Tensor, Tensor, Tensor | None]:
     row, col, sizes, order = unpack(index, value, m, n, suffix)
-    if not known(order > 0):
-        row, col, value = ops.sort_coo(row, col, value, sizes[0], sizes[1])
-    return _from_checked(row, col, value, sizes)
+    if known_of_contents(order >= 1):
+        return row, col, value
+    return ops.sort_coo(row, col, value, sizes[0], sizes[1])

@@ -24,7 +24,7 @@ def relabel_one_hop(
     rowptr: Tensor, col: Tensor, value: Tensor | None, idx: Tensor, bipartite: bool
 ) -> tuple[Tensor | None, ...]:
     """Unless `bipartite`, the new nodes get empty rows, which makes the matrix square."""
-    if value is not None and value.shape[:1] != col.shape:
+    if value is not None and value.size(0) < col.size(0) and value.size(0) < int(rowptr[-1]):
         raise ValueError(f"value has shape {list(value.shape)}, but col has {list(col.shape)}")
     rowptr, col, nodes, edge = sampling.whole_block(rowptr, col, idx)
     if not bipartite:

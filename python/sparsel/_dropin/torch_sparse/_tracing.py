@@ -4,7 +4,10 @@ A size or count read from a tensor has no value during tracing, so a plain `if` 
 `is_scripting()` tests stand alone because only then does TorchScript skip what they guard.
 """
 
+from typing import cast
+
 import torch
+from torch import Tensor
 
 
 def known(condition: bool) -> bool:
@@ -13,6 +16,18 @@ def known(condition: bool) -> bool:
         if torch.compiler.is_compiling():
             return torch.fx.experimental.symbolic_shapes.guard_or_false(condition)
     return condition
+
+
+def known_of_contents(condition: bool) -> bool:
+    """`known`, for what depends on ids or values. torch.jit.trace would keep it for all inputs."""
+    return not torch.jit.is_tracing() and known(condition)
+
+
+def number(scalar: Tensor) -> int:
+    """An element of an index tensor, in the form in which tracers and compilers follow it."""
+    if not torch.jit.is_scripting():
+        return cast(int, scalar if torch.jit.is_tracing() else scalar.item())
+    return int(scalar)
 
 
 def fails(requirement: bool) -> bool:

@@ -9,7 +9,7 @@ from .tensor import SparseTensor
 def add(src: SparseTensor, other: Tensor | SparseTensor | int | float) -> SparseTensor:
     """Adds a sparse matrix, or adds a scalar, [M, 1] or [1, N] operand to each stored entry.
 
-    The sum of two sparse matrices is coalesced, and has values only if both have.
+    The sum of two sparse matrices is coalesced. Missing values count as ones.
     """
     return combine(src, other, "add", in_place=False)
 

@@ -18,5 +18,5 @@ def reverse_cuthill_mckee(
     _check_square(src)
     if not (src.is_symmetric() if is_symmetric is None else is_symmetric):
         src = src.to_symmetric()
-    perm = bandwidth.reverse_cuthill_mckee(src.storage.rowptr(), src.storage._col)
+    perm = bandwidth.reverse_cuthill_mckee(src.storage._row_pointers(), src.storage._col)
     return permute(src, perm), perm

@@ -6,9 +6,9 @@ from torch.jit import annotate
 
 from sparsel._torch import ops
 
-from . import _checks
+from . import _checks, _entries
 from ._checks import ArgumentError
-from ._tracing import fails, known
+from ._tracing import fails, known_of_contents
 from .storage import SparseStorage, _Arrays
 from .tensor import SparseTensor, _check_sparse
 
@@ -16,7 +16,7 @@ from .tensor import SparseTensor, _check_sparse
 def cat(tensors: list[SparseTensor], dim: int | tuple[int, int] | list[int]) -> SparseTensor:
     """Joins matrices along `dim`; `dim=(0, 1)` puts them on a block diagonal.
 
-    The other sparse size is the largest of the parts. The result has values only if all have.
+    The other sparse size is the largest of the parts. Missing values count as ones.
     """
     if isinstance(dim, list):
         return _cat_both(tensors, dim)
@@ -40,7 +40,7 @@ def cat_first(tensors: list[SparseTensor]) -> SparseTensor:
     """Stacks matrices from top to bottom."""
     parts = _check_parts(tensors)
     widths = [part._sparse_sizes[1] for part in parts]
-    return _stacked(tensors, torch.cat([part._col for part in parts]), max(widths))
+    return _stacked(tensors[0], parts, torch.cat([part._col for part in parts]), max(widths))
 
 
 def cat_second(tensors: list[SparseTensor]) -> SparseTensor:
@@ -48,7 +48,7 @@ def cat_second(tensors: list[SparseTensor]) -> SparseTensor:
     parts = _check_parts(tensors)
     heights = [part._sparse_sizes[0] for part in parts]
     col, n = _shifted_columns(parts)
-    row = torch.cat([part.row() for part in parts])
+    row = torch.cat([part._rows() for part in parts])
     row, col, value = ops.sort_coo(row, col, _joined_values(parts), max(heights), n)
     out = tensors[0]._derive(row, None, col, value, (max(heights), n))
     _carry_column_counts(parts, out.storage)
@@ -59,7 +59,7 @@ def cat_diag(tensors: list[SparseTensor]) -> SparseTensor:
     """Puts matrices on a block diagonal."""
     parts = _check_parts(tensors)
     col, n = _shifted_columns(parts)
-    out = _stacked(tensors, col, n)
+    out = _stacked(tensors[0], parts, col, n)
     _carry_column_counts(parts, out.storage)
     entries = [part._col.size(0) for part in parts]
     out.storage._csr2csc = _joined(annotate(_Arrays, [p._csr2csc for p in parts]), entries)
@@ -82,11 +82,11 @@ def _cat_values(tensors: list[SparseTensor], dim: int) -> SparseTensor:
 
 
 def _same_places(left: SparseStorage, right: SparseStorage) -> bool:
-    if left._col is right._col and left.row() is right.row():
+    if left._col is right._col and left._rows() is right._rows():
         return True
     if fails(left._col.size(0) == right._col.size(0)):
         return False
-    return not fails(int(((left._col != right._col) | (left.row() != right.row())).sum()) == 0)
+    return not fails(int(((left._col != right._col) | (left._rows() != right._rows())).sum()) == 0)
 
 
 def _check_parts(tensors: list[SparseTensor]) -> list[SparseStorage]:
@@ -97,24 +97,23 @@ def _check_parts(tensors: list[SparseTensor]) -> list[SparseStorage]:
         raise ArgumentError("tensors must hold at least one SparseTensor, got none")
     for tensor in tensors:
         _check_sparse("each of tensors", tensor)
-    parts = [tensor.storage for tensor in tensors]
+    parts = [tensor.storage._settled() for tensor in tensors]
     device = tensors[0].device()
     for part in parts:
         _checks.check_device("each of tensors", part._col, device)
     return parts
 
 
-def _stacked(tensors: list[SparseTensor], col: Tensor, n: int) -> SparseTensor:
+def _stacked(first: SparseTensor, parts: list[SparseStorage], col: Tensor, n: int) -> SparseTensor:
     """The parts' rows one below another, with the columns that the caller worked out."""
-    parts = [tensor.storage for tensor in tensors]
     heights = [part._sparse_sizes[0] for part in parts]
     m = _checks.as_size("the total height of tensors", sum(heights))
     rowptr = _joined_pointers(annotate(_Arrays, [p._rowptr for p in parts]), parts)
     if rowptr is None:
         for part in parts:
-            part.row()
+            part._rows()
     row = _joined(annotate(_Arrays, [p._row for p in parts]), heights)
-    out = tensors[0]._derive(row, rowptr, col, _joined_values(parts), (m, n))
+    out = first._derive(row, rowptr, col, _joined_values(parts), (m, n))
     out.storage._rowcount = _joined(annotate(_Arrays, [p._rowcount for p in parts]), None)
     return out
 
@@ -131,12 +130,8 @@ def _carry_column_counts(parts: list[SparseStorage], out: SparseStorage) -> None
 
 
 def _joined_values(parts: list[SparseStorage]) -> Tensor | None:
-    values = _all_present(annotate(_Arrays, [p._value for p in parts]))
-    if values is None:
-        return None
-    for value in values[1:]:
-        _checks.check_same_features("each of tensors", value, values[0])
-    return torch.cat(values)
+    values = annotate(_Arrays, [p._value for p in parts])
+    return _entries.joined_values("each of tensors", values, [p._col.size(0) for p in parts])
 
 
 def _all_present(pieces: _Arrays) -> list[Tensor] | None:
@@ -155,7 +150,7 @@ def _shifted(pieces: list[Tensor], steps: list[int]) -> Tensor:
     for step in steps[:-1]:
         shifts.append(shifts[-1] + step)
     joined = torch.cat(pieces)
-    if known(joined.size(0) < 1024 * len(pieces)):  # A batch of small graphs.
+    if known_of_contents(joined.size(0) < 1024 * len(pieces)):  # A batch of small graphs.
         table = torch.tensor([shifts, lengths], device=joined.device)
         return joined.add_(table[0].repeat_interleave(table[1], output_size=joined.size(0)))
     for position, part in enumerate(joined.split(lengths)[1:]):

@@ -6,7 +6,7 @@ from torch import Tensor
 from sparsel._torch import ops
 
 from . import _checks, _pairs
-from ._tracing import known
+from ._tracing import known_of_contents
 
 
 def coalesce(
@@ -15,6 +15,6 @@ def coalesce(
     """Sorts by row and column, and merges duplicates by add (or sum), mean, min, max or mul."""
     _checks.check_merge("op", op)
     row, col, sizes, order = _pairs.unpack(index, value, m, n)
-    if not known(order == 2):
+    if not known_of_contents(order >= 2):
         row, col, value = ops.coalesce(row, col, value, sizes[0], sizes[1], op)
     return torch.stack([row, col]), value

@@ -8,9 +8,15 @@ from torch import Tensor
 from . import _checks, _pairs, _scipy
 
 
+def _as_ids(index: Tensor) -> Tensor:
+    """Torch and SciPy also take whole numbers in floating point, as np.loadtxt gives them."""
+    is_float = isinstance(index, Tensor) and index.is_floating_point()
+    return index.long() if is_float and bool((index == index.long()).all()) else index
+
+
 def to_torch_sparse(index: Tensor, value: Tensor, m: int, n: int) -> Tensor:
     """An m x n torch COO tensor."""
-    _checks.check_dense("value", value)
+    index, value = _as_ids(index), torch.as_tensor(value)
     _, _, sizes, _ = _pairs.unpack(index, value, m, n)
     return torch.sparse_coo_tensor(index, value, (*sizes, *value.shape[1:]), check_invariants=False)
 
@@ -24,7 +30,7 @@ def from_torch_sparse(A: Tensor) -> tuple[Tensor, Tensor]:
 
 def to_scipy(index: Tensor, value: Tensor, m: int, n: int) -> Any:
     """An m x n SciPy COO matrix."""
-    row, col, sizes, _ = _pairs.unpack(index, value, m, n)
+    row, col, sizes, _ = _pairs.unpack(_as_ids(index), value, m, n)
     return _scipy.build("coo", row, col, value, sizes)
 
 

@@ -30,10 +30,10 @@ def _pick_rows(src: SparseTensor, positions: Tensor) -> SparseTensor:
     storage = src.storage
     m, n = storage._sparse_sizes
     if storage._rowptr is None and _entries.is_vast(m, src.nnz()):
-        row, positions, m = _entries.renumber(storage.row(), positions)
+        row, positions, m = _entries.renumber(storage._rows(), positions)
         rowptr = ops.ind2ptr(row, m)
     else:
-        rowptr = storage.rowptr()
+        rowptr = storage._pointers_to_read(False)
     rowptr, col, value = ops.select_rows(rowptr, storage._col, storage._value, positions)
     return src._derive(None, rowptr, col, value, (positions.size(0), n))
 
@@ -46,8 +46,8 @@ def index_select_nnz(src: SparseTensor, idx: Tensor, layout: str | None = None) 
         idx = _checks.as_mask("idx", idx, src.nnz(), src.device()).nonzero().flatten()
     idx = _checks.as_positions("idx", idx, src.nnz(), src.device())
     if get_layout(layout) == "csc":
-        idx = src.storage.csr2csc().index_select(0, idx)
+        idx = src.storage._column_order().index_select(0, idx)
     idx = _entries.ascending(idx, src.nnz())
-    row, col, value = src.coo()
+    row, col, value = src._coo()
     row, col = row.index_select(0, idx), col.index_select(0, idx)
     return src._derive(row, None, col, _entries.take(value, idx), src.sparse_sizes())

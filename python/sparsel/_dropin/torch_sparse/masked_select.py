@@ -20,7 +20,7 @@ def masked_select(src: SparseTensor, dim: int, mask: Tensor) -> SparseTensor:
         return _pick(src, dim, kept)
 
     # Dropping columns keeps the entries in order, so no transpose is needed.
-    row, col, value = src.coo()
+    row, col, value = src._coo()
     row, col, value = ops.filter_entries(row, col, value, mask.index_select(0, col))
     col = (mask.cumsum(0) - 1).index_select(0, col)
     return src._derive(row, None, col, value, (src.sparse_sizes()[0], kept.size(0)))
@@ -31,7 +31,7 @@ def masked_select_nnz(src: SparseTensor, mask: Tensor, layout: str | None = None
     _check_sparse("src", src)
     mask = _checks.as_mask("mask", mask, src.nnz(), src.device())
     if get_layout(layout) == "csc":
-        mask = mask.index_select(0, src.storage.csc2csr())
-    row, col, value = src.coo()
+        mask = mask.index_select(0, src.storage._row_order())
+    row, col, value = src._coo()
     row, col, value = ops.filter_entries(row, col, value, mask)
     return src._derive(row, None, col, value, src.sparse_sizes())

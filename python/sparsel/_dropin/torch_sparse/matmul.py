@@ -9,7 +9,7 @@ from torch import Tensor
 
 from sparsel._torch import ops
 
-from . import _checks, _entries
+from . import _checks, _entries, _saved
 from ._checks import ArgumentError
 from ._tracing import fails
 from .tensor import SparseTensor, _check_sparse
@@ -43,12 +43,13 @@ def _check_dense_product(src: SparseTensor, other: Tensor) -> None:
 def spmm(src: SparseTensor, other: Tensor, reduce: str = "sum") -> Tensor:
     """Reduces `value * other[..., col, :]` over each row, by sum (or add), mean, min or max.
 
-    [M, N] with [..., N, K] gives [..., M, K] in the dtype of `other`. Empty rows give 0.
+    [M, N] with [..., N, K] gives [..., M, K] in the dtype of `other`, or for integers in the
+    promoted one. Empty rows give 0.
     """
     _check_dense_product(src, other)
     _checks.check_choice("reduce", reduce, ["sum", "add", "mean", "min", "max"])
-    rowptr, col, value = src.csr()
-    return ops.spmm(rowptr, col, value, other, reduce)
+    rowptr, col, value = src._csr()
+    return _saved.product(rowptr, col, value, other, reduce)
 
 
 def spmm_sum(src: SparseTensor, other: Tensor) -> Tensor:
@@ -65,8 +66,8 @@ def spmm_mean(src: SparseTensor, other: Tensor) -> Tensor:
 
 def _spmm_with_arg(src: SparseTensor, other: Tensor, reduce: str) -> tuple[Tensor, Tensor]:
     _check_dense_product(src, other)
-    rowptr, col, value = src.csr()
-    return ops.spmm_with_arg(rowptr, col, value, other, reduce)
+    rowptr, col, value = src._csr()
+    return _saved.product_with_arg(rowptr, col, value, other, reduce)
 
 
 def spmm_min(src: SparseTensor, other: Tensor) -> tuple[Tensor, Tensor]:
@@ -92,21 +93,14 @@ def spspmm_sum(src: SparseTensor, other: SparseTensor) -> SparseTensor:
         )
     _checks.check_device("other", other.storage._col, src.device())
 
-    left, right = src.storage._value, other.storage._value
-    if not src.storage._is_vast() and not other.storage._is_vast():
-        a, b = src.storage, other.storage
-        rowptr, col, value = ops.spspmm(a.rowptr(), a._col, left, b.rowptr(), b._col, right, n)
-        return src._derive(None, rowptr, col, value, (m, n))
-
-    # Multiply over the ids that occur, numbered in order, and then restore them.
-    row_ids, row = torch.unique(src.storage.row(), return_inverse=True)
-    col_ids, col = torch.unique(other.storage._col, return_inverse=True)
-    src_col, other_row, inner = _entries.renumber(src.storage._col, other.storage.row())
-    rowptr, other_rowptr = ops.ind2ptr(row, row_ids.size(0)), ops.ind2ptr(other_row, inner)
+    a, b = src.storage, other.storage
+    if a._is_vast() or b._is_vast():
+        row, col, value = _entries.product(src._coo(), other._coo(), m, inner, n)
+        return src._derive(row, None, col, value, (m, n))
     rowptr, col, value = ops.spspmm(
-        rowptr, src_col, left, other_rowptr, col, right, col_ids.size(0)
+        a._row_pointers(), a._col, a._value, b._row_pointers(), b._col, b._value, n
     )
-    return src._derive(row_ids[ops.ptr2ind(rowptr, col.size(0))], None, col_ids[col], value, (m, n))
+    return src._derive(None, rowptr, col, value, (m, n))
 
 
 def spspmm_add(src: SparseTensor, other: SparseTensor) -> SparseTensor:

@@ -52,7 +52,7 @@ def partition(
     if parts == 1:
         return src, torch.tensor([0, size], device=device), torch.arange(size, device=device)
 
-    rowptr, col, value = src.csr()
+    rowptr, col, value = src._csr()
     if balance_edge:
         node_weight = _entries.count_ids(col, size)
     edge_weight = _as_integers("the values of src", value if weighted else None, src.nnz())

@@ -6,7 +6,7 @@ from sparsel._torch import ops
 
 from . import _checks, _entries
 from ._checks import OutOfRangeError
-from ._tracing import fails, known
+from ._tracing import fails, known, known_of_contents, number
 from .tensor import SparseTensor, _check_sparse
 
 
@@ -17,7 +17,7 @@ def narrow(src: SparseTensor, dim: int, start: int, length: int) -> SparseTensor
     size = src.sizes()[dim]
     start, length = _checks.as_int("start", start), _checks.as_size("length", length)
     first = start + size if start < 0 else start
-    if fails((first >= 0) & (first <= size - length)):
+    if fails(first >= 0) or fails(first <= size - length):
         raise OutOfRangeError(
             f"start and length must stay within size {size} of dim {dim}, got {start} and {length}"
         )
@@ -35,13 +35,16 @@ def _narrow_rows(src: SparseTensor, start: int, length: int) -> SparseTensor:
     row, rowptr = storage._row, storage._rowptr
     if rowptr is None and _entries.is_vast(m, src.nnz()):
         limits = torch.tensor([start, start + length], device=src.device())
-        bounds = torch.searchsorted(storage.row(), limits)
+        row = storage._rows()
+        if fails(_entries.order_of(row, row) > 0):
+            raise _checks.ArgumentError("row must not decrease where is_sorted is True")
+        bounds = torch.searchsorted(row, limits)
     else:
-        rowptr = storage.rowptr()[start : start + length + 1]
+        rowptr = storage._pointers_to_read(False)[start : start + length + 1]
         bounds = rowptr
         row = None
-    begin, end = int(bounds[0]), int(bounds[-1])
-    if fails((begin >= 0) & (begin <= end) & (end <= src.nnz())):
+    begin, end = number(bounds[0]), number(bounds[-1])
+    if fails(begin >= 0) or fails(begin <= end) or fails(end <= src.nnz()):
         raise OutOfRangeError(f"rowptr must stay within {src.nnz()} entries, got {begin} to {end}")
     value = storage._value
     return src._derive(
@@ -58,11 +61,11 @@ def _narrow_columns(src: SparseTensor, start: int, length: int) -> SparseTensor:
     sizes = (storage._sparse_sizes[0], length)
     col = storage._col
     found: list[int] = ops.survey(None, col).tolist()
-    if known((found[2] >= start) & (found[3] < start + length)):
+    if known_of_contents(found[2] >= start) and known(found[3] < start + length):
         value = _entries.cloned(storage._value)
         return src._derive(storage._row, storage._rowptr, col - start, value, sizes)
     inside = (col >= start) & (col < start + length)
-    row, col, value = ops.filter_entries(storage.row(), col, storage._value, inside)
+    row, col, value = ops.filter_entries(storage._rows(), col, storage._value, inside)
     return src._derive(row, None, col - start, value, sizes)
 
 

@@ -13,7 +13,7 @@ from .tensor import SparseTensor, _check_sparse
 def reduction(src: SparseTensor, dim: int | None = None, reduce: str = "sum") -> Tensor:
     """Reduces the stored entries along `dim`, or all of them, by sum (or add), mean, min or max.
 
-    An empty row or column gives 0. Without values, sum counts entries and the others give 1.
+    An empty row or column gives 0. Missing values count as ones.
     """
     _check_sparse("src", src)
     _checks.check_choice("reduce", reduce, ["sum", "add", "mean", "min", "max"])
@@ -29,7 +29,7 @@ def reduction(src: SparseTensor, dim: int | None = None, reduce: str = "sum") ->
     if dim == 0:
         return _reduce_columns(src, value, reduce)
     if dim == 1:
-        return ops.segment_reduce(src.storage.rowptr(), None, value, reduce)
+        return ops.segment_reduce(src.storage._row_pointers(), None, value, reduce)
     return _reduce_dense(value, dim - 1, reduce)
 
 
@@ -37,9 +37,8 @@ def _reduce_pattern(src: SparseTensor, dim: int | None, reduce: str) -> Tensor:
     if dim is None:
         count = src.nnz() if reduce == "sum" else 1
         return torch.full([], count, dtype=torch.float32, device=src.device())
-    if reduce == "sum":
-        return (src.storage.colcount() if dim == 0 else src.storage.rowcount()).float()
-    return torch.ones(src.sparse_size(1 - dim), dtype=torch.float32, device=src.device())
+    counts = src.storage._col_counts() if dim == 0 else src.storage._row_counts()
+    return counts.float() if reduce == "sum" else (counts > 0).float()
 
 
 def _reduce_columns(src: SparseTensor, value: Tensor, reduce: str) -> Tensor:
@@ -50,10 +49,10 @@ def _reduce_columns(src: SparseTensor, value: Tensor, reduce: str) -> Tensor:
         wide = _entries.half_as_float(value)
         out = wide.new_zeros([storage._sparse_sizes[1]]).scatter_add_(0, storage._col, wide)
         if reduce == "mean":
-            out = out / storage.colcount().clamp(min=1)
+            out = out / storage._col_counts().clamp(min=1)
         return out.to(value.dtype)
-    order = storage.csr2csc()
-    return ops.segment_reduce(storage.colptr(), order, value, reduce)
+    order = storage._column_order()
+    return ops.segment_reduce(storage._col_pointers(), order, value, reduce)
 
 
 def _reduce_dense(value: Tensor, dim: int, reduce: str) -> Tensor:

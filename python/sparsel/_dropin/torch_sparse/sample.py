@@ -7,13 +7,30 @@ from torch import Tensor
 
 from sparsel._torch import sampling
 from sparsel._torch.renaming import reported_as
+from sparsel._torch.saving import saved_as
 
 from . import _checks, _entries
 from ._indexing import as_selector
 from .tensor import SparseTensor, _check_sparse
 
-_sample_columns = reported_as("sample", sampling.sample_columns)
-_sample_block = reported_as("sample_adj", sampling.sample_block)
+
+def _saved_columns(rowptr: Tensor, col: Tensor, n: int, rows: Tensor, count: int) -> Tensor:
+    m = rowptr.size(0) - 1
+    is_possible = (rowptr[rows + 1] > rowptr[rows]).all() | (n == m)
+    torch._assert_async(is_possible, "sample: a row is empty, and the matrix is not square")
+    rowptr = torch.cat([rowptr, rowptr[-1:].expand(max(n - m, 0))])
+    walks = torch.ops.torch_sparse.random_walk(rowptr, col, rows.repeat_interleave(count), 1)
+    return walks[:, 1].reshape(rows.size(0), count)
+
+
+def _saved_block(
+    rowptr: Tensor, col: Tensor, rows: Tensor, count: int, replace: bool
+) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    return torch.ops.torch_sparse.sample_adj(rowptr, col, rows, count, replace)
+
+
+_sample_columns = saved_as(_saved_columns)(reported_as("sample", sampling.sample_columns))
+_sample_block = saved_as(_saved_block)(reported_as("sample_adj", sampling.sample_block))
 
 
 def sample(src: SparseTensor, num_neighbors: int, subset: Tensor | None = None) -> Tensor:
@@ -27,11 +44,12 @@ def sample(src: SparseTensor, num_neighbors: int, subset: Tensor | None = None) 
     if subset is None:
         rows = torch.arange(m, device=src.device())
     elif isinstance(subset, Tensor):
-        rows = _checks.as_nodes("subset", subset, m, src.device())
+        is_column = subset.dim() == 2 and subset.size(1) == 1
+        rows = _checks.as_nodes("subset", subset[:, 0] if is_column else subset, m, src.device())
     else:
         rows = _checks.as_nodes("subset", _listed(subset, m), m, src.device())
     count = _checks.as_size("num_neighbors", num_neighbors)
-    return _sample_columns(src.storage.rowptr(), src.storage._col, n, rows, count)
+    return _sample_columns(src.storage._pointers_to_read(False), src.storage._col, n, rows, count)
 
 
 def _listed(subset: Any, size: int) -> Tensor:
@@ -57,6 +75,8 @@ def sample_adj(
     storage = src.storage
     rows = _checks.as_nodes("subset", subset, storage._sparse_sizes[0], src.device())
     count = _checks.as_int("num_neighbors", num_neighbors)
-    rowptr, col, nodes, edge = _sample_block(storage.rowptr(), storage._col, rows, count, replace)
+    rowptr, col, nodes, edge = _sample_block(
+        storage._pointers_to_read(False), storage._col, rows, count, replace
+    )
     value = _entries.take(storage._value, edge)
     return src._derive(None, rowptr, col, value, (rows.size(0), nodes.size(0))), nodes

@@ -3,17 +3,17 @@
 import torch
 from torch import Tensor
 
-from . import _arithmetic, _checks, _pairs
+from . import _checks, _entries, _pairs
 
 
 def spadd(
     indexA: Tensor, valueA: Tensor | None, indexB: Tensor, valueB: Tensor | None, m: int, n: int
 ) -> tuple[Tensor, Tensor | None]:
-    """Adds two m x n pairs. The result is sorted, and has values only if both have."""
+    """Adds two m x n pairs. The result is sorted. Missing values count as ones."""
     row_a, col_a, sizes, _ = _pairs.unpack(indexA, valueA, m, n, "A")
     row_b, col_b, _, _ = _pairs.unpack(indexB, valueB, m, n, "B")
     _checks.check_device("indexB", col_b, col_a.device)
-    row, col, value = _arithmetic.add_entries(
+    row, col, value = _entries.added(
         "valueB", (row_a, col_a, valueA), (row_b, col_b, valueB), sizes
     )
     return torch.stack([row, col]), value

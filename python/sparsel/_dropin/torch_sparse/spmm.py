@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from sparsel._torch import ops
+from sparsel._torch.saving import saved_as
 
 from . import _checks, _entries, _pairs
 from ._checks import ArgumentError
@@ -31,8 +32,7 @@ def spmm(index: Tensor, value: Tensor, m: int, n: int, matrix: Tensor) -> Tensor
     if value.dim() == 1 and value.is_cpu and matrix.dim() == 2 and known(matrix.size(1) == 1):
         return _spmv(index, value, m, n, matrix.flatten()).unsqueeze(1)
     if value.dim() <= 1 and not value.is_complex() and dtype != torch.bool:
-        rowptr, col, sorted_value = _pairs.to_matrix(index, value, m, n).csr()
-        return ops.spmm(rowptr, col, sorted_value, matrix, "sum")
+        return _spmm_by_rows(index, value, m, n, matrix)
     return _spmm_by_messages(index, value, m, n, matrix)
 
 
@@ -44,9 +44,15 @@ def _spmv(index: Tensor, value: Tensor, m: int, n: int, vector: Tensor) -> Tenso
 
 
 def _spmm_by_messages(index: Tensor, value: Tensor, m: int, n: int, matrix: Tensor) -> Tensor:
-    """Serves what the kernels do not: complex and boolean numbers, and batches of values."""
+    """Serves saved programs, complex and boolean numbers, and batches of values."""
     row, col, _, _ = _pairs.unpack(index, value.movedim(-1, 0) if value.dim() > 0 else value, m, n)
     messages = _entries.half_as_float(matrix).index_select(-2, col) * value.unsqueeze(-1)
     shape = list(messages.shape)
     shape[-2] = m
     return messages.new_zeros(shape).index_add_(-2, row, messages).to(matrix.dtype)
+
+
+@saved_as(_spmm_by_messages)
+def _spmm_by_rows(index: Tensor, value: Tensor, m: int, n: int, matrix: Tensor) -> Tensor:
+    row, col, sorted_value = _pairs.sorted_entries(index, value, m, n)
+    return ops.spmm(ops.ind2ptr(row, _checks.as_size("m", m)), col, sorted_value, matrix, "sum")

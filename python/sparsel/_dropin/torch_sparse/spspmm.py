@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor
 
-from . import _checks, _pairs
-from .matmul import spspmm_sum
+from . import _checks, _entries, _pairs
+from ._checks import ArgumentError
 
 
 def spspmm(
@@ -21,8 +21,12 @@ def spspmm(
 
     Inputs are sorted if they need it, whatever `coalesced` says.
     """
-    k = _checks.as_size("k", k)
-    left = _pairs.to_matrix(indexA, valueA, m, k, "A")
-    right = _pairs.to_matrix(indexB, valueB, k, n, "B")
-    row, col, value = spspmm_sum(left, right).coo()
+    m, k, n = _checks.as_size("m", m), _checks.as_size("k", k), _checks.as_size("n", n)
+    left = _pairs.sorted_entries(indexA, valueA, m, k, "A")
+    right = _pairs.sorted_entries(indexB, valueB, k, n, "B")
+    _checks.check_device("indexB", right[1], left[1].device)
+    for name, factor in [("valueA", valueA), ("valueB", valueB)]:
+        if factor is not None and factor.dim() != 1:
+            raise ArgumentError(f"{name} must hold one number per entry, got {list(factor.shape)}")
+    row, col, value = _entries.product(left, right, m, k, n)
     return torch.stack([row, col]), value

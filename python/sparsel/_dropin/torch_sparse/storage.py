@@ -12,9 +12,10 @@ from torch import Tensor
 
 from sparsel._torch import ops
 
-from . import _checks, _entries
+from . import _checks, _entries, _saved
 from ._checks import ArgumentError
-from ._tracing import known
+from ._loans import lent, may_have_changed
+from ._tracing import known, known_of_contents
 
 layouts = ["coo", "csr", "csc"]
 
@@ -38,11 +39,12 @@ def get_layout(layout: str | None = None) -> str:
 class SparseStorage:
     """Entries sorted by row and then column, with other layouts computed on demand and kept.
 
-    At least one of `row` and `rowptr` is present. Index tensors are shared between storages and
-    with the caller, so nobody may write to them. The attribute names are the pickle format.
+    At least one of `row` and `rowptr` is present. A given `row` and its `col` are copied. Other
+    index tensors are shared, so a layout is checked against them before it is used. The attribute
+    names are the pickle format, and in a script those of the original.
 
-    `is_sorted=True` is believed. Ids are checked whatever `trust_data` says, since a bad one
-    would reach libraries that do not check.
+    `is_sorted=True` keeps the entries in their order. Ids are checked whatever `trust_data` says,
+    since a bad one would reach libraries that do not check.
     """
 
     def __init__(
@@ -75,6 +77,7 @@ class SparseStorage:
                 height = max(_checks.as_ids("rowptr", rowptr).size(0) - 1, 0)
             rowptr = _checks.as_ids_of("rowptr", rowptr, height + 1, device)
             _checks.check_pointer("rowptr", rowptr, entries)
+        is_coo = row is not None
         if row is None and rowptr is not None and not is_sorted:
             row = ops.ptr2ind(rowptr, entries)
 
@@ -84,9 +87,13 @@ class SparseStorage:
         colptr = _checks.as_ids_of("colptr", colptr, n + 1, device)
         _checks.check_pointer("colptr", colptr, entries)
 
-        if row is not None and not is_sorted and not known(found[4] > 0):
+        if row is not None and not is_sorted and not known_of_contents(found[4] >= 1):
             row, col, value = ops.sort_coo(row, col, value, m, n)
             csr2csc, csc2csr = None, None
+        elif row is not None and is_coo:
+            row, col = row.clone(), col.clone()
+        else:
+            lent(col, any([x is not None for x in [colptr, colcount, csr2csc, csc2csr]]))  # noqa: C419
 
         self._row: Tensor | None = row
         self._rowptr: Tensor | None = rowptr
@@ -98,6 +105,11 @@ class SparseStorage:
         self._colcount: Tensor | None = _checks.as_ids_of("colcount", colcount, n, device)
         self._csr2csc: Tensor | None = _checks.as_ids_of("csr2csc", csr2csc, entries, device)
         self._csc2csr: Tensor | None = _checks.as_ids_of("csc2csr", csc2csr, entries, device)
+        for given in [rowptr, self._rowcount, colptr, self._colcount, self._csr2csc, self._csc2csr]:
+            if given is not None:
+                lent(given)
+        if is_coo:
+            self._check_rows()
 
     def _assign(
         self,
@@ -140,90 +152,142 @@ class SparseStorage:
         else:
             return object.__new__(SparseStorage)
 
-    # Layouts
+    # Layouts. The public getters lend their tensors to the program, and the private ones do not.
 
     def has_row(self) -> bool:
         return self._row is not None
 
     def row(self) -> Tensor:
-        row = self._row
-        if row is None:
-            rowptr = self._rowptr
-            assert rowptr is not None
-            row = ops.ptr2ind(rowptr, self._col.size(0))
-            self._row = self._keepable(row)
-        return row
+        return lent(self._rows())
 
     def has_rowptr(self) -> bool:
         return self._rowptr is not None
 
     def rowptr(self) -> Tensor:
-        rowptr = self._rowptr
-        if rowptr is None:
-            row = self._row
-            assert row is not None
-            rowptr = ops.ind2ptr(row, self._sparse_sizes[0])
-            self._rowptr = self._keepable(rowptr)
-        return rowptr
+        return lent(self._row_pointers())
 
     def col(self) -> Tensor:
-        return self._col
+        return lent(self._col)
 
     def has_rowcount(self) -> bool:
         return self._rowcount is not None
 
     def rowcount(self) -> Tensor:
-        rowcount = self._rowcount
-        if rowcount is None:
-            rowcount = self.rowptr().diff()
-            self._rowcount = self._keepable(rowcount)
-        return rowcount
+        return lent(self._row_counts())
 
     def has_colptr(self) -> bool:
         return self._colptr is not None
 
     def colptr(self) -> Tensor:
-        colptr = self._colptr
-        if colptr is None:
-            colptr = torch.constant_pad_nd(self.colcount().cumsum(0), [1, 0])
-            self._colptr = self._keepable(colptr)
-        return colptr
+        return lent(self._col_pointers())
 
     def has_colcount(self) -> bool:
         return self._colcount is not None
 
     def colcount(self) -> Tensor:
-        colcount, colptr = self._colcount, self._colptr
-        if colcount is None:
-            n = self._sparse_sizes[1]
-            colcount = _entries.count_ids(self._col, n) if colptr is None else colptr.diff()
-            self._colcount = self._keepable(colcount)
-        return colcount
+        return lent(self._col_counts())
 
     def has_csr2csc(self) -> bool:
         return self._csr2csc is not None
 
     def csr2csc(self) -> Tensor:
         """The permutation for which `x[csr2csc]` lists per-entry data column by column."""
-        order = self._csr2csc
-        if order is None:
-            m, n = self._sparse_sizes
-            if self._is_vast():
-                order = ops.sort_order(self._col, self.row(), n, m)
-            else:
-                colptr, _, order = ops.transpose_order(self.rowptr(), self._col, n)
-                self._colptr = self._keepable(colptr)
-            self._csr2csc = self._keepable(order)
-        return order
+        return lent(self._column_order())
 
     def has_csc2csr(self) -> bool:
         return self._csc2csr is not None
 
     def csc2csr(self) -> Tensor:
         """The inverse of `csr2csc`."""
-        inverse = self._csc2csr
+        return lent(self._row_order())
+
+    def _rows(self) -> Tensor:
+        row, rowptr = self._row, self._rowptr
+        if rowptr is not None and may_have_changed(rowptr):
+            self._check_rows()
+        if row is None:
+            assert rowptr is not None
+            row = ops.ptr2ind(rowptr, self._col.size(0))
+            self._row = self._keepable(row)
+        return row
+
+    def _row_pointers(self) -> Tensor:
+        return self._pointers_to_read(True)
+
+    def _pointers_to_read(self, reads_all: bool) -> Tensor:
+        """A caller that reads only some rows must not pay for a look at all of them."""
+        row, rowptr = self._row, self._rowptr
+        if row is not None and may_have_changed(row, reads_all or rowptr is None):
+            self._check_rows()
+        if rowptr is None:
+            assert row is not None
+            rowptr = _saved.pointers(row, self._sparse_sizes[0])
+            self._rowptr = self._keepable(rowptr)
+        return rowptr
+
+    def _check_rows(self) -> None:
+        row, rowptr = self._row, self._rowptr
+        if row is not None and rowptr is not None:
+            _checks.check_same_rows(_saved.pointers(row, self._sparse_sizes[0]), rowptr)
+
+    def _fresh(self, layout: Tensor | None) -> Tensor | None:
+        """A cached layout of the columns, unless it or they may have been written to since."""
+        if may_have_changed(self._col) or layout is None:
+            return None
+        return None if may_have_changed(layout) else layout
+
+    def _settled(self) -> "SparseStorage":
+        """Itself, or a copy with no stale layout, for callers that carry layouts elsewhere."""
+        if self._row is not None and self._rowptr is not None:
+            self._rows()
+            self._row_pointers()
+        if self.num_cached_keys() == 0:
+            return self
+        out = self.copy()
+        if self._rowcount is not None:
+            out._rowcount = self._row_counts()
+        out._colptr, out._colcount = self._fresh(self._colptr), self._fresh(self._colcount)
+        out._csr2csc, out._csc2csr = self._fresh(self._csr2csc), self._fresh(self._csc2csr)
+        return out
+
+    def _row_counts(self) -> Tensor:
+        rowptr, rowcount = self._row_pointers(), self._rowcount
+        if may_have_changed(rowptr) or rowcount is None or may_have_changed(rowcount):
+            rowcount = rowptr.diff()
+            self._rowcount = self._keepable(rowcount)
+        return rowcount
+
+    def _col_pointers(self) -> Tensor:
+        colptr = self._fresh(self._colptr)
+        if colptr is None:
+            colptr = torch.constant_pad_nd(self._col_counts().cumsum(0), [1, 0])
+            self._colptr = self._keepable(colptr)
+        return colptr
+
+    def _col_counts(self) -> Tensor:
+        colcount = self._fresh(self._colcount)
+        if colcount is None:
+            n, colptr = self._sparse_sizes[1], self._fresh(self._colptr)
+            colcount = _entries.count_ids(self._col, n) if colptr is None else colptr.diff()
+            self._colcount = self._keepable(colcount)
+        return colcount
+
+    def _column_order(self) -> Tensor:
+        order = self._fresh(self._csr2csc)
+        if order is None:
+            m, n = self._sparse_sizes
+            if self._is_vast():
+                order = ops.sort_order(self._col, self._rows(), n, m)
+            else:
+                colptr, _, order = ops.transpose_order(self._row_pointers(), self._col, n)
+                self._colptr = self._keepable(colptr)
+            self._csr2csc = self._keepable(order)
+        return order
+
+    def _row_order(self) -> Tensor:
+        inverse = self._fresh(self._csc2csr)
         if inverse is None:
-            order = self.csr2csc()
+            order = self._column_order()
             positions = torch.arange(order.size(0), device=order.device)
             inverse = torch.zeros_like(order).scatter_(0, order, positions)
             self._csc2csr = self._keepable(inverse)
@@ -248,27 +312,28 @@ class SparseStorage:
     def _transposed(self) -> "SparseStorage":
         m, n = self._sparse_sizes
         row: Tensor | None = None
-        rowptr = self._colptr
-        if self._csr2csc is None and not self._is_vast():
-            rowptr, col, value = ops.transpose(self.rowptr(), self._col, self._value, n)
+        cached = self._settled()
+        rowptr = cached._colptr
+        if cached._csr2csc is None and not self._is_vast():
+            rowptr, col, value = ops.transpose(self._row_pointers(), self._col, self._value, n)
         else:
-            order = self.csr2csc()
-            col, value = self.row().index_select(0, order), _entries.take(self._value, order)
+            order = self._column_order()
+            col, value = self._rows().index_select(0, order), _entries.take(self._value, order)
             if rowptr is None:
                 row = self._col.index_select(0, order)
         out = self._blank()._assign(row, rowptr, col, value, (n, m))
-        out._rowcount, out._colptr, out._colcount = self._colcount, self._rowptr, self._rowcount
-        out._csr2csc, out._csc2csr = self._csc2csr, self._csr2csc
+        out._rowcount, out._colptr, out._colcount = cached._colcount, self._rowptr, cached._rowcount
+        out._csr2csc, out._csc2csr = cached._csc2csr, cached._csr2csc
         return out
 
     def fill_cache_(self) -> "SparseStorage":
-        self.row()
-        self.rowcount()
-        self.rowptr()
-        self.csc2csr()
-        self.csr2csc()
-        self.colcount()
-        self.colptr()
+        self._rows()
+        self._row_counts()
+        self._row_pointers()
+        self._row_order()
+        self._column_order()
+        self._col_counts()
+        self._col_pointers()
         return self
 
     def clear_cache_(self) -> "SparseStorage":
@@ -302,7 +367,7 @@ class SparseStorage:
         """Replaces the values with ones listed in the order that `layout` names."""
         value = _checks.as_value("value", value, self._col.size(0), self._col.device)
         if value is not None and get_layout(layout) == "csc":
-            value = value.index_select(0, self.csc2csr())
+            value = value.index_select(0, self._row_order())
         self._value = value
         return self
 
@@ -317,15 +382,23 @@ class SparseStorage:
 
     def is_coalesced(self) -> bool:
         """Whether no two entries share a place."""
-        return int(ops.survey(self.row(), self._col)[4]) == 2
+        return _entries.order_of(self._rows(), self._col) == 2
+
+    def _sorted(self) -> "SparseStorage":
+        """Itself, unless `is_sorted=True` was not the whole truth."""
+        if known_of_contents(_entries.order_of(self._rows(), self._col) >= 1):
+            return self
+        m, n = self._sparse_sizes
+        row, col, value = ops.sort_coo(self._rows(), self._col, self._value, m, n)
+        return self._blank()._assign(row, None, col, value, (m, n))
 
     def coalesce(self, reduce: str = "add") -> "SparseStorage":
         """Merges entries that share a place, by sum (or add), mean, min, max or mul."""
         _checks.check_merge("reduce", reduce)
-        if known(self.is_coalesced()):
+        if known_of_contents(_entries.order_of(self._rows(), self._col) >= 2):
             return self
         m, n = self._sparse_sizes
-        row, col, value = ops.coalesce(self.row(), self._col, self._value, m, n, reduce)
+        row, col, value = ops.coalesce(self._rows(), self._col, self._value, m, n, reduce)
         return self._blank()._assign(row, None, col, value, (m, n))
 
     # Shape
@@ -342,8 +415,8 @@ class SparseStorage:
         if m is None or n is None:
             raise ArgumentError(f"sparse_sizes must hold two integers, got {sparse_sizes}")
         old_m, old_n = self._sparse_sizes
-        if not known((m >= old_m) & (n >= old_n)):
-            row, col = self.row(), self._col
+        if not (known(m >= old_m) and known(n >= old_n)):
+            row, col = self._rows(), self._col
             row, col, value = ops.filter_entries(row, col, self._value, (row < m) & (col < n))
             return self._blank()._assign(row, None, col, value, (m, n))
 
@@ -354,9 +427,9 @@ class SparseStorage:
         if not known(m == old_m):
             entries, rowptr = self._col.size(0), self._rowptr
             if rowptr is None or _entries.is_vast(m, entries):
-                out._row, out._rowptr = self.row(), None
+                out._row, out._rowptr = self._rows(), None
             else:
-                out._rowptr = torch.cat([rowptr, rowptr[-1:].expand(m - old_m)])
+                out._rowptr = torch.cat([self._row_pointers(), rowptr[-1:].expand(m - old_m)])
             out._rowcount = None
         return out
 
@@ -364,7 +437,7 @@ class SparseStorage:
         """Reshapes as a row-major dense matrix would. One size may be -1."""
         m, n = self._sparse_sizes
         sizes = _entries.reshaped_sizes(m, n, num_rows, num_cols)
-        row, col = _entries.reflow(self.row(), self._col, m, n, max(sizes[1], 1))
+        row, col = _entries.reflow(self._rows(), self._col, m, n, max(sizes[1], 1))
         return self._blank()._assign(row, None, col, self._value, sizes)
 
     # Copies and placement
@@ -387,7 +460,7 @@ class SparseStorage:
 
     def clone(self) -> "SparseStorage":
         """A new storage that shares nothing."""
-        clones: _Arrays = [None if x is None else x.clone() for x in self._tensors()]
+        clones: _Arrays = [None if x is None else x.clone() for x in self._settled()._tensors()]
         return self._with_tensors(clones)
 
     def type(self, dtype: torch.dtype, non_blocking: bool = False) -> "SparseStorage":
@@ -403,7 +476,8 @@ class SparseStorage:
         if device == self._col.device:
             return self
         moved: _Arrays = [
-            None if x is None else x.to(device, non_blocking=non_blocking) for x in self._tensors()
+            None if x is None else x.to(device, non_blocking=non_blocking)
+            for x in self._settled()._tensors()
         ]
         return self._with_tensors(moved)
 
@@ -414,7 +488,9 @@ class SparseStorage:
         return self if self._col.is_cuda else self.to_device(torch.device("cuda"), False)
 
     def pin_memory(self) -> "SparseStorage":
-        pinned: _Arrays = [None if x is None else x.pin_memory() for x in self._tensors()]
+        pinned: _Arrays = [
+            None if x is None else x.pin_memory() for x in self._settled()._tensors()
+        ]
         return self._with_tensors(pinned)
 
     def is_pinned(self) -> bool:

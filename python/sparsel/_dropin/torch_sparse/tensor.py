@@ -78,12 +78,13 @@ class SparseTensor:
         if mat.dim() < 2:
             raise ArgumentError(f"mat must have shape [M, N, ...], got {list(mat.shape)}")
         occupied = mat if mat.dim() == 2 else mat.flatten(2).any(2)
-        index = occupied.nonzero().t().contiguous()
-        row, col = index[0], index[1]
+        index = occupied.nonzero()
+        row, col = index[:, 0].contiguous(), index[:, 1].contiguous()
+        none = row[:0]  # Built empty and then filled, which spares a check and a copy.
+        out = SparseTensor(none, None, none, None, None, is_sorted=True, trust_data=True)
         value = mat[row, col].contiguous() if has_value else None
-        return SparseTensor(
-            row, None, col, value, (mat.size(0), mat.size(1)), is_sorted=True, trust_data=True
-        )
+        out.storage._assign(row, None, col, value, (mat.size(0), mat.size(1)))
+        return out
 
     @classmethod
     def from_torch_sparse_coo_tensor(cls, mat: Tensor, has_value: bool = True) -> "SparseTensor":
@@ -161,16 +162,22 @@ class SparseTensor:
 
     def coo(self) -> tuple[Tensor, Tensor, Optional[Tensor]]:
         """(row, col, value)."""
-        return self.storage.row(), self.storage._col, self.storage._value
+        return self.storage.row(), self.storage.col(), self.storage._value
 
     def csr(self) -> tuple[Tensor, Tensor, Optional[Tensor]]:
         """(rowptr, col, value)."""
-        return self.storage.rowptr(), self.storage._col, self.storage._value
+        return self.storage.rowptr(), self.storage.col(), self.storage._value
 
     def csc(self) -> tuple[Tensor, Tensor, Optional[Tensor]]:
         """(colptr, row, value), column by column."""
         transposed = self.storage._transposed()
         return transposed.rowptr(), transposed._col, transposed._value
+
+    def _coo(self) -> tuple[Tensor, Tensor, Optional[Tensor]]:
+        return self.storage._rows(), self.storage._col, self.storage._value
+
+    def _csr(self) -> tuple[Tensor, Tensor, Optional[Tensor]]:
+        return self.storage._row_pointers(), self.storage._col, self.storage._value
 
     def has_value(self) -> bool:
         return self.storage._value is not None
@@ -215,7 +222,7 @@ class SparseTensor:
         _checks.check_merge("reduce", reduce)
         m, n = self.sparse_sizes()
         size = max(m, n)
-        row, col, value = self.coo()
+        row, col, value = self._coo()
         if value is not None:
             value = torch.cat([value, value])
         row, col, value = ops.coalesce(
@@ -239,11 +246,15 @@ class SparseTensor:
             return False
         mine, theirs = self.storage, other.storage
         if not torch.equal(mine._col, theirs._col):
-            return False
+            if self.nnz() != other.nnz():
+                return False
+            mine, theirs = mine._sorted(), theirs._sorted()
+            if not torch.equal(mine._col, theirs._col):
+                return False
         if mine.has_rowptr() or theirs.has_rowptr():
-            same_rows = torch.equal(mine.rowptr(), theirs.rowptr())
+            same_rows = torch.equal(mine._row_pointers(), theirs._row_pointers())
         else:
-            same_rows = torch.equal(mine.row(), theirs.row())
+            same_rows = torch.equal(mine._rows(), theirs._rows())
         value, other_value = mine._value, theirs._value
         if value is None or other_value is None:
             return same_rows and value is None and other_value is None
@@ -301,7 +312,7 @@ class SparseTensor:
         return self.nnz() / max(self.sparse_sizes()[1], 1)
 
     def _distances(self) -> Tensor:
-        return (self.storage.row() - self.storage._col).abs_()
+        return (self.storage._rows() - self.storage._col).abs_()
 
     def bandwidth(self) -> int:
         """The greatest distance of an entry from the diagonal."""
@@ -348,24 +359,22 @@ class SparseTensor:
     # Export. In each of these, `dtype` is that of the ones which stand in for missing values.
 
     def to_dense(self, dtype: torch.dtype | None = None) -> Tensor:
-        """Of entries that share a place, the last one wins."""
+        """Entries that share a place add up."""
         m, n = self.sparse_sizes()
-        row, col, value = self.coo()
-        if value is None:
-            value = torch.ones([1], dtype=dtype, device=self.device())
-        else:
-            row, col, value = _entries.last_duplicates(row, col, value, m, n)
+        row, col, value = _entries.summed(
+            self.storage._rows(), self.storage._col, self._value_or_ones(dtype), m, n
+        )
         return value.new_zeros(self.sizes()).index_put_((row, col), value)
 
     def to_torch_sparse_coo_tensor(self, dtype: torch.dtype | None = None) -> Tensor:
         value = self._value_or_ones(dtype)
-        index = torch.stack([self.storage.row(), self.storage._col])
+        index = torch.stack([self.storage._rows(), self.storage._col])
         return torch.sparse_coo_tensor(
             index, value, self.sizes(), dtype=value.dtype, device=value.device
         )
 
     def to_torch_sparse_csr_tensor(self, dtype: torch.dtype | None = None) -> Tensor:
-        rowptr, col, value = self.storage.rowptr(), self.storage._col, self._value_or_ones(dtype)
+        rowptr, col, value = self.storage.rowptr(), self.storage.col(), self._value_or_ones(dtype)
         return torch.sparse_csr_tensor(
             rowptr, col, value, self.sizes(), dtype=value.dtype, device=value.device
         )
@@ -449,20 +458,6 @@ class SparseTensor:
 
     def long(self) -> "SparseTensor":
         return self.type(torch.int64, non_blocking=False)
-
-
-def _from_checked(
-    row: Tensor, col: Tensor, value: Tensor | None, sizes: tuple[int, int]
-) -> SparseTensor:
-    """A matrix of sorted entries whose ids need no second look."""
-    if torch.jit.is_scripting():  # A script cannot skip the constructor, but can leave it empty.
-        out = SparseTensor(row[:0], None, col[:0], None, None, is_sorted=True, trust_data=True)
-    else:
-        out = object.__new__(SparseTensor)
-        out.storage = object.__new__(SparseStorage)
-    value = None if value is None else value.contiguous()
-    out.storage._assign(row.contiguous(), None, col.contiguous(), value, sizes)
-    return out
 
 
 def _check_sparse(name: str, matrix: SparseTensor) -> None:

@@ -5,8 +5,8 @@ from torch import Tensor
 
 from sparsel._torch import ops
 
-from . import _checks, _pairs
-from ._tracing import known
+from . import _checks, _entries, _pairs
+from ._tracing import known_of_contents
 from .tensor import SparseTensor, _check_sparse
 
 
@@ -24,8 +24,9 @@ def transpose(
         row, col = _checks.split_index("index", index)
         return torch.stack([col, row]), _checks.as_value("value", value, col.size(0), col.device)
     row, col, sizes, order = _pairs.unpack(index, value, m, n)
-    if known(order == 2):
-        row, col, value = t(SparseTensor(row, None, col, value, sizes, is_sorted=True)).coo()
+    if known_of_contents(order >= 2) and not _entries.is_vast(max(sizes[0], sizes[1]), col.size(0)):
+        colptr, col, value = ops.transpose(ops.ind2ptr(row, sizes[0]), col, value, sizes[1])
+        row = ops.ptr2ind(colptr, col.size(0))
     else:
         row, col, value = ops.coalesce(col, row, value, sizes[1], sizes[0], "add")
     return torch.stack([row, col]), value

@@ -20,17 +20,29 @@ def ptr2ind(ptr: Tensor, entries: int) -> Tensor:
 
 def survey(row: Tensor | None, col: Tensor) -> Tensor:
     check_vector("col", col)
-    order = 0
     if row is not None:
         check_vector("row", row, length=col.numel())
-        same_row, later_row = row[1:] == row[:-1], row[1:] > row[:-1]
-        order += bool((later_row | same_row & (col[1:] >= col[:-1])).all())
-        order += bool((later_row | same_row & (col[1:] > col[:-1])).all())
-    return col.new_tensor([*_range_of(row), *_range_of(col), order])
+    return survey_of(row, col)
 
 
-def _range_of(ids: Tensor | None) -> tuple[int, int]:
-    return (0, -1) if ids is None or ids.numel() == 0 else (int(ids.min()), int(ids.max()))
+def survey_of(row: Tensor | None, col: Tensor) -> Tensor:
+    if torch.jit.is_scripting():  # Where every new matrix starts as an empty one.
+        if col.numel() == 0:
+            return torch.tensor([0, -1, 0, -1, 0 if row is None else 2], device=col.device)
+    if row is None:
+        return torch.stack(_range_of(col[:0]) + _range_of(col) + [col.new_zeros([])])
+    same_row, later_row = row[1:] == row[:-1], row[1:] > row[:-1]
+    is_sorted = (later_row | (same_row & (col[1:] >= col[:-1]))).all()
+    is_strict = (later_row | (same_row & (col[1:] > col[:-1]))).all()
+    return torch.stack(_range_of(row) + _range_of(col) + [is_sorted.long() + is_strict.long()])
+
+
+def _range_of(ids: Tensor) -> list[Tensor]:
+    """The first id comes twice. Without any, the number that is put after them stands in."""
+    return [
+        torch.cat([ids, torch.cat([ids[:1], ids.new_zeros([1])])[:1]]).min(),
+        torch.cat([ids, torch.cat([ids[:1], ids.new_full([1], -1)])[:1]]).max(),
+    ]
 
 
 def pointers_of(sorted_ids: Tensor, size: int) -> Tensor:

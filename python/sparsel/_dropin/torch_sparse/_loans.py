@@ -1,0 +1,69 @@
+"""Notices writes to the index tensors that a matrix shares with the program.
+
+Only those that the program passed in or asked for can change. So most matrices pay for no check.
+"""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from weakref import WeakKeyDictionary
+
+import torch
+from torch import Tensor, UntypedStorage
+
+from sparsel._torch.autograd import is_eager, is_transformed
+from sparsel._torch.fingerprint import can_fingerprint, fingerprint, view_of
+
+
+@dataclass
+class _Loan:
+    view: Hashable
+    version: int | None
+    fingerprint: int | None
+    """None for as long as nothing has been derived from the contents."""
+    has_changed: bool = False
+
+
+_LOANS: WeakKeyDictionary[UntypedStorage, _Loan] = WeakKeyDictionary()
+
+
+def lent(ids: Tensor, has_derived: bool = True) -> Tensor:
+    """Marks `ids` as a tensor that the program may write to."""
+    if not torch.jit.is_scripting():
+        if _is_trackable(ids) and ids.untyped_storage() not in _LOANS:
+            hashed = fingerprint(ids) if has_derived and can_fingerprint(ids) else None
+            _LOANS[ids.untyped_storage()] = _Loan(view_of(ids), _version(ids), hashed)
+    return ids
+
+
+def may_have_changed(ids: Tensor, reads_all: bool = True) -> bool:
+    """Whether what was derived from `ids` may be stale. Call it before deriving, too.
+
+    Unless the caller `reads_all` entries anyway, only torch's version counter is asked.
+    """
+    if not torch.jit.is_scripting():
+        if _is_trackable(ids):
+            loan = _LOANS.get(ids.untyped_storage())
+            return loan is not None and _differs(loan, ids, reads_all)
+    return reads_all
+
+
+def _is_trackable(ids: Tensor) -> bool:
+    return is_eager() and type(ids) is Tensor and not is_transformed()
+
+
+def _version(ids: Tensor) -> int | None:
+    return None if ids.is_inference() else ids._version
+
+
+def _differs(loan: _Loan, ids: Tensor, reads_all: bool) -> bool:
+    if loan.has_changed:
+        return True
+    if loan.view != view_of(ids):
+        return reads_all
+    if can_fingerprint(ids) and (reads_all or loan.version != _version(ids)):
+        hashed = fingerprint(ids)
+        loan.has_changed = loan.fingerprint not in (None, hashed)
+        loan.version, loan.fingerprint = _version(ids), hashed
+        return loan.has_changed
+    # Reading a device's memory would stall its queue, so there we trust the version counter.
+    return loan.version != _version(ids) or (reads_all and (ids.is_cpu or loan.version is None))

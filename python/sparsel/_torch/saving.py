@@ -1,0 +1,33 @@
+"""Keeps our operators out of scripted, traced and exported programs, which may load without us."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, cast
+
+import torch
+
+from .library import Function
+from .process import interruptible
+
+
+def is_recorded() -> bool:
+    """Whether what runs now becomes part of a traced or an exported program."""
+    if torch.compiler.is_compiling():
+        return torch.compiler._is_exporting_flag
+    return torch._C._is_tracing()
+
+
+def saved_as(plain: Callable[..., Any]) -> Callable[[Function], Function]:
+    """Puts `plain` in the decorated function's place in a program that can be saved."""
+
+    def decorate(native: Function) -> Function:
+        @functools.wraps(native)
+        def call(*args: Any) -> Any:
+            if torch.compiler.is_compiling():
+                return (plain if is_recorded() else native)(*args)
+            return plain(*args) if torch._C._is_tracing() else interruptible(native, *args)
+
+        call.__prepare_scriptable__ = lambda: plain  # type: ignore[attr-defined]
+        return cast(Function, call)
+
+    return decorate

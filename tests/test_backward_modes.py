@@ -1,0 +1,110 @@
+"""Every differentiable operator, in every way of running a backward pass."""
+
+import pytest
+import torch
+
+import torch_sparse as ts
+from sparsel._takeover import sparse_mm
+from tests import backward_modes
+from tests.torch_sparse_api.matrices import example, ids, whole_numbers
+
+VALUE, X = example().storage.value(), whole_numbers(4, 2)
+INDEX = torch.tensor([[2, 0, 2, 0, 1], [1, 3, 1, 0, 2]])
+PATTERN = example().set_value(None)
+
+
+def matrix(value):
+    return PATTERN.set_value(value, "coo")
+
+
+def on_values(operation):
+    def function(value):
+        out = operation(matrix(value))
+        return out.storage.value() if isinstance(out, ts.SparseTensor) else out
+
+    return function, [VALUE]
+
+
+def second_derivative(function):
+    def gradients(*leaves):
+        with torch.enable_grad():
+            leaves = [each if each.requires_grad else each.requires_grad_() for each in leaves]
+            return torch.autograd.grad(function(*leaves).square().sum(), leaves, create_graph=True)
+
+    return gradients
+
+
+def product(reduce):
+    return lambda value, x: matrix(value).matmul(x, reduce)
+
+
+def sparse_product(left, right):
+    return (matrix(left) @ matrix(right).t()).storage.value()
+
+
+def torchs_product(*reduce):
+    def function(value, x):
+        csr = torch.sparse_csr_tensor(*PATTERN.csr()[:2], value, (3, 4))
+        return torch.sparse.mm(csr, x, *reduce)
+
+    return function
+
+
+REDUCTIONS = ["sum", "mean", "min", "max"]
+CASES = {
+    **{f"{each} product": (product(each), [VALUE, X]) for each in REDUCTIONS},
+    **{f"{each} of rows": on_values(lambda a, r=each: getattr(a, r)(1)) for each in REDUCTIONS},
+    **{f"{each} of columns": on_values(lambda a, r=each: getattr(a, r)(0)) for each in REDUCTIONS},
+    **{
+        f"coalesce by {each}": (lambda value, r=each: ts.coalesce(INDEX, value, 3, 4, r), [VALUE])
+        for each in [*REDUCTIONS, "mul"]
+    },
+    "sparse product": (sparse_product, [VALUE, VALUE + 1]),
+    "the product's gradient": (second_derivative(product("mean")), [VALUE, X]),
+    "the sparse product's gradient": (second_derivative(sparse_product), [VALUE, VALUE + 1]),
+    "pair product": (lambda value, x: ts.spmm(INDEX, value, 3, 4, x), [VALUE, X]),
+    "raw max": (
+        lambda value, x: torch.ops.torch_sparse.spmm_max(*PATTERN.csr()[:2], value, x),
+        [VALUE, X],
+    ),
+    "torch.sparse.mm": (lambda x: torchs_product()(VALUE, x), [X]),
+    "t": on_values(ts.t),
+    "to_dense": on_values(ts.SparseTensor.to_dense),
+    "set_diag": on_values(ts.set_diag),
+    "get_diag": on_values(ts.get_diag),
+    "rows": on_values(lambda a: a[ids(2, 0, 2)]),
+    "columns": on_values(lambda a: a[:, 1:]),
+    "sum of two": on_values(lambda a: a + a.t()),
+    "product of two": on_values(lambda a: a * a),
+    "cat": on_values(lambda a: ts.cat([a, a], 1)),
+    "sample_adj": on_values(lambda a: a.sample_adj(ids(2), -1)[0]),
+}
+
+
+@pytest.fixture(autouse=True)
+def _taken_over():
+    with torch.library._scoped_library("aten", "IMPL") as library:
+        sparse_mm.register(library)
+        yield
+
+
+@pytest.mark.parametrize("mode", backward_modes.MODES)
+@pytest.mark.parametrize("name", CASES)
+def test_graph_operators(name, mode):
+    backward_modes.check(mode, *CASES[name])
+
+
+# Torch cannot look for NaN in the gradient of a CSR tensor.
+@pytest.mark.parametrize(
+    "mode",
+    [each for each in backward_modes.MODES if each is not backward_modes.detecting_anomalies],
+)
+@pytest.mark.parametrize("reduce", [(), ("amax",)])
+def test_a_trained_csr_tensor(reduce, mode):
+    backward_modes.check(mode, torchs_product(*reduce), [VALUE, X])
+
+
+def test_gradcheck_of_a_csr_product():
+    a = torch.tensor([[0.0, 2], [3, 0]]).double().to_sparse_csr().requires_grad_()
+    x = torch.ones(2, 1, dtype=torch.float64, requires_grad=True)
+    assert torch.autograd.gradcheck(torch.sparse.mm, (a, x), masked=True)

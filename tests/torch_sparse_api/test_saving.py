@@ -1,0 +1,96 @@
+"""What a program saves loads wherever it would have loaded without sparsel."""
+
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+from torch.testing import assert_close
+
+import sparsel.fbgemm
+import sparsel.nn  # noqa: F401
+import torch_sparse as ts
+from tests.processes import ROOT, run
+from tests.takeover.operators import operators_called, served_by
+from tests.torch_sparse_api import saved_programs as saved
+from tests.torch_sparse_api.matrices import dense, example, whole_numbers
+
+RELEASED = Path(__file__).with_name("released")
+WAYS = {"script": "pt", "trace": "pt", "export": "pt2", "strict export": "pt2"}
+
+
+class Product(torch.nn.Module):
+    def forward(self, index, value, x):
+        return [ts.spmm(index, value, 3, 4, x)]
+
+
+def test_index_value_pairs_need_only_torch(tmp_path):
+    module = saved.Program(saved.on_pairs)
+    modules = dict.fromkeys(WAYS, module) | {"strict export": Product()}
+    paths = [
+        saved.save(each, way, tmp_path / f"{way}.{WAYS[way]}") for way, each in modules.items()
+    ]
+    inputs = [*saved.INPUTS, saved.WITH_DUPLICATES]
+    expected = [saved.outcomes(each, inputs) for each in modules.values()]
+    assert_close(saved.outcomes_without_sparsel(sys.executable, paths, inputs), expected)
+
+
+@pytest.mark.parametrize("way", ["script", "trace"])
+@pytest.mark.parametrize("name", saved.ON_MATRICES)
+def test_a_sparse_tensor_needs_only_the_originals_operators(name, way, tmp_path):
+    module = saved.OnMatrix(saved.ON_MATRICES[name])
+    path = saved.save(module, way, tmp_path / "model.pt")
+    assert saved.namespaces(path) <= {"torch_sparse"}
+    assert_close(saved.outcomes(torch.jit.load(path)), saved.outcomes(module))
+
+
+@pytest.mark.parametrize("name", ["normalisation", "reductions"])
+def test_an_exported_sparse_tensor_does_too(name, tmp_path):
+    module = saved.OnMatrix(saved.ON_MATRICES[name])
+    path = saved.save(module, "export", tmp_path / "model.pt2")
+    assert saved.namespaces(path) <= {"torch_sparse"}
+    assert_close(saved.outcomes(torch.export.load(path).module()), saved.outcomes(module))
+
+
+@pytest.mark.parametrize("name", saved.LAYERS)
+def test_scripted_layers_load(name, tmp_path):
+    module = saved.OnGraph(saved.LAYERS[name]())
+    path = saved.save(module, "script", tmp_path / "model.pt")
+    assert saved.namespaces(path) <= {"torch_sparse"}
+    with operators_called() as names:
+        assert_close(saved.outcomes(torch.jit.load(path)), saved.outcomes(module))
+    assert "torch" not in served_by(names)
+
+
+def test_scripted_layers_need_only_torch_where_sparsel_run_provides_torch_sparse(tmp_path):
+    program = f"""
+import sys, sparsel, importlib.machinery as machinery
+find = machinery.PathFinder.find_spec
+class WithoutTorchSparse(machinery.PathFinder):
+    @staticmethod
+    def find_spec(name, *where):
+        return None if name == "torch_sparse" else find(name, *where)
+sys.meta_path[sys.meta_path.index(machinery.PathFinder)] = WithoutTorchSparse
+sparsel.install()
+import torch
+from tests.torch_sparse_api import saved_programs as saved
+module = saved.OnGraph(saved.LAYERS["SAGEConv"]())
+saved.save(module, "script", {str(tmp_path / "model.pt")!r})
+torch.save([saved.outcomes(module)], {str(tmp_path / "expected")!r})
+"""
+    run(sys.executable, "-c", program, cwd=ROOT)
+    found = saved.outcomes_without_sparsel(sys.executable, [tmp_path / "model.pt"])
+    assert_close(found, torch.load(tmp_path / "expected"))
+
+
+def test_a_script_saved_by_the_release_loads():
+    a, x = example().requires_grad_(), whole_numbers(4, 2)
+    filled = dense(a).fill_diagonal_(2)
+    out = torch.jit.load(RELEASED / "script.pt")(a, x)
+    assert_close(out, filled.T @ filled @ x)
+    assert out.requires_grad
+
+
+def test_the_operators_that_released_programs_hold_are_still_there():
+    for schema in (RELEASED / "operators.txt").read_text().splitlines():
+        assert str(torch._C._get_schema(schema.partition("(")[0], "")) == schema
