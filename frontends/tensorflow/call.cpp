@@ -95,6 +95,18 @@ void Call::download(const View& elements, void* to) {
   }
 }
 
+std::vector<int64_t> Call::download_integers(const View& elements) {
+  return visit_index(elements.dtype(), [&]<class T>(T) {
+    std::vector<T> copy(elements.size());
+    download(elements, copy.data());
+    if constexpr (std::is_same_v<T, int64_t>) {
+      return copy;
+    } else {
+      return std::vector<int64_t>(copy.begin(), copy.end());
+    }
+  });
+}
+
 DType Call::output_dtype(int index) const {
   return from_tensorflow(TF_ExpectedOutputDataType(kernel_context_, index));
 }

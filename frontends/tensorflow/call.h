@@ -42,6 +42,8 @@ class Call : private Context {
   Array upload(const View& on_host);
   /// Waits for the work that is queued, and copies elements of that memory to the host.
   void download(const View& elements, void* to);
+  /// Likewise for elements of an index dtype.
+  std::vector<int64_t> download_integers(const View& elements);
 
   DType output_dtype(int index) const;
   /// Allocates an output. It takes over the memory of one of the `spare` inputs, if that has as

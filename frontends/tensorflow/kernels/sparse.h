@@ -105,6 +105,26 @@ struct UnsortedSum {
     call.set_output(0, unsorted_segment_sum(call.context(), data, ids, segments));
   }
 
+  /// Whether a segment has more entries than float16 can count. A mean would then divide by
+  /// infinity, where TensorFlow's sums, rounded at every step, stop short of it. False for bad
+  /// arguments.
+  bool count_would_overflow(Call& call) const {
+    constexpr int kLargest = 65'504;
+    const auto outer = ids.shape().sizes();
+    if (data.dtype() != DType::kFloat16 || ids.size() <= kLargest || data.size() == 0 ||
+        segments < 0 || segments > INT32_MAX ||
+        std::ranges::mismatch(outer, data.shape().sizes()).in1 != outer.end()) {
+      return false;
+    }
+    std::vector<uint16_t> counts(segments);
+    bool overflows = false;
+    for (const int64_t id : call.download_integers(ids)) {
+      if (id >= segments) return false;
+      if (id >= 0 && ++counts[id] > kLargest) overflows = true;
+    }
+    return overflows;
+  }
+
   View data;
   View ids;
   int64_t segments;

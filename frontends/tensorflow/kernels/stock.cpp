@@ -24,6 +24,10 @@ int64_t width_of(const View& dense) {
 constexpr int64_t kMinEntries = 1024;
 // From this width, the stock product takes a path that is ten times slower for each element.
 constexpr int64_t kWide = 32;
+// Two stock kernels round a half type after each addition, so that a count in bfloat16 stops here.
+// A mean divides a wide sum by a narrow one of ones. Beyond this, who serves them may therefore
+// depend only on the ids, which they share.
+constexpr int64_t kExactInHalf = 256;
 
 /// Gather-and-reduce spends a few nanoseconds on each row of the result, even an empty one, where
 /// the stock kernels only clear memory. Scattering, which float32 and float64 may do, does not.
@@ -44,7 +48,10 @@ bool sparse_times_dense(Call& call, const Flags& adjoint) {
   const SparseProduct product(call, adjoint[0], adjoint[1]);
   const CooMatrix& matrix = product.matrix;
   const int64_t width = product.dense.shape()[adjoint[1] ? 0 : 1];
-  if (!product_pays(matrix.value.size(), width, adjoint[0] ? matrix.columns : matrix.rows)) {
+  const int64_t count = matrix.value.size();
+  const bool must_serve =
+      product.dense.dtype() == DType::kBFloat16 && count > kExactInHalf && width > 0;
+  if (!must_serve && !product_pays(count, width, adjoint[0] ? matrix.columns : matrix.rows)) {
     return false;
   }
   product.run(call);
@@ -83,8 +90,11 @@ bool sparse_gradient(Call& call, const Flags& /*flags*/) {
 bool unsorted_sum(Call& call, const Flags& /*flags*/) {
   const UnsortedSum sum(call);
   const int64_t count = sum.ids.size();
-  if (!pays(count, width_of(sum.data, count), sum.segments, is_full_precision(sum.data)))
-    return false;
+  const int64_t width = width_of(sum.data, count);
+  const bool serves = is_full_precision(sum.data)
+                          ? pays(count, width, sum.segments, /*may_scatter=*/true)
+                          : count > kExactInHalf && width > 0 && !sum.count_would_overflow(call);
+  if (!serves) return false;
   sum.run(call);
   return true;
 }

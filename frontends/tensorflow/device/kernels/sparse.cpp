@@ -47,7 +47,30 @@ struct SegmentSum {
 };
 
 struct UnsortedSegmentSum {
-  void operator()(Call& call) const { UnsortedSum(call).run(call); }
+  void operator()(Call& call) const {
+    const UnsortedSum sum(call);
+    if (sum.count_would_overflow(call)) return round_at_every_step(call, sum);
+    sum.run(call);
+  }
+
+  /// As the stock kernel does, which serves such a call on the CPU.
+  static void round_at_every_step(Call& call, const UnsortedSum& sum) {
+    const auto row = sum.data.shape().sizes().subspan(sum.ids.shape().rank());
+    std::vector<int64_t> sizes{sum.segments};
+    sizes.insert(sizes.end(), row.begin(), row.end());
+    const Shape shape(sizes);
+    const int64_t width = Shape(row).elements();
+    std::vector<_Float16> terms(sum.data.size());
+    std::vector<_Float16> sums(shape.elements());
+    call.download(sum.data, terms.data());
+    const std::vector<int64_t> ids = call.download_integers(sum.ids);
+    for (int64_t entry = 0; entry < std::ssize(ids); ++entry) {
+      for (int64_t at = 0; at < width && ids[entry] >= 0; ++at) {
+        sums[(ids[entry] * width) + at] += terms[(entry * width) + at];
+      }
+    }
+    call.set_output(0, call.upload({sums.data(), DType::kFloat16, shape}));
+  }
 };
 
 struct Unique {
