@@ -58,7 +58,10 @@ def fused_matmul(
 
     `activation` is None, "relu", "relu6", "elu", "tanh" or "sigmoid".
     """
-    check_activation(activation)
+    if activation is not None and activation not in _ACTIVATIONS:
+        raise ValueError(
+            f"activation must be None or one of {list(_ACTIVATIONS)}, but is {activation!r}"
+        )
     with tf.name_scope(name or "fused_matmul"):
         a = tf.convert_to_tensor(a)
         b, bias = tf.convert_to_tensor(b, a.dtype), tf.convert_to_tensor(bias, a.dtype)
@@ -68,13 +71,6 @@ def fused_matmul(
         product = tf.raw_ops.MatMul(a=a, b=b, transpose_a=transpose_a, transpose_b=transpose_b)
         out = tf.nn.bias_add(product, bias)
         return _ACTIVATIONS[activation][1](out) if activation else out
-
-
-def check_activation(activation: str | None) -> None:
-    if activation is not None and activation not in _ACTIVATIONS:
-        raise ValueError(
-            f"activation must be None or one of {list(_ACTIVATIONS)}, but is {activation!r}"
-        )
 
 
 def _can_fuse(a: tf.Tensor, b: tf.Tensor, bias: tf.Tensor, transpose_b: bool) -> bool:

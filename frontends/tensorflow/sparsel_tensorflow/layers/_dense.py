@@ -6,6 +6,7 @@ from typing import Any
 import keras
 import numpy as np
 import tensorflow as tf
+from tensorflow.python.ops import control_flow_util
 
 from sparsel_tensorflow import _operators
 
@@ -18,6 +19,8 @@ _TRIANGLES = {
     "upper": lambda n: np.triu_indices(n, 1),
     "upper_with_diagonal": np.triu_indices,
 }
+
+_MAX_RANK = 16
 
 
 class Layer(keras.layers.Layer):
@@ -33,24 +36,52 @@ def _known_size(layer: Layer, shape: Shape, axis: int) -> int:
     return size
 
 
+def _is_plain(inputs: Any, width: int) -> bool:
+    """Whether our operators take this input. Any other goes through Keras's own."""
+    return (
+        isinstance(inputs, tf.Tensor)
+        and not inputs.dtype.is_complex
+        and 0 < (inputs.shape.rank or 0) <= _MAX_RANK
+        and inputs.shape[-1] == width > 0
+        and not (
+            tf.inside_function()
+            and control_flow_util.GraphOrParentsInXlaContext(tf.compat.v1.get_default_graph())
+        )
+    )
+
+
 class LayerNorm(Layer):
     """Keras's `LayerNormalization` over the last axis, with the same weights and default."""
 
-    def __init__(self, epsilon: float = 1e-3, **options: Any) -> None:
+    def __init__(self, epsilon: float | None = 1e-3, **options: Any) -> None:
         super().__init__(**options)
+        epsilon = keras.config.epsilon() if epsilon is None else epsilon
         if not 0 <= epsilon < math.inf:
             raise ValueError(f"epsilon must be finite and not negative, but is {epsilon}")
         self.epsilon = float(epsilon)
+        self.autocast = False  # Under a mixed policy, only the result is narrowed.
         self.supports_masking = True
 
     def build(self, input_shape: Shape) -> None:
         width = _known_size(self, input_shape, -1)
-        self.gamma = self.add_weight(shape=(width,), initializer="ones", name="gamma")
-        self.beta = self.add_weight(shape=(width,), initializer="zeros", name="beta")
+        self.gamma = self.add_weight(
+            shape=(width,), initializer="ones", autocast=False, name="gamma"
+        )
+        self.beta = self.add_weight(
+            shape=(width,), initializer="zeros", autocast=False, name="beta"
+        )
 
-    def call(self, inputs: tf.Tensor) -> tf.Tensor:
-        inputs = tf.cast(inputs, self.compute_dtype)  # Keras casts only floats.
-        return _operators.layer_norm(inputs, self.gamma, self.beta, self.epsilon)
+    def call(self, inputs: Any) -> Any:
+        wide = keras.backend.result_type(inputs.dtype, "float32")
+        # Keras would truncate the result for integers.
+        narrow = inputs.dtype if keras.backend.is_float_dtype(inputs.dtype) else wide
+        x, gamma, beta = (keras.ops.cast(each, wide) for each in (inputs, self.gamma, self.beta))
+        # Keras takes no input of unknown rank.
+        if x.shape.rank is None or _is_plain(x, self.gamma.shape[0]):
+            out = _operators.layer_norm(x, gamma, beta, self.epsilon)
+        else:
+            out = keras.ops.layer_normalization(x, gamma, beta, [x.shape.rank - 1], self.epsilon)
+        return keras.ops.cast(keras.ops.cast(out, narrow), self.compute_dtype)
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         return input_shape
@@ -95,13 +126,12 @@ class TensorInteraction(Layer):
 class FusedDense(Layer):
     """Keras's `Dense`, with the same weights, on `fused_matmul`."""
 
-    def __init__(self, units: int, activation: str | None = None, **options: Any) -> None:
+    def __init__(self, units: int, activation: Any = None, **options: Any) -> None:
         super().__init__(**options)
         if units <= 0:
             raise ValueError(f"units must be positive, but is {units}")
-        _operators.check_activation(activation)
         self.units = int(units)
-        self.activation = activation
+        self.activation = keras.activations.get(activation)
         self.supports_masking = True
 
     def build(self, input_shape: Shape) -> None:
@@ -111,15 +141,28 @@ class FusedDense(Layer):
         self.bias = self.add_weight(shape=(self.units,), initializer="zeros", name="bias")
         self.input_spec = keras.InputSpec(min_ndim=2, axes={-1: width})
 
-    def call(self, inputs: tf.Tensor) -> tf.Tensor:
-        inputs = tf.cast(inputs, self.compute_dtype)  # Keras casts only floats.
+    def call(self, inputs: Any) -> Any:
+        width = self.kernel.shape[0]
+        if not (_is_plain(inputs, width) and inputs.dtype.name == self.compute_dtype == "float32"):
+            return self.activation(keras.ops.add(keras.ops.matmul(inputs, self.kernel), self.bias))
+        fused = self._fused_activation()
         if inputs.shape.rank == 2:
-            return _operators.fused_matmul(inputs, self.kernel, self.bias, self.activation)
-        out = self.call(tf.reshape(inputs, [-1, self.kernel.shape[0]]))
-        return tf.reshape(out, [*keras.ops.shape(inputs)[:-1], self.units])
+            out = _operators.fused_matmul(inputs, self.kernel, self.bias, fused)
+        else:
+            rows = tf.reshape(inputs, [-1, width])
+            out = _operators.fused_matmul(rows, self.kernel, self.bias, fused)
+            out = tf.reshape(out, [*keras.ops.shape(inputs)[:-1], self.units])
+        return out if fused else self.activation(out)
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         return (*input_shape[:-1], self.units)
 
     def get_config(self) -> dict[str, Any]:
-        return {**super().get_config(), "units": self.units, "activation": self.activation}
+        activation = keras.activations.serialize(self.activation)
+        return {**super().get_config(), "units": self.units, "activation": activation}
+
+    def _fused_activation(self) -> str | None:
+        # Keras's sigmoid keeps its input, from which a cross-entropy is computed. oneDNN's fused
+        # ReLU turns NaN into 0, which Keras's layer does only in graphs, where it is fused too.
+        names = ("elu", "tanh") if tf.executing_eagerly() else ("elu", "tanh", "relu", "relu6")
+        return next((n for n in names if self.activation is getattr(keras.activations, n)), None)
