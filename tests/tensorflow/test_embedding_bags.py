@@ -33,7 +33,7 @@ def plain_lookup(tables, weights, combiner):
         rows = tf.pad(tables[table], [[1, 0], [0, 0]])  # Id -1 reads zeros.
         sums = [
             tf.linalg.matvec(tf.gather(rows, np.int64(bag) + 1), factors[at], transpose_a=True)
-            / (max(len(bag), 1) if combiner == "mean" else 1)
+            / (max(len(bag) - bag.count(-1), 1) if combiner == "mean" else 1)
             for at, bag in enumerate(bags)
         ]
         pooled.append(tf.stack(sums))
@@ -135,6 +135,20 @@ def test_the_rate_is_a_variable_and_tables_may_be_set_or_frozen():
     layer.trainable = False
     train(layer, np.array([[0, 2, 0]]))
     assert layer.table(1)[2, 0] == 0.75
+
+
+@pytest.mark.parametrize("weights", [None, [[[2.0, 5.0]], [[1.0, 1.0]]]])
+def test_padding_does_not_count_in_a_mean(weights):
+    layer = FusedEmbeddingBags([(4, 2)], "sgd", 0.25, combiner="mean")
+    layer.set_table(0, np.arange(8.0).reshape(4, 2))
+    factor, given = (1, []) if weights is None else (2, [tf.constant(weights)])
+    with tf.GradientTape() as tape:
+        tape.watch(given)
+        out = layer(np.array([[[3, -1]], [[-1, -1]]]), *given)
+    found, _ = tape.gradient(out, [given, layer.trainable_variables])
+    assert out.numpy().tolist() == [[6 * factor, 7 * factor], [0, 0]]
+    assert [each.numpy().tolist() for each in found] == [[[[13, 0]], [[0, 0]]]] * len(given)
+    assert layer.table(0)[2:].numpy().tolist() == [[4, 5], [6 - factor / 4, 7 - factor / 4]]
 
 
 def test_the_gradient_of_a_loop_updates_the_tables():

@@ -9,9 +9,9 @@ from sparsel_tensorflow import layers
 from tests.tensorflow.comparing import assert_close, floats
 from tests.tensorflow.saved import write
 
-# What write.py printed.
-SAVED_OUTPUT = [[-0.7358899, 0.5202033], [-0.9508075, 0.9981652]]
-NEXT_OUTPUT = [[-0.647361, -0.0391679], [-0.9058259, 0.9984119]]
+# What the version that wrote the file gives, with the bag [2, 2] for [2, -1], whose mean it is.
+SAVED_OUTPUT = [[-0.7325158, 0.5138353], [-0.9508076, 0.9981652]]
+NEXT_OUTPUT = [[-0.6448001, -0.0552912], [-0.9057983, 0.9984124]]
 
 
 @pytest.mark.parametrize(
@@ -61,7 +61,7 @@ def test_parts_of_the_interaction(part, expected):
         (lambda: layers.TensorInteraction("left"), "part must be one of"),
         (lambda: layers.TensorInteraction("lower")(keras.Input((None, 2))), "must know axis -2"),
         (lambda: layers.FusedDense(0), "units must be positive"),
-        (lambda: layers.FusedDense(1, "gelu"), "activation must be"),
+        (lambda: layers.FusedDense(1, "rulu"), "activation function"),
     ],
 )
 def test_bad_settings_are_named(make, message):

@@ -6,6 +6,8 @@
 #include <numeric>
 
 #include "kernels/ids.h"
+#include "ops/checks.h"
+#include "ops/dense/map.h"
 #include "ops/errors.h"
 #include "variables.h"
 
@@ -34,6 +36,61 @@ int64_t sum_of(const std::vector<int64_t>& widths) {
   return std::accumulate(widths.begin(), widths.end(), int64_t{0});
 }
 
+/// For each id, one over the number of ids in its bag that do not pad. Nothing if none pads, or if
+/// the offsets are bad, which the core reports.
+std::optional<Array> shares_of_mean(Call& call, const Batch& batch) {
+  constexpr int64_t kPadding = -1;
+  const std::vector<int64_t> ids = call.download_integers(batch.ids);
+  if (std::ranges::find(ids, kPadding) == ids.end()) return std::nullopt;
+  const std::vector<int64_t> offsets = call.download_integers(batch.offsets);
+  if (offsets.empty() || offsets.front() < 0 || offsets.back() > std::ssize(ids) ||
+      !std::ranges::is_sorted(offsets)) {
+    return std::nullopt;
+  }
+  std::vector<float> shares(ids.size());
+  for (size_t bag = 0; bag + 1 < offsets.size(); ++bag) {
+    const int64_t length = offsets[bag + 1] - offsets[bag];
+    const int64_t count =
+        length - std::ranges::count(std::span(ids).subspan(offsets[bag], length), kPadding);
+    std::fill_n(shares.begin() + offsets[bag], length,
+                1 / static_cast<float>(std::max<int64_t>(count, 1)));
+  }
+  return call.upload({shares.data(), DType::kFloat32, batch.ids.shape()});
+}
+
+/// A call's batch. The core counts id -1 in a mean, so a mean with padding becomes a weighted sum.
+class PaddedBatch {
+ public:
+  /// An empty vector stands for no weights.
+  PaddedBatch(Call& call, Pooling pooling)
+      : batch_{call.resident_input(kIds), call.input(kOffsets), pooling} {
+    if (const View weights = call.input(kWeights); weights.size() > 0) batch_.weights = weights;
+    if (pooling == Pooling::kMean) shares_ = shares_of_mean(call, batch_);
+    if (!shares_) return;
+    batch_.pooling = Pooling::kSum;
+    if (!batch_.weights) {
+      batch_.weights = *shares_;
+      return;
+    }
+    check_shape("weights", *batch_.weights, batch_.ids.shape());
+    weights_.emplace(call.context().allocate(DType::kFloat32, batch_.ids.shape()));
+    dense::map(call.context(), dense::Function::kMultiply, {*batch_.weights, *shares_}, *weights_);
+    batch_.weights = *weights_;
+  }
+
+  const Batch& get() const { return batch_; }
+
+  /// Turns the gradient of get().weights into that of the weights that were given.
+  void chain(Call& call, Array& grad) const {
+    if (shares_) dense::map(call.context(), dense::Function::kMultiply, {grad, *shares_}, grad);
+  }
+
+ private:
+  Batch batch_;
+  std::optional<Array> shares_;
+  std::optional<Array> weights_;
+};
+
 class Bags {
  public:
   explicit Bags(const Attributes& attributes)
@@ -43,12 +100,7 @@ class Bags {
     return {weights, call.input(kStarts), call.input(kColumns), call.input(kFirstRows)};
   }
 
-  /// An empty vector stands for no weights.
-  Batch batch(Call& call) const {
-    const View weights = call.input(kWeights);
-    return {call.resident_input(kIds), call.input(kOffsets), pooling_,
-            weights.size() > 0 ? std::optional(weights) : std::nullopt};
-  }
+  PaddedBatch batch(Call& call) const { return {call, pooling_}; }
 
  private:
   Pooling pooling_;
@@ -60,7 +112,8 @@ struct Lookup : Bags {
 
   void operator()(Call& call) const {
     const Variables locked(call, {kTables}, Access::kRead, DType::kFloat32);
-    call.set_output(0, lookup(call.context(), tables(call, locked.view(0)), batch(call), width));
+    call.set_output(0,
+                    lookup(call.context(), tables(call, locked.view(0)), batch(call).get(), width));
   }
 
   int64_t width;
@@ -87,8 +140,11 @@ struct WeightsGrad : Bags {
 
   void operator()(Call& call) const {
     const Variables locked(call, {kTables}, Access::kRead, DType::kFloat32);
-    call.set_output(0, lookup_weights_grad(call.context(), tables(call, locked.view(0)),
-                                           batch(call), call.input(kGrad)));
+    const PaddedBatch bags = batch(call);
+    Array grad = lookup_weights_grad(call.context(), tables(call, locked.view(0)), bags.get(),
+                                     call.input(kGrad));
+    bags.chain(call, grad);
+    call.set_output(0, std::move(grad));
   }
 };
 
@@ -134,8 +190,8 @@ struct Update : Bags {
     optimizer.step = call.integer(kStep);
     if (states > 0) optimizer.first = {locked.mutable_view(1), starts};
     if (states > 1) optimizer.second = {locked.mutable_view(2), starts};
-    update_tables(call.context(), locked.mutable_view(0), described, batch(call), call.input(kGrad),
-                  optimizer);
+    update_tables(call.context(), locked.mutable_view(0), described, batch(call).get(),
+                  call.input(kGrad), optimizer);
   }
 
   /// Where each feature's table starts in a state that has one number for a row.

@@ -104,7 +104,7 @@ class FusedEmbeddingBags(Layer):
         self._tables.value[where].assign(tf.reshape(values, [-1]))
 
     def call(self, ids: Any, weights: Any = None, training: bool | None = None) -> tf.Tensor:
-        """Returns [batch, the features' widths in all]. Id -1 reads as zeros, and counts in a mean.
+        """Returns [batch, the features' widths in all]. Id -1 pads: it is no part of its bag.
 
         `ids` is [batch, features] or [batch, features, ids in a bag]; or a list with, for each
         feature, [batch], [batch, ids in a bag], a RaggedTensor or a SparseTensor. `weights` has the
