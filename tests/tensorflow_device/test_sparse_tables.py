@@ -7,6 +7,7 @@ import tensorflow as tf
 
 from sparsel_tensorflow import layers
 from tests.tensorflow.rewriting import normal, traced
+from tests.tensorflow.test_rewrite_forms import weighted_lookup
 from tests.tensorflow_device.case import CPU, DEVICE
 from tests.tensorflow_device.optimizing import Run, on_cpu
 
@@ -87,6 +88,14 @@ def test_lookup(combiner, is_weighted):
     run.assert_matches(on_cpu(lambda *inputs: look_up(tf.Variable(start), *inputs), *arrays))
     with pytest.raises(tf.errors.InvalidArgumentError, match=f"is {ROWS}, outside"):
         function(arrays[0], IDS + 1, arrays[2])
+
+
+def test_one_weight_for_all_ids():
+    arrays = normal(0, ROWS, 5), normal(1, 1, 1), IDS, np.sort(IDS)
+    specs = [tf.TensorSpec([None, *each.shape[1:]], each.dtype) for each in arrays]
+    run = Run(tf.function(weighted_lookup, specs, autograph=False), *arrays)
+    assert run.report.fired["lookup"]
+    run.assert_matches(on_cpu(weighted_lookup, *arrays))
 
 
 def model_of_our_layers(optimizer):

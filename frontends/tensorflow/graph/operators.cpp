@@ -21,6 +21,24 @@ Sizes followed_by_row(const Shapes& shapes, Sizes sizes) {
 
 View flat(const View& view) { return {view.data(), view.dtype(), {view.size()}}; }
 
+/// The graph seldom proves that a gradient has the batch of its operand, or that there is a weight
+/// for each id. Where there is only one, TensorFlow would broadcast it.
+class Broadcast {
+ public:
+  Broadcast(Call& call, const View& given, const Shape& shape) : view_(given) {
+    if (given.shape() == shape) return;
+    copy_.emplace(call.context().allocate(given.dtype(), shape));
+    dense::map(call.context(), dense::Function::kIdentity, {given}, *copy_);
+    view_ = *copy_;
+  }
+
+  const View& view() const { return view_; }
+
+ private:
+  View view_;
+  std::optional<Array> copy_;
+};
+
 struct Gather {
   explicit Gather(const Attributes& attributes) : dtype(attributes.type("dtype")) {}
 
@@ -56,7 +74,14 @@ struct Lookup {
 
   void operator()(Call& call) const {
     SegmentEntries entries = entries_of(call, combiner);
-    if (call.inputs() > 3) entries.weights = flat(call.input(3));
+    std::optional<Broadcast> ids;
+    std::optional<Broadcast> weights;
+    if (call.inputs() > 3) {
+      const View given = flat(call.input(3));
+      const Shape terms = dense::broadcast_shape(std::array{entries.ids, given});
+      entries.ids = ids.emplace(call, entries.ids, terms).view();
+      entries.weights = weights.emplace(call, given, terms).view();
+    }
     const int64_t segments = count_segments(call, entries.segment_ids);
     std::optional<Variables> variable;
     if (IsVariable) variable.emplace(call, std::vector{0}, Access::kRead, DType::kFloat32);
@@ -85,8 +110,13 @@ const auto kVariableLookup = Lookup<true>::define("_SparselVariableLookup");
 
 struct LookupGrad {
   void operator()(Call& call) const {
-    SegmentEntries entries = entries_of(call, Combiner::kSum);
-    entries.weights = flat(call.input(3));
+    const SegmentEntries given = entries_of(call, Combiner::kSum);
+    const View factors = flat(call.input(3));
+    const Shape terms = dense::broadcast_shape(std::array{given.segment_ids, factors});
+    const Broadcast ids(call, given.ids, terms);
+    const Broadcast segments(call, given.segment_ids, terms);
+    const Broadcast weights(call, factors, terms);
+    const SegmentEntries entries{ids.view(), segments.view(), Combiner::kSum, weights.view()};
     call.set_output(0,
                     sparse_segment_grad(call.context(), call.input(0), entries, call.integer(4)));
   }
@@ -103,24 +133,6 @@ const Operator<LookupGrad> kLookupGrad({
               "Tnumsegments: {int32, int64}"},
     .shapes = LookupGrad::infer,
 });
-
-/// The graph seldom proves that a gradient has the batch of its operand. Where a program has
-/// written the same arithmetic by hand it may not, and TensorFlow would broadcast the smaller.
-class Broadcast {
- public:
-  Broadcast(Call& call, const View& given, const Shape& shape) : view_(given) {
-    if (given.shape() == shape) return;
-    copy_.emplace(call.context().allocate(given.dtype(), shape));
-    dense::map(call.context(), dense::Function::kIdentity, {given}, *copy_);
-    view_ = *copy_;
-  }
-
-  const View& view() const { return view_; }
-
- private:
-  View view_;
-  std::optional<Array> copy_;
-};
 
 /// That of input 1, but for a batch of 1, which may grow.
 void infer_gradient(Shapes& shapes) {

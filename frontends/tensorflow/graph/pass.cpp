@@ -47,7 +47,17 @@ void Pass::note_left_alone(Port anchor, std::string why_not) {
 
 Fusion Pass::fusion(Port anchor, std::string_view op, std::vector<Port> inputs) {
   expect(owns(*anchor.node), std::string("it is not placed on a local ").append(device_type_));
+  expect_rank_in_reach(anchor);
+  for (const Port input : inputs) {
+    if (input) expect_rank_in_reach(input);
+  }
   return {graph_, anchor, op, std::move(inputs)};
+}
+
+void Pass::expect_rank_in_reach(Port port) {
+  constexpr size_t kMaxRank = 16;  // That of the core's arrays.
+  const std::optional<Dims>& dims = graph_.shape(port);
+  expect(!dims || dims->size() <= kMaxRank, "it has more than 16 dimensions");
 }
 
 void expect_float32(Port port, std::string_view attribute) {

@@ -38,8 +38,9 @@ class Pass {
 
   /// Whether the node runs in this process, on the pass's kind of device.
   bool owns(const Node& node) const;
-  /// Declines unless it owns the anchor.
+  /// Declines unless it owns the anchor, and the kernels take its rank and those of the inputs.
   Fusion fusion(Port anchor, std::string_view op, std::vector<Port> inputs);
+  void expect_rank_in_reach(Port port);
 
   /// Records a Fusion that an attempt has committed on its way, and that stands whatever follows.
   void note_rewritten(Port anchor) { outcomes_.push_back({rewrite_, anchor->name, ""}); }

@@ -31,6 +31,7 @@ bool attempt(Pass& pass, Port read) {
     const Port one = gathers[at];
     expect(matcher.matches(one, gather(any(), any())), one->name + " does not gather whole rows");
     expect(id_type_of(one) == id_type, "its ids have several dtypes");
+    pass.expect_rank_in_reach(one);
     fusion.add_input(one.input(1));
     fusion.replace(one, at, type);
   }

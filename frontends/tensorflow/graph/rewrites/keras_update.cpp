@@ -5,6 +5,8 @@
 namespace sparsel::graph {
 namespace {
 
+constexpr int64_t kMaxWidth = int64_t{1} << 24;  // That of the core's tables.
+
 /// True somewhere exactly if `flags` is. A reduction of one element may have become a reshape.
 Pattern any_of(Pattern flags) {
   return [flags = std::move(flags)](Matcher& matcher, Port port) {
@@ -93,7 +95,11 @@ void KerasUpdate::fuse(std::string_view method, Port user_of_ids, const std::vec
   const int64_t variables = std::ssize(inputs);
   expect(std::ssize(std::set(inputs.begin(), inputs.end())) == variables,
          "one variable has two roles in it");
-  if (user_of_ids) inputs.push_back(ids);
+  if (user_of_ids) {
+    const auto sizes = matcher.dims(values);
+    expect(sizes && sizes->back() <= kMaxWidth, "its rows have more than 2^24 elements");
+    inputs.push_back(ids);
+  }
   inputs.insert(inputs.end(), {values, rate});
 
   Fusion fusion = pass.fusion(anchor, user_of_ids ? "_SparselApplySlices" : "_SparselApplyGradient",

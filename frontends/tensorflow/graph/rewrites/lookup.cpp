@@ -19,7 +19,7 @@ struct Entries {
   }
 
   /// The graph must show that the weights are a column, as a row of as many would pass the kernels.
-  /// It cannot show that there is a weight and a segment for each id, so they check that.
+  /// It cannot show that there is a weight and a segment for each id, so they broadcast.
   bool assume_one_each(Matcher& matcher) const {
     const auto count = matcher.dims(ids);
     return count && count->size() == 1 && matcher.assume(segments, *count) &&
@@ -48,8 +48,8 @@ bool attempt_gradient(Pass& pass, Port sums) {
     return false;
   }
   Matcher matcher(pass.graph());
-  expect(entries.assume_one_each(matcher) && matcher.has_rank(grad, 2) &&
-             matcher.matches(sums.input(0), terms) &&
+  expect(matcher.has_rank(entries.segments, 1) && entries.assume_one_each(matcher) &&
+             matcher.has_rank(grad, 2) && matcher.matches(sums.input(0), terms) &&
              matcher.values(sums.input(2)) == matcher.dims(entries.unique),
          "its shapes are not known to be those of a lookup's gradient");
   expect_float32(sums);
