@@ -74,3 +74,25 @@ for _ in range(5):
 print(x.device)
 """
     assert run(sys.executable, "-c", program).stdout.endswith("SPARSEL:0\n")
+
+
+def test_a_forked_child_works_on_the_cpu_and_is_refused_the_device():
+    program = """
+import os, signal, sys, pytest, tensorflow as tf, sparsel_tensorflow
+sparsel_tensorflow.enable_device("host")
+x = tf.ones([600, 600])
+for _ in range(5):
+    y = x @ x
+if child := os.fork():
+    assert y[0, 0] == 600
+    sys.exit(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
+signal.alarm(30)
+assert (tf.constant([1.0, 2.0]) + 1).numpy().tolist() == [2, 3]
+with pytest.raises(tf.errors.OpError, match="a forked child cannot use"):
+    y + 1
+with pytest.raises(tf.errors.OpError, match="a forked child cannot use"):
+    y.numpy()
+with pytest.raises(tf.errors.OpError, match="a forked child cannot use"), tf.device("SPARSEL"):
+    y + y
+"""
+    run(sys.executable, "-c", program)

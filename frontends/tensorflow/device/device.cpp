@@ -1,5 +1,7 @@
 #include "device/device.h"
 
+#include <pthread.h>
+
 #include "device/host.h"
 #include "device/registry.h"
 #include "ops/dense/matmul.h"
@@ -29,12 +31,29 @@ class Workers : public HostContext {
 Workers* workers = nullptr;
 Device* enabled = nullptr;
 
+bool is_forked = false;
+
 }  // namespace
 
 Device::Device(std::unique_ptr<Runtime> runtime, std::optional<int64_t> memory_limit)
     : runtime_(std::move(runtime)),
       name_(runtime_->name()),
       memory_limit_(std::min(memory_limit.value_or(INT64_MAX), runtime_->memory().total)) {}
+
+Runtime& Device::runtime() const {
+  if (is_forked) {
+    throw StatusError(TF_FAILED_PRECONDITION,
+                      "a forked child cannot use /SPARSEL:0 or its tensors: copy them to the CPU "
+                      "before the fork, or start the child with multiprocessing's 'spawn'");
+  }
+  return *runtime_;
+}
+
+std::unique_ptr<Stream> Device::make_stream() const {
+  static std::once_flag once;
+  std::call_once(once, [] { pthread_atfork(nullptr, nullptr, [] { is_forked = true; }); });
+  return runtime().make_stream();
+}
 
 void* Device::allocate(size_t bytes) {
   const std::lock_guard lock(mutex_);
@@ -52,7 +71,7 @@ void* Device::allocate(size_t bytes) {
 void Device::release(void* data) {
   if (data == nullptr) return;
   const std::lock_guard lock(mutex_);
-  runtime_->release(data, Place::kDevice);
+  runtime().release(data, Place::kDevice);
   usage_.bytes -= bytes_at_.extract(data).mapped();
 }
 

@@ -30,7 +30,10 @@ class Device {
   /// Without a `memory_limit`, all of the runtime's memory may be used.
   Device(std::unique_ptr<Runtime> runtime, std::optional<int64_t> memory_limit);
 
-  Runtime& runtime() const { return *runtime_; }
+  /// Throws in a child that was forked after the first stream was made. It has neither the streams'
+  /// threads nor the one with which TensorFlow awaits copies, and would wait for ever.
+  Runtime& runtime() const;
+  std::unique_ptr<Stream> make_stream() const;
   const std::string& name() const { return name_; }
   int64_t memory_limit() const { return memory_limit_; }
 

@@ -81,8 +81,9 @@ void add_memory(SP_StreamExecutor& executor) {
 
 void add_streams(SP_StreamExecutor& executor) {
   executor.create_stream = [](const SP_Device*, SP_Stream* stream, TF_Status* status) {
-    catch_into(status,
-               [&] { *stream = reinterpret_cast<SP_Stream>(runtime().make_stream().release()); });
+    catch_into(status, [&] {
+      *stream = reinterpret_cast<SP_Stream>(the_device().make_stream().release());
+    });
   };
   executor.destroy_stream = [](const SP_Device*, SP_Stream stream) {
     if (the_device().compute_stream() == &unwrap(stream)) the_device().set_compute_stream(nullptr);
@@ -98,7 +99,7 @@ void add_streams(SP_StreamExecutor& executor) {
     catch_into(status, [&] { end_of(unwrap(stream))->is_reached(); });  // A failed one throws.
   };
   executor.block_host_until_done = [](const SP_Device*, SP_Stream stream, TF_Status* status) {
-    catch_into(status, [&] { unwrap(stream).wait(); });
+    catch_into(status, [&] { end_of(unwrap(stream))->wait(); });
   };
   executor.synchronize_all_activity = [](const SP_Device*, TF_Status* status) {
     catch_into(status, [] { runtime().wait(); });

@@ -2,6 +2,7 @@
 
 import functools
 import importlib
+import os
 from types import ModuleType
 from typing import Any
 
@@ -16,6 +17,7 @@ def adapt_to_device() -> None:
     _let_it_be_hidden()
     _run_eager_operators_directly()
     _compile_for_the_cpu()
+    os.register_at_fork(after_in_child=_leave_the_device)
     keras = importlib.import_module("keras")
     if keras.backend.backend() == "tensorflow":
         # That settles "auto", and the True that a model has stored on another GPU.
@@ -59,6 +61,14 @@ def _compile_for_the_cpu() -> None:
         return call(function, *arguments)
 
     AtomicFunction.call_flat = call_flat
+
+
+def _leave_the_device() -> None:
+    """A forked child cannot use a device that has started, so its operators go to the CPU."""
+    state = context.context()
+    if state._initialized:
+        cpu = tf.DeviceSpec.from_string(state.list_logical_devices("CPU")[0].name)
+        state._set_device(cpu.to_string(), cpu)
 
 
 def _convolve_as_on_the_cpu(nn: ModuleType) -> None:
