@@ -32,10 +32,13 @@ target_compile_options(sparsel_tensorflow_headers INTERFACE $<$<CONFIG:Release>:
 target_link_libraries(sparsel_tensorflow_headers INTERFACE sparsel_internal)
 
 # Compiled as TensorFlow was: Abseil's types differ in C++20, and inline checks without NDEBUG.
-add_library(sparsel_tensorflow_abi OBJECT abi.cpp)
+add_library(sparsel_tensorflow_abi OBJECT abi.cpp kernel_cache.cpp)
+set_source_files_properties(kernel_cache.cpp PROPERTIES COMPILE_OPTIONS -fno-access-control)
 set_target_properties(sparsel_tensorflow_abi PROPERTIES CXX_STANDARD 17)
 target_compile_options(sparsel_tensorflow_abi PRIVATE
   ${tensorflow_flags} -DNDEBUG -Wno-deprecated-declarations)
+target_include_directories(sparsel_tensorflow_abi SYSTEM PRIVATE
+  ${tensorflow_include}/external/farmhash_archive/src)
 target_link_libraries(sparsel_tensorflow_abi PRIVATE sparsel_tensorflow_headers)
 
 add_library(sparsel_tensorflow SHARED

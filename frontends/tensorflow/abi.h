@@ -1,5 +1,5 @@
-// What TensorFlow's C API lacks. abi.cpp is the only file that binds to its C++ ABI, and the reason
-// why a build serves one version of TensorFlow. It is C++17, as TensorFlow is.
+// What TensorFlow's C API lacks. Only abi.cpp and kernel_cache.cpp bind to its C++ ABI, which is
+// why a build serves one version of TensorFlow. They are C++17, as TensorFlow is.
 #pragma once
 
 #include <functional>

@@ -68,6 +68,35 @@ load_pluggable_device_library(sys.argv[1])
     )
 
 
+def test_a_late_import_changes_no_state():
+    program = """
+import random, numpy as np
+
+def draws(between):
+    tf.keras.utils.set_random_seed(1)
+    seeded = tf.function(lambda: tf.random.normal([2], seed=3))
+    nested = tf.function(lambda: tf.cond(tf.constant(True), seeded, seeded))
+    rows = iter(tf.data.Dataset.range(50).shuffle(50))
+    sources = [
+        lambda: tf.random.uniform([2]), lambda: tf.random.uniform([2], seed=2), seeded, nested,
+        lambda: next(rows), lambda: tf.keras.random.normal([2]), random.random, np.random.random,
+    ]
+    first = [np.array(draw()).tolist() for draw in sources]
+    between()
+    return first, [np.array(draw()).tolist() for draw in sources]
+
+graph = tf.function(lambda: tf.unique(tf.range(10_000) % variable).y)
+variable = tf.Variable(7)
+expected = draws(lambda: None)
+assert draws(lambda: (graph(), importlib.import_module("sparsel_tensorflow"))) == expected
+
+import sparsel_tensorflow
+sparsel_tensorflow._plugin.take_counts()
+assert len(graph()) == 7 and ("Unique", "") in sparsel_tensorflow._plugin.take_counts()
+"""
+    run(sys.executable, "-c", PROLOGUE + program)
+
+
 def test_beside_another_optimizer_the_kernels_still_run(other_optimizer):
     program = (
         "load_pluggable_device_library(sys.argv[1]); import sparsel_tensorflow; print(is_ours())"

@@ -34,6 +34,12 @@ def test_a_parallel_stack_is_copied_once_it_is_full(dtype):
     np.testing.assert_array_equal(flat, expected.ravel())
 
 
+def test_a_misspelt_switch_does_not_undo_that(monkeypatch):
+    monkeypatch.setenv("SPARSEL_DISABLE_REWRITES", "gahter")
+    stack = tf.function(lambda x: tf.parallel_stack([x * 5, x * 7]) + 1)
+    np.testing.assert_allclose(stack(X), np.stack([X * 5, X * 7]) + 1, rtol=1e-6)
+
+
 def test_a_compiled_function_runs_on_the_cpu():
     compiled = tf.function(tf.tanh, jit_compile=True)
     assert compiled(X).device.endswith("CPU:0")

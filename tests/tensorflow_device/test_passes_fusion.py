@@ -1,10 +1,12 @@
 """The fusions that are on by default, and the switch of all passes."""
 
+import contextlib
 import functools
 import sys
 from unittest import mock
 
 import keras
+import numpy as np
 import pytest
 import tensorflow as tf
 from tensorflow.python.util import _pywrap_util_port
@@ -13,7 +15,7 @@ from sparsel_tensorflow import set_device_passes
 from tests.processes import run as run_process
 from tests.tensorflow.rewriting import normal, traced
 from tests.tensorflow_device.case import CPU, DEVICE, TOLERANCES
-from tests.tensorflow_device.optimizing import Run, on_cpu, with_gradients
+from tests.tensorflow_device.optimizing import Run, on_cpu, passes, with_gradients
 
 FACTORS = normal(0, 5, 7), normal(1, 7, 3), normal(2, 3)
 
@@ -199,6 +201,22 @@ def test_a_function_that_has_run_takes_new_settings():
     assert Run(function, *FACTORS, fusion=False).ops["_FusedMatMul"] == 0
     assert Run(function, *FACTORS, mixed_precision=tf.float16).dtypes("_FusedMatMul") == {"float16"}
     assert function.experimental_get_tracing_count() == 1
+
+
+def test_new_settings_restart_no_random_sequence():
+    def draws(between):
+        tf.random.set_seed(1)
+        seeded = tf.function(lambda: tf.random.uniform([2]))
+        with tf.device("/CPU:0"):
+            first = [seeded(), tf.random.uniform([2], seed=2)]
+            with between:
+                return np.array([*first, seeded(), tf.random.uniform([2], seed=2)])
+
+    expected = draws(contextlib.nullcontext())
+    with pytest.warns(UserWarning, match=r"lambda\w* will keep the earlier passes"):
+        found = draws(passes(layout=True))
+    tf.random.set_seed(None)
+    np.testing.assert_array_equal(found, expected)
 
 
 def test_the_environment_turns_a_pass_off(monkeypatch):

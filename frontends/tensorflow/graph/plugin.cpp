@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cstdlib>
 #include <fstream>
+#include <iostream>
 #include <mutex>
 
 #include "device/registry.h"
@@ -20,6 +21,7 @@ constexpr const char* kReport = "_SPARSEL_REWRITE_REPORT";  // Set by `sparsel r
 static_assert(graph::kDevice == device::kType);
 
 std::mutex passes_mutex;
+thread_local bool is_for_export = false;
 
 graph::DevicePasses& chosen_passes() {
   static graph::DevicePasses passes;
@@ -36,7 +38,8 @@ graph::NameSet names_in(std::string_view list) {
   return names;
 }
 
-/// A misspelt name is an error, which TensorFlow logs before it runs the graph as it was.
+/// A misspelt name turns all off. Throwing would also lose the repairs, without which a graph on
+/// the device may be wrong.
 std::vector<graph::Rewrite> without_disabled(std::vector<graph::Rewrite> rewrites) {
   const std::vector all =
       graph::device_rewrites({.layout = true, .precision = {.type = graph::DataType::kHalf}});
@@ -49,7 +52,8 @@ std::vector<graph::Rewrite> without_disabled(std::vector<graph::Rewrite> rewrite
       std::string message = std::string(kSwitches) + " holds '" + name +
                             "', so sparsel rewrites nothing. The names are";
       for (const graph::Rewrite& one : all) message.append(" ").append(one.name) += ',';
-      throw std::invalid_argument(message + " all");
+      std::cerr << message + " all\n";
+      return {};
     }
     std::erase_if(rewrites, is_named);
   }
@@ -88,11 +92,13 @@ template <void (*RewriteAll)(graph::Graph&)>
 void optimize(void* /*optimizer*/, const TF_Buffer* given, const TF_GrapplerItem* item,
               TF_Buffer* result, TF_Status* status) {
   catch_into(status, [&] {
+    // This is how an optimizer tells TensorFlow to keep the graph that it has.
+    const auto keep_graph = [] { throw StatusError(TF_ABORTED, "Nothing to do."); };
+    if (is_for_export) keep_graph();
     const graph::Facts facts = facts_of(item);
     graph::Graph graph({static_cast<const char*>(given->data), given->length}, facts);
     RewriteAll(graph);
-    // This is how an optimizer tells TensorFlow to keep the graph that it has.
-    if (!graph.has_changed()) throw StatusError(TF_ABORTED, "Nothing to do.");
+    if (!graph.has_changed()) keep_graph();
     const std::string graph_def = graph.serialize();
     char* bytes = new char[graph_def.size()];
     std::ranges::copy(graph_def, bytes);
@@ -123,6 +129,11 @@ SPARSEL_EXPORT void TF_InitGraph(TP_OptimizerRegistrationParams* params, TF_Stat
 SPARSEL_EXPORT void sparsel_tensorflow_init_device_graph(TP_OptimizerRegistrationParams* params,
                                                          TF_Status* /*status*/) {
   describe(*params, device::kType, optimize<rewrite_for_device>);
+}
+
+/// While it is set, the graphs that this thread optimizes stay as they are.
+SPARSEL_EXPORT void sparsel_tensorflow_set_exporting(bool is_exporting) {
+  is_for_export = is_exporting;
 }
 
 /// `half_type` is a DataType, or 0 for none. The lists hold operators, separated by commas. Returns

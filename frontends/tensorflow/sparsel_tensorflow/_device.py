@@ -56,6 +56,10 @@ def enable_device(
     _defaults.adapt_to_device()
 
 
+def is_enabled() -> bool:
+    return _enabled_with is not None
+
+
 def _default_runtime() -> str:
     backend = os.environ.get("SPARSEL_BACKEND")
     if backend in _MODULES:

@@ -1,13 +1,14 @@
 """Chooses the graph passes of the SPARSEL device."""
 
 import ctypes
+import warnings
 from collections.abc import Iterable
 
 import tensorflow as tf
-from tensorflow.python.eager import context
 from tensorflow.python.framework import op_def_registry
 
-from sparsel_tensorflow._plugin import library
+from sparsel_tensorflow import _device
+from sparsel_tensorflow._plugin import library, renew_kernels
 
 _HALF_TYPES = {"float16": tf.float16, "bfloat16": tf.bfloat16}
 
@@ -25,7 +26,8 @@ def set_device_passes(
     """Chooses how graphs are rewritten for the device, before or after `enable_device()`.
 
     Each call replaces all of the settings. A `tf.function` that has already run is optimized again
-    on its next call, without being traced again.
+    on its next call, without being traced again. One whose kernels hold state, such as the place
+    in a seeded random sequence, keeps its passes, and a warning names it.
 
     Args:
         fusion: fuse products with their bias and activation, layer normalizations, interactions,
@@ -45,8 +47,14 @@ def set_device_passes(
     for name in sorted(allowed):
         _check_convertible(name)
     lists = (",".join(names).encode() for names in (allowed, denied))
-    if library.sparsel_tensorflow_set_device_passes(fusion, layout, half_type, *lists):
-        context.context().clear_kernel_cache()
+    has_changed = library.sparsel_tensorflow_set_device_passes(fusion, layout, half_type, *lists)
+    if has_changed and _device.is_enabled() and (kept := renew_kernels()):
+        warnings.warn(
+            f"{', '.join(kept)} will keep the earlier passes, as optimizing a function again would "
+            "restart its seeded random operators or lose other state of its kernels: call "
+            "set_device_passes before it first runs, or make the tf.function anew",
+            stacklevel=2,
+        )
 
 
 def _half_type(given: object) -> int:

@@ -1,10 +1,12 @@
 """Loads the library into TensorFlow, after ruling out whatever would abort the process."""
 
 import ctypes
+import functools
 import os
 import warnings
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
 DIRECTORY = Path(__file__).parent / "lib"
 _PATH = str(DIRECTORY / "libsparsel_tensorflow.so")
@@ -17,6 +19,7 @@ try:
     import tensorflow as tf
     from tensorflow.python.client import pywrap_tf_session
     from tensorflow.python.eager import context
+    from tensorflow.python.grappler import tf_optimizer
 except ImportError as error:
     raise ImportError(
         f"sparsel_tensorflow needs TensorFlow ({error}): pip install 'tensorflow-cpu==2.22.*'"
@@ -79,6 +82,24 @@ def take_counts() -> dict[tuple[str, str], tuple[int, float]]:
     return counts
 
 
+def renew_kernels() -> list[str]:
+    """Has what has already run choose its kernels and be optimized again, on its next call.
+
+    Returns the functions that stay as they are, as their kernels hold state.
+    """
+    capsule = context.context()._context_handle
+    if capsule is None:
+        return []
+    pointer_of = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+        ("PyCapsule_GetPointer", ctypes.pythonapi)
+    )
+    kept: set[str] = set()
+    report = ctypes.CFUNCTYPE(None, ctypes.c_char_p)(lambda name: kept.add(name.decode()))
+    handle = ctypes.c_void_p(pointer_of(capsule, b"TFE_Context"))
+    library.sparsel_tensorflow_renew_kernels(handle, report)
+    return sorted(kept)
+
+
 def switch_on() -> None:
     """Override the stock kernels and start rewriting graphs. Calling it again does nothing."""
     if disabled() or not library.sparsel_tensorflow_start():
@@ -94,7 +115,23 @@ def switch_on() -> None:
         # TensorFlow's Python wrapper of this would also forget which devices the user has hidden.
         pywrap_tf_session.TF_LoadPluggableDeviceLibrary(_PATH)
         pywrap_tf_session.TF_LoadPluggableDeviceLibrary = _GuardedLoader()
-    context.context().clear_kernel_cache()  # What has run before holds stock kernels and graphs.
+    _spare_exported_graphs()
+    renew_kernels()
+
+
+def _spare_exported_graphs() -> None:
+    """Freezing and converting hand the optimized graph to the program, which may save it."""
+    optimize = tf_optimizer.OptimizeGraph
+
+    @functools.wraps(optimize)
+    def optimize_graph(*arguments: Any, **keywords: Any) -> Any:
+        library.sparsel_tensorflow_set_exporting(True)
+        try:
+            return optimize(*arguments, **keywords)
+        finally:
+            library.sparsel_tensorflow_set_exporting(False)
+
+    tf_optimizer.OptimizeGraph = optimize_graph
 
 
 class _GuardedLoader:
