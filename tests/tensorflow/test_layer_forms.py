@@ -81,7 +81,9 @@ def test_every_form_that_keras_takes(kind):
     dtypes = ["float32"] * 3 + ["float64"] + ["int32", "int64", "bool"] * (kind == "dense")
     for form, shape in itertools.product(FORMS, SHAPES):
         dtype, activation, mode = pick(dtypes), pick(ACTIVATIONS), pick(["eager"] * 3 + ["graph"])
-        if form in ("sparse", "ragged") and len(shape) > 2:
+        if form == "ragged" and len(shape) > 4:
+            continue  # Keras takes seconds for it.
+        if form == "ragged" or (form == "sparse" and len(shape) > 2):
             mode = "eager"  # Tracing these is slow, or fails and spoils the variable scope.
         ours, theirs = twins(kind, "float32", activation, len(shape))
         try:

@@ -8,10 +8,7 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
-from tensorflow.python.framework.convert_to_constants import (
-    convert_variables_to_constants_from_session_graph,
-    convert_variables_to_constants_v2,
-)
+from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
 from tensorflow.python.util import _pywrap_util_port
 
 from tests.processes import ROOT, run
@@ -99,14 +96,14 @@ def test_a_frozen_graph_has_stock_operators(device):
 
 
 def test_a_frozen_graph_has_stock_operators_even_if_the_program_placed_every_node():
-    with tf.Graph().as_default() as graph, tf.compat.v1.Session() as running:
+    @tf.function(autograph=False)
+    def placed():
         with tf.device("/job:localhost/replica:0/task:0/device:CPU:0"):
-            x = tf.compat.v1.placeholder(tf.float32, [2, 3, 4])
-            tf.sin(tf.cos(tf.matmul(x, x, transpose_b=True)), name="out")
-        frozen = convert_variables_to_constants_from_session_graph(
-            running, graph.as_graph_def(), ["out"]
-        )
-    assert b"Sparsel" not in frozen.SerializeToString()
+            x = tf.random.normal([2, 3, 4])
+            return tf.sin(tf.matmul(x, x, transpose_b=True))
+
+    frozen = convert_variables_to_constants_v2(placed.get_concrete_function())
+    assert b"Sparsel" not in frozen.graph.as_graph_def().SerializeToString()
 
 
 def compiled():

@@ -213,7 +213,7 @@ def test_new_settings_restart_no_random_sequence():
                 return np.array([*first, seeded(), tf.random.uniform([2], seed=2)])
 
     expected = draws(contextlib.nullcontext())
-    with pytest.warns(UserWarning, match=r"lambda\w* will keep the earlier passes"):
+    with pytest.warns(UserWarning, match=r"<lambda>\w* will keep the earlier passes"):
         found = draws(passes(layout=True))
     tf.random.set_seed(None)
     np.testing.assert_array_equal(found, expected)

@@ -1,13 +1,10 @@
 """TensorFlow's other ways to run and to store a program."""
 
-import contextlib
-
 import keras
 import numpy as np
 import pytest
 import tensorflow as tf
 
-from tests.tensorflow.stock import Stock
 from tests.tensorflow_device import models
 
 pytestmark = pytest.mark.usefixtures("soft_placement")
@@ -77,7 +74,7 @@ def test_a_checkpoint_goes_to_the_cpu_and_back(tmp_path):
     np.testing.assert_array_equal(second.weight, 2 * X.T + 1)
 
 
-def test_a_saved_model_runs_on_either_device_and_without_sparsel(tmp_path):
+def test_a_saved_model_runs_on_either_device_and_without_sparsel(stock, tmp_path):
     module = Affine(2)
     expected = module(X)
     tf.saved_model.save(module, tmp_path)
@@ -87,8 +84,7 @@ def test_a_saved_model_runs_on_either_device_and_without_sparsel(tmp_path):
             np.testing.assert_allclose(loaded(X), expected, rtol=1e-6, atol=1e-6)
         assert loaded.weight.device.endswith(device)
         assert loaded.calls == 2
-    with contextlib.closing(Stock()) as stock:
-        np.testing.assert_allclose(stock(load_and_call, tmp_path), expected, rtol=1e-6, atol=1e-6)
+    np.testing.assert_allclose(stock(load_and_call, tmp_path), expected, rtol=1e-6, atol=1e-6)
 
 
 def test_keras_saves_loads_evaluates_and_predicts(tmp_path):
