@@ -34,7 +34,7 @@ def read_matrix(path: Path) -> sp.sparray:
     return matrix
 
 
-def _read_market(path: Path) -> sp.sparray | np.ndarray:
+def _read_market(path: Path) -> sp.sparray:
     with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as file:
         text = file.read().removeprefix(codecs.BOM_UTF8)
     # SciPy's reader crashes on a line that ends in a NUL, or in anything but a newline.

@@ -79,7 +79,7 @@ def test_samples_that_take_every_neighbour_agree():
         assert found == expected, f"seed {seed}"
 
 
-# Where the original reads outside a tensor, ignores strides or the argument, or broadcasts by mistake.
+# The original reads outside a tensor here, ignores strides or the argument, or broadcasts in error.
 MISREAD = re.compile(
     r"(ops\.|random_walk|sample_adj|saint_subgraph|csr).*, (strided|expanded|first|scalar)"
     r"|(matmul|max product|ops\.spmm_\w+), argument \d, (column|longer|first)"

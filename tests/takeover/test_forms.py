@@ -53,8 +53,8 @@ def test_loaders_find_every_edge(form, seeds):
         (batch,) = NeighborLoader(graph, [-1], nodes, **options)
         assert edges_of(batch.n_id, batch.edge_index) == sorted(PAIRS)
     wide = nodes.long() if nodes.dtype == torch.int32 else nodes  # As the original's HGT needs.
-    for loader, counts, given in ((NeighborLoader, [-1], nodes), (HGTLoader, [4], wide)):
-        (batch,) = loader(typed(edges), counts, ("v", given), **options)
+    for loader, counts, first in ((NeighborLoader, [-1], nodes), (HGTLoader, [4], wide)):
+        (batch,) = loader(typed(edges), counts, ("v", first), **options)
         assert edges_of(batch["v"].n_id, batch["v", "to", "v"].edge_index) == sorted(PAIRS)
 
 
