@@ -6,6 +6,7 @@
 
 #include "cpu/indices.h"
 #include "cpu/operators.h"
+#include "cpu/overrun.h"
 #include "cpu/parallel.h"
 #include "cpu/segment_writer.h"
 #include "ops/errors.h"
@@ -13,11 +14,11 @@
 namespace sparsel::cpu {
 namespace {
 
-/// Checked snapshots of each level's offsets. The last may end at most at `rows`.
+/// Checked snapshots of each level's offsets.
 struct Levels {
-  Levels(Context& context, std::span<const View> given, int64_t rows) : steady(context) {
+  Levels(Context& context, std::span<const View> given) : steady(context) {
     for (size_t level = 0; level < given.size(); ++level) {
-      const int64_t limit = level + 1 < given.size() ? given[level + 1].size() - 1 : rows;
+      const int64_t limit = level + 1 < given.size() ? given[level + 1].size() - 1 : kNoLimit;
       offsets.push_back(steady(given[level]));
       last = check_offsets(context, item_name("offsets", level), offsets.back(), limit);
     }
@@ -114,22 +115,29 @@ Array convert(Context& context, std::span<const View> offsets, const View& sourc
 
 Array jagged_to_padded_dense(Context& context, const View& values, std::span<const View> offsets,
                              std::span<const int64_t> max_lengths, double padding_value) {
-  const Levels levels(context, offsets, values.size() == 0 ? kNoLimit : values.shape()[0]);
+  const int64_t rows = values.size() == 0 ? kNoLimit : values.shape()[0];
+  const Levels levels(context, offsets);
+  const FittedLevels fitted(context, levels.offsets, max_lengths, rows);
+  if (fitted.keeps_missing_row()) {
+    const int64_t leaves = std::ssize(offsets) - 1;
+    fail_past_end(item_name("offsets", leaves), offsets.back().size() - 1, levels.last, rows);
+  }
   std::vector<int64_t> shape{offsets[0].size() - 1};
   for (const int64_t length : max_lengths) shape.push_back(length);
   if (values.shape().rank() > 1) shape.push_back(values.shape()[-1]);
-  return convert<true>(context, levels.offsets, values, Shape(shape),
+  return convert<true>(context, fitted.levels(), values, Shape(shape),
                        padding_pattern(padding_value, values.dtype()));
 }
 
 Array dense_to_jagged(Context& context, const View& dense, std::span<const View> offsets,
                       std::optional<int64_t> total_rows) {
-  const Levels levels(context, offsets, kNoLimit);
+  const Levels levels(context, offsets);
   const int64_t last = levels.last;
   const int64_t rows = total_rows.value_or(last);
-  require(rows >= last, "total_L is ", rows, ", but offsets ends at ", last);
+  const FittedLevels fitted(context, levels.offsets, dense.shape().sizes().subspan(1), rows);
+  require(!fitted.keeps_missing_row(), "total_L is ", rows, ", but offsets ends at ", last);
   const bool has_width = dense.shape().rank() > std::ssize(offsets) + 1;
-  return convert<false>(context, levels.offsets, dense,
+  return convert<false>(context, fitted.levels(), dense,
                         has_width ? Shape{rows, dense.shape()[-1]} : Shape{rows}, 0);
 }
 

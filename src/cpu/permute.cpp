@@ -261,7 +261,7 @@ bool scatter_positions(const T* ids, int64_t begin, int64_t end, T* inverse, int
 
 Array inverse_of(Context& context, std::string_view name, const View& permute) {
   const int64_t size = permute.size();
-  Array out = context.allocate(permute.dtype(), {size});
+  Array out = context.allocate(permute.dtype(), permute.shape());
   visit_index(permute.dtype(), [&]<class T>(T) {
     T* inverse = out.mutable_data<T>();
     parallel_ranges(context, size, 4 * kGrain, [&](int64_t begin, int64_t end) {

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <limits>
 #include <numeric>
 #include <vector>
 
@@ -38,14 +39,14 @@ void count_in_segments(Context& context, const View& offsets, const MutableView&
   });
 }
 
-[[noreturn, gnu::noinline]] void explain_long_segment(int64_t at, int64_t length, int64_t room) {
-  fail("output_offset gives segment ", at, " a length of ", length, ", but its input has ", room);
+[[noreturn, gnu::noinline]] void explain_long_segment(int64_t at, int64_t length, int64_t first) {
+  fail("output_offset gives segment ", at, " a length of ", length, ", which overflows from ",
+       first);
 }
 
 }  // namespace
 
 Array offsets_range(Context& context, const View& offsets, int64_t range_size) {
-  if (offsets.size() == 0) return context.allocate(offsets.dtype(), {0});
   const int64_t last = check_offsets(context, "offsets", offsets, range_size);
   require(Indices(offsets)[0] == 0, "offsets[0] must be 0, but is ", Indices(offsets)[0]);
   Array out = context.allocate(offsets.dtype(), {range_size});
@@ -69,10 +70,10 @@ Array expand_into_jagged_permute(Context& context, const View& permute, const Vi
   visit_index(permute.dtype(), [&]<class T>(T) {
     const auto first_of = [ids = permute.data<T>(), inputs = input_offset.data<T>(),
                            size = permute.size()](int64_t at, T length) {
-      const int64_t id = confined(ids[at], size);
-      const T first = inputs[id];
-      const auto room = static_cast<T>(static_cast<uint64_t>(inputs[id + 1]) - first);
-      if (length > room) explain_long_segment(at, length, room);
+      const T first = std::max<T>(inputs[confined(ids[at], size)], 0);
+      if (length - 1 > std::numeric_limits<T>::max() - first) {
+        explain_long_segment(at, length, first);
+      }
       return first;
     };
     count_in_segments<T>(context, output_offset, out, first_of);
