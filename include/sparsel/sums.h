@@ -1,4 +1,5 @@
-// Running sums and sums of segments. Integers wrap around, and half types are summed in float.
+// Running sums and sums of segments. Half types are summed in float. An integer result that its
+// dtype cannot hold is an error.
 #pragma once
 
 #include "sparsel/context.h"

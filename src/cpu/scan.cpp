@@ -1,6 +1,7 @@
 #include "cpu/scan.h"
 
 #include <algorithm>
+#include <atomic>
 #include <limits>
 #include <vector>
 
@@ -14,19 +15,30 @@ namespace {
 
 constexpr int64_t kScanGrain = 8 * kGrain;
 
+template <class T>
+T wrapping_sum(const T* numbers, int64_t size) {
+  std::make_unsigned_t<T> sum = 0;
+#pragma GCC unroll 4
+  for (int64_t at = 0; at < size; ++at) sum += numbers[at];
+  return static_cast<T>(sum);
+}
+
 template <class In, class Out>
-void scan_chunks(Context& context, const Chunks& chunks, const std::vector<int64_t>& starts,
+bool scan_chunks(Context& context, const Chunks& chunks, const std::vector<int64_t>& starts,
                  const In* in, Out* out) {
+  std::atomic<bool> has_negative = false;
   parallel_tasks(context, chunks.count(), [&](int64_t chunk, int) {
     const int64_t begin = chunks.begin(chunk);
-    scan_from(static_cast<Out>(starts[chunk]), in + begin, chunks.end(chunk) - begin, out + begin);
+    const auto start = static_cast<Out>(starts[chunk]);
+    if (scan_from(start, in + begin, chunks.end(chunk) - begin, out + begin)) has_negative = true;
   });
+  return has_negative;
 }
 
 }  // namespace
 
 template <class T>
-void inclusive_scan(Context& context, const T* in, int64_t size, T* out) {
+bool inclusive_scan(Context& context, const T* in, int64_t size, T* out) {
   const Chunks chunks(context, size, kScanGrain, 4);
   std::vector<int64_t> starts(chunks.count());
   parallel_tasks(context, chunks.count() - 1, [&](int64_t chunk, int) {
@@ -34,11 +46,11 @@ void inclusive_scan(Context& context, const T* in, int64_t size, T* out) {
     starts[chunk + 1] = wrapping_sum(in + begin, chunks.end(chunk) - begin);
   });
   scan_from(int64_t{0}, starts.data(), chunks.count(), starts.data());
-  scan_chunks(context, chunks, starts, in, out);
+  return scan_chunks(context, chunks, starts, in, out);
 }
 
-template void inclusive_scan(Context&, const int32_t*, int64_t, int32_t*);
-template void inclusive_scan(Context&, const int64_t*, int64_t, int64_t*);
+template bool inclusive_scan(Context&, const int32_t*, int64_t, int32_t*);
+template bool inclusive_scan(Context&, const int64_t*, int64_t, int64_t*);
 
 int64_t add_lengths(std::string_view name, int64_t sum, int64_t more) {
   require(!__builtin_add_overflow(sum, more, &sum), "the sum of ", name, " overflows");

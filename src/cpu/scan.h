@@ -9,25 +9,18 @@
 
 namespace sparsel::cpu {
 
-/// Wraps around, as does every sum here.
-template <class T>
-T wrapping_sum(const T* numbers, int64_t size) {
-  std::make_unsigned_t<T> sum = 0;
-#pragma GCC unroll 4
-  for (int64_t at = 0; at < size; ++at) sum += numbers[at];
-  return static_cast<T>(sum);
-}
-
-/// out[i] = start + in[0] + ... + in[i].
+/// out[i] = start + in[0] + ... + in[i], wrapping around. Returns whether any of those is negative.
+/// If none is, nor `start`, none has wrapped: from there, a sum can only wrap to a negative one.
 ///
 /// Scans within 16-byte vectors, which every processor has. Wider ones are no faster, as shifts
 /// across their halves are slow. Only one addition for each vector waits for the one before.
 template <class In, class Out>
-void scan_from(Out start, const In* in, int64_t size, Out* out) {
+bool scan_from(Out start, const In* in, int64_t size, Out* out) {
   using Unsigned = std::make_unsigned_t<Out>;
   constexpr int kLanes = 16 / sizeof(Out);
   using V = common::Vector<Unsigned, kLanes>;
   V carry = common::broadcast<kLanes>(static_cast<Unsigned>(start));
+  V signs{};
   int64_t at = 0;
 #pragma GCC unroll 4
   for (; at + kLanes <= size; at += kLanes) {
@@ -42,15 +35,23 @@ void scan_from(Out start, const In* in, int64_t size, Out* out) {
       sums += __builtin_shufflevector(V{}, sums, 1, 2);
       last = __builtin_shufflevector(sums, sums, 1, 1);
     }
-    common::store_raw(out + at, sums + carry);
+    sums += carry;
+    common::store_raw(out + at, sums);
+    signs |= sums;
     carry += last;
   }
-  for (Unsigned sum = carry[0]; at < size; ++at) out[at] = sum += static_cast<Unsigned>(in[at]);
+  Unsigned bits = 0;
+  for (int lane = 0; lane < kLanes; ++lane) bits |= signs[lane];
+  for (Unsigned sum = carry[0]; at < size; ++at) {
+    out[at] = sum += static_cast<Unsigned>(in[at]);
+    bits |= sum;
+  }
+  return static_cast<Out>(bits) < 0;
 }
 
 /// The same from 0, on all threads, for int32 and int64.
 template <class T>
-void inclusive_scan(Context& context, const T* in, int64_t size, T* out);
+bool inclusive_scan(Context& context, const T* in, int64_t size, T* out);
 
 /// The sum of int32 or int64 lengths[begin, end). Throws for a negative one, and on overflow.
 int64_t sum_lengths(std::string_view name, const View& lengths, int64_t begin, int64_t end);

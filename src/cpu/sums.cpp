@@ -7,6 +7,7 @@
 #include "cpu/scan.h"
 #include "cpu/segment_writer.h"
 #include "cpu/simd/elements.h"
+#include "ops/errors.h"
 #include "ops/shapes.h"
 #include "ops/visit.h"
 
@@ -16,41 +17,84 @@ namespace {
 template <class T>
 constexpr bool kIsIndex = std::is_integral_v<T> && sizeof(T) >= 4;
 
+/// Throws if a running sum of in[begin, end) does not fit T.
 template <class T>
-void scan_row(const T* in, int64_t size, T* out) {
+void check_running_sum(const T* in, int64_t begin, int64_t end) {
+  T sum = 0;
+  for (int64_t at = begin; at < end; ++at) {
+    if (!__builtin_add_overflow(sum, in[at], &sum)) continue;
+    fail("t_in[", at, "] is ", static_cast<int64_t>(in[at]),
+         ", which makes the running sum overflow its dtype");
+  }
+}
+
+template <class T>
+void scan_row(const T* in, int64_t begin, int64_t size, T* out) {
   if constexpr (kIsIndex<T>) {
-    scan_from(T{0}, in, size, out);
+    if (scan_from(T{0}, in + begin, size, out)) check_running_sum(in, begin, begin + size);
   } else {
     Accumulator<T> sum = 0;
     for (int64_t at = 0; at < size; ++at) {
-      sum += common::load<1>(in + at);
+      sum += common::load<1>(in + begin + at);
       common::store<1>(out + at, sum);
+      if constexpr (std::is_integral_v<T>) {
+        if (sum != static_cast<T>(sum)) check_running_sum(in, begin, begin + size);
+      }
     }
   }
+}
+
+/// Only the whole sum has to fit T.
+template <class T>
+[[gnu::noinline]] T exact_sum(const T* numbers, int64_t size, int64_t segment) {
+  std::conditional_t<sizeof(T) == 8, __int128_t, int64_t> sum = 0;
+  for (int64_t at = 0; at < size; ++at) sum += numbers[at];
+  require(sum == static_cast<T>(sum), "the sum of segment ", segment,
+          " overflows the dtype of values");
+  return static_cast<T>(sum);
+}
+
+/// Small numbers that are not negative cannot overflow, so they need no wider lanes.
+template <class T>
+SPARSEL_INLINE T integer_sum(const T* numbers, int64_t size, int64_t segment) {
+  using Unsigned = std::make_unsigned_t<T>;
+  if (size < 16) {
+    T sum = 0;
+    for (int64_t at = 0; at < size; ++at) {
+      if (__builtin_add_overflow(sum, numbers[at], &sum)) return exact_sum(numbers, size, segment);
+    }
+    return sum;
+  }
+  Unsigned sum = 0;
+  Unsigned bits = 0;
+#pragma GCC unroll 4
+  for (int64_t at = 0; at < size; ++at) {
+    sum += numbers[at];
+    bits |= numbers[at];
+  }
+  T most = 0;
+  return __builtin_mul_overflow(bits, size, &most) ? exact_sum(numbers, size, segment)
+                                                   : static_cast<T>(sum);
 }
 
 /// The gather-and-reduce loop would serve, but staging its ids costs more than these sums: it took
 /// three times as long on segments of one element.
 template <class T>
-SPARSEL_INLINE T sum_of(const T* numbers, int64_t size) {
+SPARSEL_INLINE T float_sum(const T* numbers, int64_t size) {
   using Sum = Accumulator<T>;
   constexpr int kLanes = 16 / sizeof(Sum);
   constexpr int kChains = 4;
   Sum sum = 0;
   int64_t at = 0;
   if (size >= 16) {
-    if constexpr (std::is_integral_v<T>) {
-      return wrapping_sum(numbers, size);
-    } else {
-      std::array<common::Vector<Sum, kLanes>, kChains> sums{};
-      for (; at + kChains * kLanes <= size; at += kChains * kLanes) {
-        SPARSEL_UNROLL
-        for (int chain = 0; chain < kChains; ++chain) {
-          sums[chain] += common::load<kLanes>(numbers + at + chain * kLanes);
-        }
+    std::array<common::Vector<Sum, kLanes>, kChains> sums{};
+    for (; at + kChains * kLanes <= size; at += kChains * kLanes) {
+      SPARSEL_UNROLL
+      for (int chain = 0; chain < kChains; ++chain) {
+        sums[chain] += common::load<kLanes>(numbers + at + chain * kLanes);
       }
-      sum = common::sum_lanes<Sum, kLanes>((sums[0] + sums[1]) + (sums[2] + sums[3]));
     }
+    sum = common::sum_lanes<Sum, kLanes>((sums[0] + sums[1]) + (sums[2] + sums[3]));
   }
   for (; at < size; ++at) sum = common::add<Sum, 1>(sum, common::load<1>(numbers + at));
   T result;
@@ -59,15 +103,24 @@ SPARSEL_INLINE T sum_of(const T* numbers, int64_t size) {
 }
 
 template <class T>
+SPARSEL_INLINE T sum_of(const T* numbers, int64_t size, int64_t segment) {
+  if constexpr (std::is_integral_v<T>) {
+    return integer_sum(numbers, size, segment);
+  } else {
+    return float_sum(numbers, size);
+  }
+}
+
+template <class T>
 void sum_segments(int64_t batch_size, Indices ptr, int64_t begin, int64_t end, const T* numbers,
                   T* sums) {
   int64_t first = ptr[begin] * batch_size;
   if (batch_size == 1 && is_one_hot(ptr, begin, end)) {
-    for (; begin < end; ++begin) sums[begin] = sum_of(numbers + first++, 1);
+    for (; begin < end; ++begin) sums[begin] = sum_of(numbers + first++, 1, begin);
   }
   for (; begin < end; ++begin) {
     const int64_t last = ptr[begin + 1] * batch_size;
-    sums[begin] = sum_of(numbers + first, last - first);
+    sums[begin] = sum_of(numbers + first, last - first, begin);
     first = last;
   }
 }
@@ -90,12 +143,16 @@ Array cumsum(Context& context, const View& t_in, Scan scan) {
     // Only integers can share a row among threads: the rounding of floats would depend on it.
     if constexpr (kIsIndex<T>) {
       sums[0] = 0;
-      if (rows == 1) return inclusive_scan(context, in, width - zeros, sums + zeros);
+      if (rows == 1) {
+        const int64_t size = width - zeros;
+        if (inclusive_scan(context, in, size, sums + zeros)) check_running_sum(in, 0, size);
+        return;
+      }
     }
     parallel_ranges(context, rows, 1 + 4 * kGrain / width, [&](int64_t begin, int64_t end) {
       for (int64_t row = begin; row < end; ++row) {
         sums[row * width] = T{};
-        scan_row(in + row * in_width, width - zeros, sums + row * width + zeros);
+        scan_row(in, row * in_width, width - zeros, sums + row * width + zeros);
       }
     });
   });

@@ -7,6 +7,17 @@
 namespace sparsel::gpu {
 namespace {
 
+/// Reports an integer `total`, reached by adding numbers[at], that has wrapped or does not fit T.
+template <class T>
+SPARSEL_DEVICE void check_total(const Check& check, const T* numbers, int64_t at,
+                                Accumulator<T> total) {
+  if constexpr (std::is_integral_v<T>) {
+    const int64_t term = numbers[at];
+    const bool has_wrapped = ((subtract(total, term) ^ total) & (term ^ total)) < 0;
+    if (has_wrapped || total != static_cast<T>(total)) refuse(check, at, at, term);
+  }
+}
+
 /// Each row of `out` starts with `zeros` zeros, 0 or 1.
 template <class T>
 void sum_along_rows(Call& call, const View& in, int64_t rows, int64_t zeros, Array& out) {
@@ -14,6 +25,10 @@ void sum_along_rows(Call& call, const View& in, int64_t rows, int64_t zeros, Arr
   T* sums = out.mutable_data<T>();
   const int64_t in_width = in.size() / rows;
   const int64_t width = out.size() / rows;
+  const Check check =
+      std::is_integral_v<T>
+          ? call.check("t_in[{}] is {}, which makes the running sum overflow its dtype")
+          : Check{};
   scan<Plus<Accumulator<T>>>(
       call, rows, width,
       [=] __device__(int64_t row, int64_t at) -> Accumulator<T> {
@@ -21,7 +36,27 @@ void sum_along_rows(Call& call, const View& in, int64_t rows, int64_t zeros, Arr
       },
       [=] __device__(int64_t row, int64_t at, Accumulator<T> total) {
         sums[row * width + at] = narrow<T>(total);
+        if (at >= zeros) check_total(check, numbers, row * in_width + at - zeros, total);
       });
+}
+
+/// Sums the high halves of int64 values, or the whole of narrower ones, where nothing can wrap. A
+/// true sum exceeds that only by the carry from the low halves.
+template <class T>
+void check_sums(Call& call, const View& ptr, const View& values, const View& sums) {
+  constexpr int kLowBits = sizeof(T) == 8 ? 32 : 0;
+  Array highs = allocate<int64_t>(call.context(), values.size());
+  auto* high = highs.mutable_data<int64_t>();
+  const T* numbers = values.data<T>();
+  for_each(call, values.size(), [=] __device__(int64_t at) { high[at] = numbers[at] >> kLowBits; });
+  const Array high_sums = sum_runs(call, ptr, std::nullopt, highs, sums.shape());
+  const Check check = call.check("the sum of segment {} overflows the dtype of values");
+  const auto* exact = high_sums.data<int64_t>() + 1;
+  const T* wrapped = sums.data<T>() + 1;
+  for_each(call, sums.size() - 2, [=] __device__(int64_t at) {
+    const int64_t carry = subtract<int64_t>(wrapped[at] >> kLowBits, exact[at]);
+    if (carry >> kLowBits != 0) refuse(check, at, at);
+  });
 }
 
 }  // namespace
@@ -54,6 +89,9 @@ Array segment_sum_csr(Call& call, int64_t batch_size, const View& csr_seg, const
     ptr[offsets.rows + 2] = size;
   });
   const Array sums = sum_runs(call, spanning, std::nullopt, values, {offsets.rows + 2});
+  visit_number(values.dtype(), [&]<class T>(T) {
+    if constexpr (std::is_integral_v<T>) check_sums<T>(call, spanning, values, sums);
+  });
   Array out = call.context().allocate(values.dtype(), {offsets.rows});
   copy_rows(call, out, sums, 1, [] __device__(int64_t row) { return Run{row + 1, INT64_MAX}; });
   return out;

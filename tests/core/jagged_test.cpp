@@ -78,11 +78,14 @@ TEST_F(JaggedOperators, SumsRunAndSegment) {
   }
 }
 
-TEST_F(JaggedOperators, ALongScanWrapsAround) {
-  const Ids steps(300'000, INT64_MAX);
-  const Ids sums = to_vector(cumsum(context, steps, Scan::kInclusive));
-  EXPECT_EQ(sums[149'999], -150'000);
-  EXPECT_EQ(sums.back(), -300'000);
+TEST_F(JaggedOperators, ASumThatOverflowsIsRefused) {
+  Ids steps(300'000, -1);
+  steps[200'000] = INT64_MIN + 200'000;
+  EXPECT_EQ(message_of<std::invalid_argument>([&] { cumsum(context, steps, Scan::kInclusive); }),
+            "cumsum: t_in[200001] is -1, which makes the running sum overflow its dtype");
+  EXPECT_EQ(message_of<std::invalid_argument>(
+                [&] { segment_sum_csr(context, 1, Ids{0, 0, 300'000}, steps); }),
+            "segment_sum_csr: the sum of segment 1 overflows the dtype of values");
 }
 
 TEST_F(JaggedOperators, BagsMoveWithTheirWeights) {

@@ -46,7 +46,10 @@ class Draw:
     def summable(self, *shape):
         narrow = [] if self.for_fbgemm else ALL_DTYPES[1:-1]  # FBGEMM rounds at every step.
         numbers = self.values(*shape, dtypes=[torch.float32, *INDICES, *narrow])
-        return numbers % 4 if numbers.is_floating_point() else numbers
+        if numbers.is_floating_point():
+            return numbers % 4
+        fits = numbers.flatten().cumsum(0) <= torch.iinfo(numbers.dtype).max
+        return numbers * fits.view(shape)
 
     def weights(self, size, *width):
         dtypes = [torch.float32, torch.float64] if self.for_fbgemm else None

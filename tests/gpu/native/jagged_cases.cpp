@@ -23,7 +23,7 @@ void compare_sums_and_ranges(Comparison& comparison, const Pattern& bags, DType 
   const Data offsets(bags.rowptr, index_type);
   const auto named = [&](const char* name) { return joined(name, ", ", index_type); };
   comparison.run(named("cumsum"), bags, [&](Side& side) {
-    const Data numbers(bags.col, index_type);
+    const Data numbers = whole_numbers(index_type, {bags.entries()});
     side.keep(cumsum(side, side(numbers), Scan::kInclusive));
     side.keep(cumsum(side, side(whole_numbers(DType::kFloat32, numbers.shape)), Scan::kExclusive));
     side.keep(cumsum(side, side(whole_numbers(DType::kInt16, {3, bags.m()})), Scan::kComplete));
