@@ -142,8 +142,9 @@ SPARSEL_EXPORT void update_tables(Context& context, const MutableView& weights,
                                   const Optimizer& optimizer);
 
 /// Turns each row of a float32, float16 or bfloat16 matrix into codes of 8, 4 or 2 bits, as
-/// RowFormat describes. With `header_last`, scale and bias follow the codes instead. A row that
-/// holds NaN, or values beyond float16's range, gets a scale or a bias that is not finite.
+/// RowFormat describes. With `header_last`, scale and bias follow the codes instead. NaN gets the
+/// code of the row's least number. A row without numbers, or with some beyond float16's range, gets
+/// a scale or a bias that is not finite.
 SPARSEL_EXPORT Array quantize_rows(Context& context, const View& rows, int64_t bits,
                                    bool header_last = false);
 

@@ -160,10 +160,21 @@ def test_quantized_rows_come_back_within_half_a_step(bits, dtype):
         assert ((restored - rows).abs() <= (high - low) / (2**bits - 1) / 2 + header_rounding).all()
 
 
-@pytest.mark.parametrize("value", [float("nan"), float("inf"), -1e6, 1e9])
+@pytest.mark.parametrize("value", [float("inf"), -1e6, 1e9])
 @pytest.mark.parametrize("place", [0, 5, 34])
 def test_a_row_that_cannot_be_quantized_shows_it(value, place):
     rows = torch.zeros(1, 35)
     rows[0, place] = value
     header = kernels.quantize_rows(tensor(rows), 8).cpu()[0, :4].view(torch.float16)
     assert not header.isfinite().all()
+
+
+@pytest.mark.parametrize("bits", [8, 4, 2])
+@pytest.mark.parametrize("place", [0, 5, 34])
+def test_nan_is_quantized_as_the_least_number_of_its_row(bits, place):
+    rows = torch.randn(2, 35)
+    rows[:, place] = 9
+    rows[:, place] = rows.amin(1)
+    expected = kernels.quantize_rows(tensor(rows), bits)
+    rows[:, place] = torch.nan
+    assert_same(kernels.quantize_rows(tensor(rows), bits), expected)

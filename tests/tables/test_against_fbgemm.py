@@ -148,6 +148,29 @@ def test_quantized_bytes_are_the_same(bits, dtype):
     assert_agree(lambda: quantize(rows.to(dtype), bits), tolerance=0)
 
 
+@pytest.mark.parametrize("bits", [8, 4, 2])
+@pytest.mark.parametrize("value", [torch.nan, torch.inf, -torch.inf, 1e9, -1e9])
+def test_rows_that_are_not_finite_are_quantized_alike(bits, value):
+    def codes_and_values(rows):
+        stored = calls.fbgemm.FloatOrHalfToFusedNBitRowwiseQuantizedSBHalf(rows, bits)
+        return stored[:, :-4], calls.fbgemm.FusedNBitRowwiseQuantizedSBHalfToFloat(stored, bits)
+
+    rows = torch.randn(8, 40)
+    # Elsewhere, a NaN makes one or another of FBGEMM's kernels lose other elements of the row.
+    rows.diagonal(1)[:7], rows[7] = value, value
+    with originals():
+        expected = codes_and_values(rows)
+    assert_close(codes_and_values(rows), expected, rtol=0, atol=0, equal_nan=True)
+
+
+def test_nan_spoils_only_its_own_element():
+    rows = torch.tensor([[0, torch.nan, 5, 15]])
+    stored = calls.fbgemm.FloatOrHalfToFusedNBitRowwiseQuantizedSBHalf(rows, 4)
+    assert calls.fbgemm.FusedNBitRowwiseQuantizedSBHalfToFloat(stored, 4).tolist() == [
+        [0, 0, 5, 15]
+    ]
+
+
 def test_what_we_lack_goes_to_the_original():
     specs = [("", 20, 16, Type.INT8, HOST)]
     module = inference.IntNBitTableBatchedEmbeddingBagsCodegen(

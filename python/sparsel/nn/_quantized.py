@@ -118,7 +118,7 @@ class QuantizedEmbeddingBags(TableModule):
         else:
             numbers = rows.to(DTYPE_OF_FORMAT[row_format]).contiguous()
             packed = numbers.view(torch.uint8)
-        if len(lost := (~numbers.isfinite()).nonzero()):
+        if len(lost := (~numbers.isfinite().all(1) | rows.isnan().any(1)).nonzero()):
             row = int(lost[0, 0])
             raise ValueError(
                 f"row {first + row} of table {table} has values from {float(rows[row].min())} to "

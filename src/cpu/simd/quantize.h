@@ -1,6 +1,8 @@
 // Row-wise quantization, to the same bytes as FBGEMM's.
 #pragma once
 
+#include <cmath>
+
 #include "cpu/kernels.h"
 #include "cpu/simd/row_loops.h"
 
@@ -11,16 +13,14 @@ struct Range {
   float max;
 };
 
-/// The lower end is NaN if an element is.
+/// Of the elements that are not NaN.
 template <class T>
 SPARSEL_INLINE Range range_of(const T* row, int64_t width) {
-  const float first = width > 0 ? load<1>(row) : 0;
-  Range range{first, first};
-  auto lows = broadcast<kFloatLanes>(first);
-  auto highs = lows;
+  Range range{INFINITY, -INFINITY};
+  auto lows = broadcast<kFloatLanes>(range.min);
+  auto highs = broadcast<kFloatLanes>(range.max);
   const auto widen = [](auto& low, auto& high, auto other_low, auto other_high) {
     low = other_low < low ? other_low : low;
-    low = is_number(other_low) ? low : other_low;
     high = other_high > high ? other_high : high;
   };
   int64_t at = 0;

@@ -20,9 +20,6 @@ struct Quantization {
   int64_t stride;
 };
 
-/// NaN if either is.
-SPARSEL_DEVICE float lower(float a, float b) { return a < b || a != a ? a : b; }
-
 /// Each group takes a row, and reads it twice.
 SPARSEL_KERNEL(kBlockThreads)
 void quantize(Quantization job, int lane_bits) {
@@ -36,18 +33,18 @@ void quantize(Quantization job, int lane_bits) {
   const auto load = [&](int64_t column) {
     return load_quad(job.rows, job.dtype, row * width + column, left_from(column));
   };
-  float low = width > 0 ? load(0).elements[0] : 0;
-  float high = low;
+  float low = INFINITY;  // fminf and fmaxf pass over NaN.
+  float high = -INFINITY;
   for (int64_t column = lane * kQuad; column < width; column += lanes * kQuad) {
     const Quad quad = load(column);
     SPARSEL_UNROLL
     for (int i = 0; i < kQuad; ++i) {
       if (column + i >= width) continue;
-      low = lower(low, quad.elements[i]);
+      low = fminf(low, quad.elements[i]);
       high = fmaxf(high, quad.elements[i]);
     }
   }
-  low = across_lanes(low, lanes, [](float a, float b) { return lower(a, b); });
+  low = across_lanes(low, lanes, [](float a, float b) { return fminf(a, b); });
   high = across_lanes(high, lanes, [](float a, float b) { return fmaxf(a, b); });
   if (row >= job.count) return;
 

@@ -2,6 +2,7 @@
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from ...tables.arguments import (
     DTYPE_OF_FORMAT,
@@ -41,14 +42,15 @@ def quantize_rows(rows: Tensor, bits: int, header_last: bool) -> Tensor:
 
 def _quantized(rows: Tensor, bits: int, header_last: bool) -> Tensor:
     top, per_byte = 2**bits - 1, 8 // bits
-    low, high = (rows if rows.size(1) else rows.new_zeros(len(rows), 1)).aminmax(
-        dim=1, keepdim=True
-    )
+    # NaN has no part in the range, and the extra column gives a row without elements one.
+    padded = pad(rows, (0, 1), value=torch.nan)
+    low = padded.masked_fill(padded.isnan(), torch.inf).min(1, keepdim=True).values
+    high = padded.masked_fill(padded.isnan(), -torch.inf).max(1, keepdim=True).values
     bias = low.half()
     scale = ((high - bias) / top).half()
     scale = scale.masked_fill(scale == 0, 1)
     levels = ((rows - bias) * scale.float().reciprocal()).nan_to_num(0).clamp(0, top).round()
-    levels = torch.nn.functional.pad(levels.int(), (0, -rows.size(1) % per_byte))
+    levels = pad(levels.int(), (0, -rows.size(1) % per_byte))
     codes = (levels.unflatten(1, (-1, per_byte)) << _shifts(bits, rows)).sum(2).to(torch.uint8)
     header = torch.cat([scale, bias], dim=1).view(torch.uint8)
     return torch.cat([codes, header] if header_last else [header, codes], dim=1)
