@@ -263,3 +263,62 @@ def test_a_parameter_can_be_copied_into_a_table():
     tables.table(-1).copy_(source.weight)
     assert torch.equal(tables.table(1), source.weight)
     assert not tables.weight.requires_grad
+
+
+def padded_bags():
+    """Bags with padding at either end, with only padding, and with no ids at all."""
+    return torch.tensor([3, -1, -1, 0, 5, -1, -1, 2, 2, -1, 4]), torch.tensor([0, 2, 5, 7, 7, 11])
+
+
+@pytest.mark.parametrize(
+    "transform",
+    [
+        lambda tables: tables,
+        lambda tables: torch.compile(tables, fullgraph=True, backend="aot_eager"),
+        lambda tables: torch.jit.trace(
+            tables, (torch.tensor([1]), torch.tensor([0, 1])), check_trace=False
+        ),
+    ],
+    ids=["eager", "compiled", "traced without padding"],
+)
+@pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning")
+def test_padding_does_not_count_in_a_mean(transform):
+    tables, (ids, offsets) = (
+        fused(sizes=[(6, 5)], optimizer=nn.SGD(0.5), mode="mean"),
+        padded_bags(),
+    )
+    rows = torch.cat([tables.table(0), torch.zeros(1, 5)]).requires_grad_()
+    expected = torch.nn.functional.embedding_bag(
+        ids % 7, rows, offsets, mode="mean", include_last_offset=True, padding_idx=6
+    )
+    quantized = nn.QuantizedEmbeddingBags.from_float(tables, "float32")
+    assert_close(transform(quantized)(ids, offsets), expected)
+    out, grad = transform(tables)(ids, offsets), torch.randn(5, 5)
+    assert_close(out, expected)
+    assert torch.equal(out[0], rows[3])
+    torch.autograd.backward([out, expected], [grad, grad])
+    assert_close(tables.table(0), (rows - 0.5 * rows.grad)[:6])
+
+
+def test_a_weighted_mean_divides_by_the_ids_that_do_not_pad():
+    tables, weights = (
+        fused(sizes=[(6, 5)], mode="mean"),
+        torch.full((1, 1, 3), 4.0).requires_grad_(),
+    )
+    rows = tables.table(0).clone()
+    out = tables(torch.tensor([[[3, -1, 1]]]), None, weights)
+    assert_close(out[0], 2 * (rows[3] + rows[1]))
+    out.sum().backward()
+    assert_close(weights.grad.flatten(), torch.stack([rows[3], rows[0] * 0, rows[1]]).sum(1) / 2)
+
+
+@pytest.mark.parametrize("offsets", [[0, 9, 2], [-4, 1, 2], [0, 1, 7]])
+def test_bad_offsets_of_a_padded_mean_are_named(offsets):
+    with pytest.raises(ValueError, match="lookup: offsets must"):
+        fused(mode="mean")(torch.tensor([3, -1]), torch.tensor(offsets))
+
+
+def test_nan_among_numbers_is_not_quantized():
+    source = torch.nn.Embedding.from_pretrained(torch.tensor([[0, 1, 2], [0, torch.nan, 5]]))
+    with pytest.raises(ValueError, match="row 1 of table 0 has values from nan"):
+        nn.QuantizedEmbeddingBags.from_float([source], "int4")

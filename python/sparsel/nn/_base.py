@@ -12,6 +12,7 @@ from sparsel._torch.tables.arguments import FORMAT_OF_DTYPE, MEAN, NONE, SUM, Ba
 
 from . import _inputs
 from ._inputs import Batch, OptionalBatch
+from ._means import weights_for_mean
 
 Size = tuple[int, int]
 TorchTable = torch.nn.EmbeddingBag | torch.nn.Embedding
@@ -95,9 +96,10 @@ class TableModule(torch.nn.Module):
         self, ids: Batch, offsets: OptionalBatch, weights: OptionalBatch
     ) -> tuple[Tables, Bags, int]:
         ids, offsets, weights = _inputs.packed(len(self.feature_tables), ids, offsets, weights)
-        bags = Bags(
-            ids, offsets, _POOLING[self.mode], None if weights is None else weights.float(), []
-        )
+        weights = None if weights is None else weights.float()
+        if self.mode == "mean":
+            weights = weights_for_mean(ids, offsets, weights)
+        bags = Bags(ids, offsets, _POOLING[self.mode], weights, [])
         tables = Tables(self.weight, self._starts, self._columns, self._first_rows)
         return tables, bags, self.output_width
 

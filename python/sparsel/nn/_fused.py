@@ -117,7 +117,7 @@ class FusedEmbeddingBags(TableModule):
     ) -> Tensor:
         """Returns [batch, the features' widths in all]; in mode "none", [ids, width].
 
-        A batch comes in one of three forms. Id -1 reads as zeros.
+        A batch comes in one of three forms. Id -1 pads: it reads as zeros, and no mean counts it.
         - Lists with a tensor for each feature, each as `torch.nn.EmbeddingBag` takes it.
         - `ids` of shape [batch, features] or [batch, features, ids in a bag].
         - 1-D `ids`, feature by feature, with features * batch + 1 `offsets`. This copies nothing.
