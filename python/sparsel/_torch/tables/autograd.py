@@ -20,6 +20,8 @@ class Backward(NamedTuple):
     max_gradient: float | None = None
     # One flag for each feature: whether its sample weights get a gradient other than 0.
     weighted_features: Tensor | None = None
+    # Whether an absent gradient counts as zeros, as it does in FBGEMM, or ends the pass.
+    fills_absent_gradient: bool = False
 
 
 def lookup(
@@ -41,15 +43,22 @@ class _Lookup(torch.autograd.Function):
         # Only the sample weights' gradient needs the rows as they are now. Otherwise it is no fault
         # if another lookup's update changes them first.
         rows = tables.weights if ctx.needs_input_grad[1] else None
-        save(ctx, bags.ids, bags.offsets, sample_weights, rows)
-        ctx.call = tables, bags.pooling, bags.variable, backward
+        flags = backward.weighted_features
+        save(ctx, rows, *tables[1:], bags.ids, bags.offsets, sample_weights, flags, *bags.variable)
+        ctx.set_materialize_grads(backward.fills_absent_gradient)
+        ctx.call = tables.weights, bags.pooling, backward
         return kernels.lookup(tables, bags, size, result_format)
 
     @staticmethod
     @once_differentiable
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        tables, pooling, variable, backward = ctx.call
-        ids, offsets, sample_weights, _ = saved(ctx)
+    def backward(ctx: Any, grad: Tensor | None) -> tuple[Tensor | None, ...]:
+        if grad is None:
+            return None, None, None
+        weights, pooling, backward = ctx.call
+        rows, starts, columns, first_rows, *rest = saved(ctx)
+        ids, offsets, sample_weights, flags, *variable = rest
+        # A hook may unpack a copy of the rows, so an update must not go to them.
+        tables = Tables(weights, starts, columns, first_rows)
         bags = Bags(ids, offsets, pooling, sample_weights, variable)
         grad = grad.float().contiguous()
         if backward.max_gradient is not None:
@@ -57,9 +66,9 @@ class _Lookup(torch.autograd.Function):
 
         for_tables = for_weights = None
         if ctx.needs_input_grad[1]:  # First, as it needs the rows that the lookup read.
-            for_weights = kernels.weights_grad(tables, bags, grad)
-            if backward.weighted_features is not None:
-                for_weights.masked_fill_(_for_each_id(backward.weighted_features == 0, bags), 0)
+            for_weights = kernels.weights_grad(tables._replace(weights=rows), bags, grad)
+            if flags is not None:
+                for_weights.masked_fill_(_for_each_id(flags == 0, bags), 0)
         if ctx.needs_input_grad[0] and backward.update:
             backward.update(tables, bags, grad)
         elif ctx.needs_input_grad[0]:
