@@ -1,5 +1,6 @@
 // FBGEMM's sparse and jagged operators. Most have FBGEMM's own schemas and are registered straight
 // on them, so that a call of a few microseconds does not pass through Python.
+#include <algorithm>
 #include <array>
 #include <cstdio>
 
@@ -26,10 +27,45 @@ auto constant(Call& /*call*/) {
 
 std::optional<int64_t> nothing(Call& /*call*/) { return std::nullopt; }
 
-Bags permute_flat_lengths(Context& context, const View& permute, const View& lengths,
-                          const View& values, int64_t stride, const std::optional<View>& weights,
-                          std::optional<int64_t> total) {
-  return permute_2d_sparse_data(context, permute, lengths, values, weights, total, stride);
+// FBGEMM reads most arguments through a bare pointer, so it takes any shape, and more elements
+// than it needs. python/sparsel/fbgemm/_forms.py does the same in Python.
+
+View flattened(const View& view) { return {view.data(), view.dtype(), {view.size()}}; }
+
+View flat(Call& call) { return flattened(call.tensor()); }
+
+std::vector<View> each_flat(Call& call) {
+  std::vector<View> views = call.tensors();
+  std::ranges::transform(views, views.begin(), flattened);
+  return views;
+}
+
+std::optional<View> leading(const std::optional<View>& view, int64_t count) {
+  if (!view) return view;
+  return View(view->data(), view->dtype(), {std::min(view->size(), count)});
+}
+
+/// Weights are a row for each value, unless their shape is only another form of a vector.
+std::optional<View> bag_weights(const std::optional<View>& weights, const View& values) {
+  if (!weights) return weights;
+  const std::span<const int64_t> sizes = weights->shape().sizes();
+  const bool is_one_each = values.size() > 0 && weights->size() == values.size();
+  const bool is_vector = sizes.empty() || Shape(sizes.subspan(1)).elements() == 1 ||
+                         (sizes[0] != values.size() && (sizes[0] == 1 || is_one_each));
+  return is_vector ? flattened(*weights) : weights;
+}
+
+Bags permute_bags(Context& context, const View& permute, const View& lengths, const View& values,
+                  const std::optional<View>& weights, std::optional<int64_t> total) {
+  return permute_1d_sparse_data(context, permute, lengths, values, bag_weights(weights, values),
+                                total);
+}
+
+Bags permute_features(Context& context, const View& permute, const View& lengths,
+                      const View& values, std::optional<int64_t> stride,
+                      const std::optional<View>& weights, std::optional<int64_t> total) {
+  return permute_2d_sparse_data(context, permute, lengths, values, bag_weights(weights, values),
+                                total, stride);
 }
 
 void select_keyed(Call& call) {
@@ -69,14 +105,17 @@ void bucketize(Call& call) {
   Features features{call.tensor(), call.tensor()};
   const bool bucketize_pos = call.flag();
   const bool sequence = call.flag();
-  Sharding sharding{call.tensor(), call.integer()};
+  Sharding sharding{flat(call), call.integer()};
+  const int64_t count = sharding.block_sizes.size();
   features.weights = call.optional_tensor();
-  features.batch_size_per_feature = call.optional_tensor();
+  features.batch_size_per_feature = leading(call.optional_tensor(), count);
   call.integer();  // max_B only sizes a GPU's launch.
-  sharding.block_bucketize_pos = call.tensors();
+  std::vector<View>& boundaries = sharding.block_bucketize_pos = each_flat(call);
+  if (std::ssize(boundaries) > count)
+    boundaries.erase(boundaries.begin() + count, boundaries.end());
   sharding.keep_orig_idx = call.flag();
-  sharding.total_num_blocks = call.optional_tensor();
-  sharding.keep_orig_idx_per_feature = call.optional_tensor();
+  sharding.total_num_blocks = leading(call.optional_tensor(), count);
+  sharding.keep_orig_idx_per_feature = leading(call.optional_tensor(), count);
   give(call, block_bucketize_sparse_features(call.context(), features, sharding, bucketize_pos,
                                              sequence));
 }
@@ -93,14 +132,18 @@ void check_bounds(Call& call) {
   const MutableView indices = call.staged_tensor();
   const MutableView offsets = call.staged_tensor();
   const int64_t mode = call.integer();
-  const MutableView warning = call.mutable_tensor();
+  // Nothing can be written back beside an expanded argument, so `warning` must then need no copy.
+  const std::string_view expanded = call.expanded_argument();
+  const MutableView warning = expanded.empty() ? call.staged_tensor() : call.mutable_tensor();
   const std::optional<View> weights = call.optional_tensor();
-  const std::optional<View> b_offsets = call.optional_tensor();
+  const std::optional<View> b_offsets = leading(call.optional_tensor(), rows_per_table.size() + 1);
   run_operator("bounds_check_indices", [&] {
     require(kFatal <= mode && mode <= kNone, "bounds_check_mode must be 0 to 3, but is ", mode);
     require(warning.dtype() == DType::kInt64, "warning must have dtype int64, but has ",
             warning.dtype());
     require(mode != kWarning || warning.size() > 0, "warning must not be empty");
+    require(call.expanded_argument() == expanded,
+            "warning is written in place, so it must not be expanded");
     if (weights && weights->size() > 0) {
       require(weights->shape().rank() > 0 && weights->shape()[0] == indices.size(),
               "weights has shape ", weights->shape(), ", but there are ", indices.size(),
@@ -110,7 +153,6 @@ void check_bounds(Call& call) {
   if (mode == kNone) return;
 
   Context& context = call.context();
-  const std::string_view expanded = call.expanded_argument();
   if (mode == kFatal || !expanded.empty()) {
     try {
       bounds_check_indices(context, rows_per_table, indices, offsets, false, b_offsets);
@@ -126,7 +168,7 @@ void check_bounds(Call& call) {
                     mode == kWarning ? std::optional(warning) : std::nullopt);
   // Whether a GPU repairs anything is not known yet.
   const bool may_differ = faults.count > 0 || &context.backend() != &cpu_backend();
-  if (may_differ && expanded.empty()) call.write_back();
+  if ((may_differ || warning.size() > 1) && expanded.empty()) call.write_back();
   if (mode == kWarning && faults.count > 0) {
     std::fprintf(stderr, "bounds_check_indices: %s; repaired %s in all\n", faults.first.c_str(),
                  to_text(faults.count).c_str());
@@ -148,16 +190,15 @@ constexpr std::array kFbgemmOperators{
     Operator{"asynchronous_exclusive_cumsum", "t_in",
              forward<cumsum, tensor, constant<Scan::kExclusive>>},
     Operator{"segment_sum_csr", "batch_size# csr_seg values",
-             forward<segment_sum_csr, integer, tensor, tensor>},
-    Operator{
-        "permute_1D_sparse_data", "permute lengths values weights? permuted_lengths_sum#?",
-        forward<permute_1d_sparse_data, tensor, tensor, tensor, optional_tensor, optional_integer>},
+             forward<segment_sum_csr, integer, flat, tensor>},
+    Operator{"permute_1D_sparse_data", "permute lengths values weights? permuted_lengths_sum#?",
+             forward<permute_bags, flat, tensor, tensor, optional_tensor, optional_integer>},
     Operator{"permute_2D_sparse_data", "permute lengths values weights? permuted_lengths_sum#?",
-             forward<permute_2d_sparse_data, tensor, tensor, tensor, optional_tensor,
-                     optional_integer, nothing>},
+             forward<permute_features, flat, tensor, tensor, nothing, optional_tensor,
+                     optional_integer>},
     Operator{"permute_2D_sparse_data_input1D",
              "permute lengths values stride# weights? permuted_lengths_sum#?",
-             forward<permute_flat_lengths, tensor, tensor, tensor, integer, optional_tensor,
+             forward<permute_features, flat, tensor, tensor, integer, optional_tensor,
                      optional_integer>},
     Operator{"keyed_jagged_index_select_dim1",
              "values lengths offsets indices batch_size# weights? selected_lengths_sum#?",
@@ -165,13 +206,13 @@ constexpr std::array kFbgemmOperators{
     Operator{"invert_permute", "permute", forward<invert_permute, tensor>},
     Operator{"offsets_range", "offsets range_size#", forward<offsets_range, tensor, integer>},
     Operator{"expand_into_jagged_permute", "permute input_offset output_offset output_size#",
-             forward<expand_into_jagged_permute, tensor, tensor, tensor, integer>},
+             forward<expand_into_jagged_permute, flat, flat, flat, integer>},
     Operator{"jagged_to_padded_dense_forward", "values offsets[] max_lengths#[] padding_value#",
-             forward<jagged_to_padded_dense, tensor, tensors, integers, number>},
+             forward<jagged_to_padded_dense, tensor, each_flat, integers, number>},
     Operator{"jagged_to_padded_dense_backward", "grad_output offsets[] total_L#",
-             forward<padding_gradient, tensor, tensors, integer>},
+             forward<padding_gradient, tensor, each_flat, integer>},
     Operator{"dense_to_jagged_forward", "dense x_offsets[] total_L#?",
-             forward<dense_to_rows, tensor, tensors, optional_integer>},
+             forward<dense_to_rows, tensor, each_flat, optional_integer>},
     Operator{"block_bucketize_sparse_features",
              "lengths indices bucketize_pos# sequence# block_sizes my_size# weights? "
              "batch_size_per_feature? max_B# block_bucketize_pos[]? keep_orig_idx# "

@@ -1,7 +1,8 @@
 // Converts between jagged and padded arrays of any dtype.
 //
 // A jagged array has one to five levels of int32 or int64 offsets. Each level's offsets count the
-// segments of the next, and the last level's count rows of values.
+// segments of the next, and the last level's count rows of values. They may count more rows than
+// there are, if the padded array has no place for the missing ones.
 #pragma once
 
 #include <optional>
@@ -21,7 +22,7 @@ SPARSEL_EXPORT Array jagged_to_padded_dense(Context& context, const View& values
                                             double padding_value = 0);
 
 /// The reverse. Rows that `dense` does not cover are 0. The result has `total_rows` rows, which is
-/// the last offset by default and may be more.   [[5, 0], [6, 7]], {[0, 1, 4]}  ->  [5, 6, 7, 0]
+/// the last offset by default and may differ.   [[5, 0], [6, 7]], {[0, 1, 4]}  ->  [5, 6, 7, 0]
 SPARSEL_EXPORT Array dense_to_jagged(Context& context, const View& dense,
                                      std::span<const View> offsets,
                                      std::optional<int64_t> total_rows = {});

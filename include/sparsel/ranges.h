@@ -10,7 +10,7 @@ namespace sparsel {
 SPARSEL_EXPORT Array offsets_range(Context& context, const View& offsets, int64_t range_size);
 
 /// Turns a permutation of segments into one of their elements:
-/// out[output_offset[i] + j] = input_offset[permute[i]] + j, within that input segment. One dtype.
+/// out[output_offset[i] + j] = input_offset[permute[i]] + j. All have one dtype, which that fits.
 ///
 ///   [1, 0], [0, 2, 3], [0, 1, 3], 3  ->  [2, 0, 1]
 SPARSEL_EXPORT Array expand_into_jagged_permute(Context& context, const View& permute,

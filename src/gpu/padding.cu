@@ -16,9 +16,9 @@ Pointers level_of(std::span<const View> offsets, size_t level, int64_t rows) {
   return {offsets[level], level + 1 < offsets.size() ? offsets[level + 1].size() - 1 : rows};
 }
 
-void check_levels(Call& call, std::span<const View> offsets, int64_t rows) {
+void check_levels(Call& call, std::span<const View> offsets) {
   for (size_t level = 0; level < offsets.size(); ++level) {
-    check_offsets(call, kLevelNames[level], level_of(offsets, level, rows));
+    check_offsets(call, kLevelNames[level], level_of(offsets, level, INT64_MAX));
   }
 }
 
@@ -102,17 +102,22 @@ struct Ascend {
   Tree tree;
 };
 
-/// Checks the total, or waits for the last offset if there is none.
-int64_t count_rows(Call& call, const View& last_level, std::optional<int64_t> total_rows) {
+/// Queues complain(the last offset) if the padded array has a place for a row from `rows` on.
+template <class Complaint>
+void find_missing_rows(Call& call, std::span<const View> offsets, int64_t rows, const Shape& padded,
+                       const Complaint& complain) {
+  const Pointers leaves(offsets.back(), INT64_MAX);
+  const Ascend ascend{{offsets, INT64_MAX, padded}};
+  for_each(call, leaves.rows, [=] __device__(int64_t node) {
+    const int64_t missing = std::max(leaves[node], rows);
+    if (missing < leaves[node + 1] && ascend(missing).from != Run::kPadding) {
+      complain(leaves[leaves.rows]);
+    }
+  });
+}
+
+int64_t read_last_offset(Call& call, const View& last_level) {
   const Pointers offsets(last_level, INT64_MAX);
-  if (total_rows) {
-    const int64_t total = *total_rows;
-    const Check check = call.check("total_L is {}, but offsets ends at {}");
-    for_each(call, 1, [=] __device__(int64_t) {
-      if (offsets[offsets.rows] > total) refuse(check, 0, total, offsets[offsets.rows]);
-    });
-    return total;
-  }
   Array found = allocate<int64_t>(call.context(), 1);
   auto* last = found.mutable_data<int64_t>();
   for_each(call, 1, [=] __device__(int64_t) { *last = offsets[offsets.rows]; });
@@ -125,13 +130,20 @@ Array jagged_to_padded_dense(Call& call, const View& values, std::span<const Vie
                              std::span<const int64_t> max_lengths, double padding_value) {
   const uint64_t padding = padding_pattern(padding_value, values.dtype());
   const int64_t rows = values.shape()[0];
-  check_levels(call, offsets, values.size() == 0 ? INT64_MAX : rows);
+  check_levels(call, offsets);
   const bool has_width = values.shape().rank() > 1;
   std::vector<int64_t> shape{offsets[0].size() - 1};
   for (const int64_t length : max_lengths) shape.push_back(length);
   if (has_width) shape.push_back(values.shape()[-1]);
   Array out = call.context().allocate(values.dtype(), Shape(shape));
   if (out.size() == 0) return out;
+  if (values.size() > 0) {
+    const Check check = call.check(kLevelNames[offsets.size() - 1]);
+    const int64_t at = offsets.back().size() - 1;
+    find_missing_rows(call, offsets, rows, out.shape(), [=] __device__(int64_t last) {
+      report(check, {Fault::kPastEnd, at, last, rows});
+    });
+  }
   copy_rows(call, out, values, has_width ? shape.back() : 1, Descend{{offsets, rows, out.shape()}},
             padding);
   return out;
@@ -139,14 +151,19 @@ Array jagged_to_padded_dense(Call& call, const View& values, std::span<const Vie
 
 Array dense_to_jagged(Call& call, const View& dense, std::span<const View> offsets,
                       std::optional<int64_t> total_rows) {
-  check_levels(call, offsets, INT64_MAX);
-  const int64_t rows = count_rows(call, offsets.back(), total_rows);
+  check_levels(call, offsets);
+  const int64_t rows = total_rows ? *total_rows : read_last_offset(call, offsets.back());
   const bool has_width = dense.shape().rank() > std::ssize(offsets) + 1;
   const int64_t width = has_width ? dense.shape()[-1] : 1;
   Array out = call.context().allocate(dense.dtype(), has_width ? Shape{rows, width} : Shape{rows});
   if (dense.size() == 0) {
     fill_zeros(call, out);
     return out;
+  }
+  if (total_rows) {
+    const Check check = call.check("total_L is {}, but offsets ends at {}");
+    find_missing_rows(call, offsets, rows, dense.shape(),
+                      [=] __device__(int64_t last) { refuse(check, 0, rows, last); });
   }
   Tree tree(offsets, rows, dense.shape());
   RowFinder& leaves = tree.levels[tree.last].nodes;

@@ -233,7 +233,7 @@ Array invert_permute(Call& call, const View& permute) {
   const int64_t size = permute.size();
   const Array claimed = claim_slots(call, permute, "permute",
                                     "permute must be a permutation, but permute[{}] repeats {}");
-  Array out = call.context().allocate(permute.dtype(), {size});
+  Array out = call.context().allocate(permute.dtype(), permute.shape());
   const auto* claims = claimed.data<int64_t>();
   const MutableIndices inverse(out);
   for_each(call, size, [=] __device__(int64_t id) {

@@ -6,7 +6,6 @@ namespace sparsel::gpu {
 
 Array offsets_range(Call& call, const View& offsets, int64_t range_size) {
   Array out = call.context().allocate(offsets.dtype(), {range_size});
-  if (offsets.size() == 0) return out;
   Pointers starts(offsets, range_size);
   const Check check = call.check("offsets");
   const Check first_check = call.check("offsets[0] must be 0, but is {}");
@@ -30,7 +29,8 @@ Array expand_into_jagged_permute(Call& call, const View& permute, const View& in
   const Check size_check = call.check("output_size is {}, but output_offset ends at {}");
   const Check output_check = call.check("output_offset");
   const Check room_check =
-      call.check("output_offset gives segment {} a length of {}, but its input has {}");
+      call.check("output_offset gives segment {} a length of {}, which overflows from {}");
+  const int64_t most = permute.dtype() == DType::kInt64 ? INT64_MAX : INT32_MAX;
   const Indices ids(permute);
   const Pointers inputs(input_offset, INT64_MAX);
   const Pointers outputs(output_offset, std::max<int64_t>(output_size, 0));
@@ -40,9 +40,9 @@ Array expand_into_jagged_permute(Call& call, const View& permute, const View& in
     outputs.verify(output_check, at);
     if (at == segments) {
       if (outputs.raw[at] != output_size) refuse(size_check, 0, output_size, outputs.raw[at]);
-    } else if (accept_id(id_check, at, ids[at], segments) &&
-               outputs.length(at) > inputs.length(ids[at])) {
-      refuse(room_check, at, at, outputs.length(at), inputs.length(ids[at]));
+    } else if (accept_id(id_check, at, ids[at], segments) && outputs.length(at) > 0 &&
+               outputs.length(at) - 1 > most - inputs[ids[at]]) {
+      refuse(room_check, at, at, outputs.length(at), inputs[ids[at]]);
     }
   });
 

@@ -73,7 +73,7 @@ Array permute_pooled_embs(Context& context, const View& pooled_embs, const View&
 
 Array invert_permute(Context& context, const View& permute) {
   return run_operator("invert_permute", [&] {
-    check_vector("permute", permute, kIndexDTypes);
+    check_dtype("permute", permute, kIndexDTypes);
     check_countable("permute", permute.dtype(), permute.size());
     return implemented(context.backend().invert_permute)(context, permute);
   });

@@ -11,9 +11,10 @@ Array offsets_range(Context& context, const View& offsets, int64_t range_size) {
     check_vector("offsets", offsets, kIndexDTypes);
     check_size("range_size", range_size);
     check_countable("offsets", offsets.dtype(), range_size);
-    require(offsets.size() > 0 || range_size == 0, "range_size is ", range_size,
-            ", but offsets is empty");
-    return implemented(context.backend().offsets_range)(context, offsets, range_size);
+    const auto count = implemented(context.backend().offsets_range);
+    if (range_size == 0) return context.allocate(offsets.dtype(), {0});
+    require(offsets.size() > 0, "range_size is ", range_size, ", but offsets is empty");
+    return count(context, offsets, range_size);
   });
 }
 

@@ -43,13 +43,22 @@ def _bags(bags, lengths, offsets, values, weights):
     return _take(lengths, bags), _take(values, rows), _take(weights, rows)
 
 
+def _weight_rows(weights, values):
+    if weights is None or weights.dim() == 1:
+        return weights
+    is_row = len(weights) == 1 != len(values)
+    is_vector = is_row or weights.size(1) == 1 or 0 < len(values) == weights.numel()
+    return weights.flatten() if is_vector else weights
+
+
 def permute_1D_sparse_data(permute, lengths, values, weights, total):
+    weights = _weight_rows(weights, values)
     return _bags(permute.tolist(), lengths, _running(lengths.tolist()), values, weights)
 
 
 def permute_2D_sparse_data_input1D(permute, lengths, values, stride, weights, total):
     bags = [feature * stride + bag for feature in permute.tolist() for bag in range(stride)]
-    return _bags(bags, lengths, _running(lengths.tolist()), values, weights)
+    return _bags(bags, lengths, _running(lengths.tolist()), values, _weight_rows(weights, values))
 
 
 def permute_2D_sparse_data(permute, lengths, values, weights, total):

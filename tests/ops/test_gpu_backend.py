@@ -137,6 +137,7 @@ def test_bits_and_errors_are_those_of_the_cpu(tmp_path):
 # A call that waited for the device would throw its own fault.
 CALLS_THAT_DO_NOT_WAIT = [
     ("segment_sum_csr", 1, ids([0, 2, 1]), tensor([1.0, 2.0])),
+    ("segment_sum_csr", 1, ids([0, 2]), ids([2**62] * 2)),
     permute(order=[0, 2], total=2),
     permute_2d(total=2),
     select(indices=[2], total=1),
@@ -145,8 +146,8 @@ CALLS_THAT_DO_NOT_WAIT = [
     ("offsets_range", ids([1, 2]), 3),
     expand(order=[2, 0]),
     ("init_address_lookup", ids([7, 7]), ids([0, 1, 3]), ids([1, 1])),
-    pad([0, 4]),
-    ("dense_to_jagged", tensor([[[5.0]]]), [ids([0, 3])], 2),
+    pad([0, 4], lengths=[4]),
+    ("dense_to_jagged", tensor([[[5.0]]]), [ids([0, 3])], 0),
     bucketize(sizes=[-5]),
     bounds(indices=[1, 5]),
     bounds(rows=[-5], mode=1),

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from sparsel.fbgemm._serving import SUPPORT
 from tests.fbgemm import reference
 from tests.fbgemm.calls import CALLS, Draw, assert_equal, map_tensors, on_device, outcome
-from tests.ops.cases import ids, tensor
+from tests.ops.cases import INTEGERS, ids, tensor
 
 ops = torch.ops.fbgemm
 DIFFERENTIABLE = [name for name in CALLS if SUPPORT[name].gradients]
@@ -36,7 +36,7 @@ def leaves_of(tree):
 @given(SEEDS, st.booleans())
 def test_results_and_changes(name, choices, is_strided):
     arguments = CALLS[name](Draw(choices))
-    place = strided if is_strided and name != "init_address_lookup" else on_device
+    place = strided if is_strided else on_device
     expected = outcome(getattr(reference, name), arguments, torch.clone)
     assert_equal(outcome(getattr(ops, name), arguments, place), expected)
 
@@ -172,9 +172,50 @@ def test_empty_values_give_all_padding_whatever_their_offsets():
     assert torch.autograd.grad(padded.sum(), values)[0].shape == (0,)
 
 
-def test_an_output_segment_may_be_shorter_than_its_input():
-    expanded = ops.expand_into_jagged_permute(ids([1, 0]), ids([0, 2, 3]), ids([0, 1, 2]), 2)
-    assert expanded.tolist() == [2, 0]
+def test_an_output_segment_may_differ_in_length_from_its_input():
+    expanded = ops.expand_into_jagged_permute(ids([1, 0]), ids([0, 2, 3]), ids([0, 2, 3]), 3)
+    assert expanded.tolist() == [2, 3, 0]
+
+
+@pytest.mark.parametrize("dtype", INTEGERS)
+@pytest.mark.parametrize("size", [3, 40, 70_000])
+def test_sums_reach_the_limits_of_their_dtype_and_no_further(dtype, size):
+    limits = torch.iinfo(dtype)
+    for limit, step in [(limits.max, 1), (limits.min, -1)][: 1 + dtype.is_signed]:
+        numbers = torch.zeros(size, dtype=dtype)
+        numbers[0], numbers[-2] = limit - step, step
+        segments = ids([0, 0, size])
+        assert ops.asynchronous_complete_cumsum(tensor(numbers))[-1].item() == limit
+        assert ops.segment_sum_csr(1, segments, tensor(numbers)).tolist() == [0, limit]
+        numbers[-1] = step
+        assert ops.asynchronous_exclusive_cumsum(tensor(numbers))[-1].item() == limit
+        rows = torch.stack([numbers * 0, numbers])
+        for cumsum in (ops.asynchronous_complete_cumsum, ops.asynchronous_inclusive_cumsum):
+            for terms in (numbers, rows):
+                with pytest.raises(RuntimeError, match=rf"t_in\[{terms.numel() - 1}\] is {step}, "):
+                    cumsum(tensor(terms))
+        with pytest.raises(RuntimeError, match="the sum of segment 1 overflows"):
+            ops.segment_sum_csr(1, segments, tensor(numbers))
+
+
+@pytest.mark.parametrize("dtype", [torch.int8, torch.int32, torch.int64])
+@pytest.mark.parametrize("count", [2, 4, 16])
+def test_only_the_whole_sum_of_a_segment_has_to_fit(dtype, count):
+    most = torch.iinfo(dtype).max
+    numbers = tensor([most] * count + [-most] * (count - 1), dtype)
+    assert ops.segment_sum_csr(1, ids([0, len(numbers)]), numbers).item() == most
+    with pytest.raises(RuntimeError, match="the sum of segment 0 overflows"):
+        ops.segment_sum_csr(1, ids([0, count]), numbers)
+
+
+def test_offsets_may_overrun_where_padding_cuts_them_off():
+    values, offsets = tensor([[5.0], [6.0], [7.0]]), [ids([0, 2, 2]), ids([0, 2**40, 2**41])]
+    padded = ops.jagged_to_padded_dense(values, offsets, [1, 3], 9)
+    assert padded.flatten(1).tolist() == [[5, 6, 7], [9, 9, 9]]
+    assert ops.dense_to_jagged(padded, offsets, 4)[0].flatten().tolist() == [5, 6, 7, 0]
+    for lengths in ([2, 3], [1, 4]):
+        with pytest.raises(RuntimeError, match=rf"offsets\[1\]\[2\] is {2**41}, past the end at 3"):
+            ops.jagged_to_padded_dense(values, offsets, lengths)
 
 
 @pytest.mark.parametrize("mode", [0, 1, 2])

@@ -56,6 +56,11 @@ def bounds(rows=(5,), indices=(1, -1), offsets=(0, 2), mode=0, weights=None, b_o
 BAD_CALLS = [
     (("asynchronous_complete_cumsum", ids([[[1]]])), "t_in must be 1-D or 2-D, but has shape [1, "),
     (("asynchronous_exclusive_cumsum", THREE > 0), "t_in must hold numbers"),
+    (
+        ("asynchronous_complete_cumsum", ids([2**30] * 3).int()),
+        "t_in[1] is 1073741824, which makes the running sum overflow its dtype",
+    ),
+    (("segment_sum_csr", 1, ids([0, 3]), ids([2**30] * 3).int()), "sum of segment 0 overflows"),
     (("segment_sum_csr", 2, ids([0, 2]), THREE), "csr_seg[1] is 2, past the end at 1"),
     (("segment_sum_csr", 1, ids([0, 2, 1]), THREE), "csr_seg[2] is 1 after 2"),
     (("segment_sum_csr", -1, ids([0]), THREE), "batch_size must not be negative, but is -1"),
@@ -64,7 +69,7 @@ BAD_CALLS = [
     (permute(lengths=[2, 2]), "lengths add up to 4, but there are 3 values"),
     (permute(lengths=[2**62] * 4), "the sum of lengths overflows"),
     (permute(weights=THREE[:2]), "weights has shape [2], but the bags end at 3"),
-    (permute(weights=ROWS[:2]), "weights has shape [2, 1], but the bags end at 3"),
+    (permute(weights=ROWS[:2].expand(2, 2)), "weights has shape [2, 2], but the bags end at 3"),
     (permute(total=4), "permuted_lengths_sum is 4, but the picked lengths add up to 3"),
     (permute_2d(order=[-1]), "permute[0] is -1, outside [0, 2)"),
     (permute_2d(lengths=[[4], [-1]]), "lengths[1] must be >= 0, but is -1"),
@@ -85,8 +90,9 @@ BAD_CALLS = [
     (("invert_permute", ids([0, 2])), "permute[1] is 2, outside [0, 2)"),
     (("invert_permute", ids([1, 1, 0])), "must be a permutation, but permute[1] repeats 1"),
     (("invert_permute", THREE), "permute must have dtype int32 or int64, but has float32"),
-    (pooled(order=[0, 0]), "permute_list[1] repeats 0"),
-    (pooled(offsets=[0, 1, 4]), "offset_dim_list must run from 0 to 3, but runs from 0 to 4"),
+    (pooled(order=[0, 2]), "permute_list[1] is 2, outside [0, 2)"),
+    (pooled(offsets=[0, 4, 4]), "offset_dim_list[1] is 4, past the end at 3"),
+    (pooled(offsets=[0]), "permute_list has 2 blocks and offset_dim_list has 1 offsets"),
     (("offsets_range", ids([1, 2]), 3), "offsets[0] must be 0, but is 1"),
     (("offsets_range", ids([0, 4]), 3), "offsets[1] is 4, past the end at 3"),
     (("offsets_range", ids([]), 3), "range_size is 3, but offsets is empty"),
@@ -94,8 +100,10 @@ BAD_CALLS = [
     (expand(order=[2, 0]), "permute[0] is 2, outside [0, 2)"),
     (expand(inputs=[0, 3, 2]), "input_offset[2] is 2 after 3"),
     (expand(outputs=[0, 4, 3]), "output_offset[2] is 3 after 4"),
-    (expand(outputs=[0, 2, 3]), "output_offset gives segment 0 a length of 2, but its input has 1"),
-    (expand(inputs=[0, 0, 2], outputs=[0, 1, 2], size=2), "segment 1 a length of 1, but its input"),
+    (
+        expand(inputs=[0, 2**63 - 1, 2**63 - 1], outputs=[0, 2, 3]),
+        f"output_offset gives segment 0 a length of 2, which overflows from {2**63 - 1}",
+    ),
     (expand(size=2), "output_size is 2, but output_offset ends at 3"),
     (
         ("init_address_lookup", ids([7, 7]), ids([0, 1, 3]), ids([1, 1])),
@@ -105,7 +113,7 @@ BAD_CALLS = [
         ("init_address_lookup", ids([7, 7]), ids([0, 1, 2]), ids([1, -1])),
         "emb_sizes[1] must be >= 0, but is -1",
     ),
-    (pad([0, 4]), "offsets[0][1] is 4, past the end at 3"),
+    (pad([0, 4], lengths=[4]), "offsets[0][1] is 4, past the end at 3"),
     (pad([0, 1], values=ROWS.expand(2, 3, 1)), "[rows] or [rows, width], but has [2, 3, 1]"),
     (pad([0, 3, 1], values=THREE[:0]), "offsets[0][2] is 1 after 3"),
     (pad([-1, 2]), "offsets[0][0] must be >= 0, but is -1"),
@@ -149,7 +157,7 @@ BAD_CALLS = [
     ),
     (
         (*bounds(indices=[9, 9], mode=1)[:5], ids([7]).expand(2, 2)),
-        "warning is written in place, so it must be contiguous",
+        "warning is written in place, so it must not be expanded",
     ),
     (
         ("init_address_lookup", ids([7]).expand(2), ids([0, 2]), ids([2])),

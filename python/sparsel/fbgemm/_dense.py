@@ -5,19 +5,26 @@ from typing import Any
 from torch import Tensor
 
 from sparsel._torch.tables import autograd
-from sparsel._torch.tables.arguments import FLOAT32, NONE, Tables
+from sparsel._torch.tables.arguments import FLOAT32, NONE
 
 from . import _tables
-from ._serving import Support, serve
+from ._bags import bags_of
+from ._handover import check_for_original
+from ._serving import Declined, Support, serve
 
 
 def _lookup(weights: Tensor, starts: Tensor, columns: Tensor, *args: Any) -> Tensor:
     total_width, max_width, first_rows, _, indices, offsets, pooling, sample_weights, *rest = args
     weighted_features, output_dtype, *variable, _, _, variable_size, _ = rest
-    _tables.require_float_tables(weights)
-    _tables.require_float_result(output_dtype)
-    bags = _tables.bags_of(indices, offsets, pooling, sample_weights, *variable)
-    _tables.warn_of_weighted_mean(weights, bags)
+    tables = _tables.tables_of(weights, starts, columns, first_rows)
+    try:
+        _tables.require_float_tables(weights)
+        _tables.require_float_result(output_dtype)
+    except Declined:
+        check_for_original(tables, total_width, indices, offsets, sample_weights)
+        raise
+    bags = bags_of(indices, offsets, pooling, sample_weights, *variable)
+    _tables.warn_of_weighted_mean(weights, pooling, sample_weights)
     if pooling == NONE:
         _tables.warn_of(weights, "PoolingMode.NONE to dense tables")
     if bags.variable:
@@ -25,12 +32,12 @@ def _lookup(weights: Tensor, starts: Tensor, columns: Tensor, *args: Any) -> Ten
     if output_dtype != FLOAT32:
         _tables.warn_of(weights, "output_dtype to dense tables")
     return autograd.lookup(
-        weights,
-        Tables(weights, starts, columns, first_rows),
+        tables.weights,
+        tables,
         bags,
         _tables.result_size(bags, total_width, max_width, variable_size),
         output_dtype,
-        autograd.Backward(weighted_features=weighted_features),
+        _tables.backward_of(tables, weighted_features),
     )
 
 

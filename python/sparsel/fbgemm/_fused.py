@@ -21,6 +21,9 @@ from sparsel._torch.tables.arguments import (
 )
 
 from . import _tables
+from ._bags import bags_of
+from ._forms import leading
+from ._handover import check_for_original
 from ._rounding import rounding_seed
 from ._serving import Declined, Support, count_others, serve
 
@@ -106,43 +109,52 @@ def _lookup(read_optimizer: Callable[..., Optimizer], *args: Any) -> Tensor:
     aux_tensor, aux_int, aux_float, aux_bool, *settings, _, _, variable_size, given_output = rest
     global_decay, clips, rounds_stochastically = aux_bool[3:6]
     weights, starts = _weights_and_starts(parts)
-    _tables.require_float_tables(weights)
-    _tables.require_float_result(output_dtype)
-    if global_decay:
-        raise Declined("it applies global weight decay")
-    if given_output is not None:
-        raise Declined("it writes into a given vbe_output")
+    tables = _tables.tables_of(weights, starts, columns, first_rows)
+    try:
+        _tables.require_float_tables(weights)
+        _tables.require_float_result(output_dtype)
+        if global_decay:
+            raise Declined("it applies global weight decay")
+        if given_output is not None:
+            raise Declined("it writes into a given vbe_output")
+        optimizer = read_optimizer(aux_int[0], *settings) if torch.is_grad_enabled() else None
+    except Declined:
+        check_for_original(tables, total_width, indices, offsets, sample_weights)
+        raise
 
-    tables = Tables(weights, starts, columns, first_rows)
-    bags = _tables.bags_of(indices, offsets, pooling, sample_weights, *aux_tensor[:3])
+    bags = bags_of(indices, offsets, pooling, sample_weights, *aux_tensor[:3])
     size = _tables.result_size(bags, total_width, max_width, variable_size)
-    if not torch.is_grad_enabled():
+    if optimizer is None:
         return kernels.lookup(tables, bags, size, output_dtype)
 
-    optimizer = read_optimizer(aux_int[0], *settings)
     # The rate that counts is the one at the time of the lookup.
     rate = _tables.rate_beside(weights, optimizer.learning_rate)
     rounds_stochastically = rounds_stochastically and weights.dtype != torch.float32
-    _warn_of_differences(weights, bags, optimizer, rounds_stochastically)
+    _tables.warn_of_weighted_mean(weights, pooling, sample_weights)
+    _warn_of_differences(weights, optimizer, rounds_stochastically)
     update = functools.partial(
         update_tables, optimizer._replace(learning_rate=rate), rounds_stochastically
     )
-    backward = autograd.Backward(update, aux_float[1] if clips else None, weighted_features)
+    backward = _tables.backward_of(tables, weighted_features)._replace(
+        update=update, max_gradient=aux_float[1] if clips else None
+    )
     return autograd.lookup(placeholder, tables, bags, size, output_dtype, backward)
 
 
 def update_tables(
     optimizer: Optimizer, rounds_stochastically: bool, tables: Tables, bags: Bags, grad: Tensor
 ) -> None:
+    for name in ("first_starts", "second_starts", "row_steps_starts"):
+        if (starts := getattr(optimizer, name)) is not None and starts.shape != tables.starts.shape:
+            optimizer = optimizer._replace(**{name: leading(starts, tables.starts.numel())})  # type: ignore[arg-type]
     if rounds_stochastically:
         optimizer = optimizer._replace(rounding_seed=rounding_seed(tables.weights, bags.ids, grad))
     kernels.update_tables(tables, bags, grad, optimizer)
 
 
 def _warn_of_differences(
-    weights: Tensor, bags: Bags, optimizer: Optimizer, rounds_stochastically: bool
+    weights: Tensor, optimizer: Optimizer, rounds_stochastically: bool
 ) -> None:
-    _tables.warn_of_weighted_mean(weights, bags)
     if rounds_stochastically:
         _tables.warn_of(weights, "stochastic_rounding")
     if optimizer.max_norm > 0:
@@ -153,7 +165,7 @@ def _warn_of_differences(
 
 def _shapes(placeholder: Tensor, parts: list[Tensor], columns: Tensor, *args: Any) -> Tensor:
     total_width, max_width, _, _, indices, offsets, pooling, _, _, output_dtype, aux, *rest = args
-    bags = _tables.bags_of(indices, offsets, pooling, None, *aux[:3])
+    bags = bags_of(indices, offsets, pooling, None, *aux[:3])
     size = _tables.result_size(bags, total_width, max_width, rest[-2])
     shape = result_shape(columns[1:], bags, size)
     return parts[0].new_empty(shape, dtype=DTYPE_OF_FORMAT[output_dtype])

@@ -5,9 +5,10 @@ from typing import Any
 from torch import Tensor
 
 from sparsel._torch.tables import kernels
-from sparsel._torch.tables.arguments import ADAGRAD, Optimizer, Tables
+from sparsel._torch.tables.arguments import ADAGRAD, Optimizer
 
 from . import _tables
+from ._bags import bags_of
 from ._fused import update_tables
 from ._serving import Support, serve
 
@@ -23,9 +24,11 @@ def _forward(weights: Tensor, managed: Tensor, cache: Tensor, *args: Any) -> Ten
     _tables.require_float_tables(weights)
     _tables.require_float_result(output_dtype)
     indices, offsets, pooling = bag_arguments
-    bags = _tables.bags_of(indices, offsets, pooling, None)
+    bags = bags_of(indices, offsets, pooling, None)
     size = _tables.result_size(bags, total_width, max_width, 0)
-    return kernels.lookup(Tables(weights.detach(), starts, columns, None), bags, size, output_dtype)
+    return kernels.lookup(
+        _tables.tables_of(weights.detach(), starts, columns), bags, size, output_dtype
+    )
 
 
 def _backward(grad: Tensor, weights: Tensor, managed: Tensor, cache: Tensor, *args: Any) -> Tensor:
@@ -38,8 +41,8 @@ def _backward(grad: Tensor, weights: Tensor, managed: Tensor, cache: Tensor, *ar
     update_tables(
         Optimizer(ADAGRAD, rate, eps, first=first, first_starts=first_starts),
         rounds_stochastically and weights.element_size() < 4,
-        Tables(weights.detach(), starts, columns, first_rows),
-        _tables.bags_of(indices, offsets, pooling, None),
+        _tables.tables_of(weights.detach(), starts, columns, first_rows),
+        bags_of(indices, offsets, pooling, None),
         grad.detach().float(),
     )
     return weights.new_empty(0)  # The tables are updated, so they have no gradient.

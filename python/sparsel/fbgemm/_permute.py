@@ -12,8 +12,10 @@ from sparsel._torch.library import data_dependent_size
 from sparsel._torch.reduce import widened
 
 from ._autograd import autograd_kernel, below_autograd
+from ._forms import bag_weights
 from ._portable import permute as portable
 from ._portable.permute import Bags
+from ._recording import can_read
 from ._serving import Support, serve_natively
 
 _ops = torch.ops.fbgemm
@@ -25,16 +27,20 @@ def _bag_shapes(lengths: Tensor, values: Tensor, weights: Tensor | None, total: 
     return lengths, values.new_empty(total), new_weights
 
 
+def _permuted_shapes(lengths: Tensor, values: Tensor, weights: Tensor | None, total: Any) -> Bags:
+    return _bag_shapes(lengths, values, bag_weights(weights, values), total)
+
+
 def _shapes_1d(permute: Tensor, lengths: Tensor, *rest: Any) -> Bags:
-    return _bag_shapes(lengths.new_empty(permute.numel()), *rest)
+    return _permuted_shapes(lengths.new_empty(permute.numel()), *rest)
 
 
 def _shapes_2d(permute: Tensor, lengths: Tensor, *rest: Any) -> Bags:
-    return _bag_shapes(lengths.new_empty([permute.numel(), lengths.size(1)]), *rest)
+    return _permuted_shapes(lengths.new_empty([permute.numel(), lengths.size(1)]), *rest)
 
 
 def _shapes_flat(permute: Tensor, lengths: Tensor, values: Tensor, stride: int, *rest: Any) -> Bags:
-    return _bag_shapes(lengths.new_empty(permute.numel() * stride), values, *rest)
+    return _permuted_shapes(lengths.new_empty(permute.numel() * stride), values, *rest)
 
 
 def _shapes_keyed(
@@ -63,15 +69,15 @@ class _Permute2D(torch.autograd.Function):
         ctx: Any, permute: Tensor, lengths: Tensor, values: Tensor, weights: Any, total: Any
     ) -> Bags:
         out = below_autograd(_ops.permute_2D_sparse_data, permute, lengths, values, weights, total)
-        save(ctx, permute, lengths, out[0])
-        ctx.set_materialize_grads(False)
+        save(ctx, permute.flatten(), lengths, out[0])
         ctx.shapes = values.shape, None if weights is None else weights.shape
         return out
 
     @staticmethod
     def backward(ctx: Any, _: None, *grads: Tensor | None) -> tuple[Tensor | None, ...]:
+        tensors = saved(ctx)  # A checkpoint lets them be unpacked only once.
         values, weights = (
-            None if grad is None or not needed else _permute_back(grad, shape, *saved(ctx))
+            None if grad is None or not needed else _permute_back(grad, shape, *tensors)
             for grad, shape, needed in zip(
                 grads, ctx.shapes, ctx.needs_input_grad[2:], strict=False
             )
@@ -83,8 +89,7 @@ def _permute_back(
     grad: Tensor, shape: torch.Size, permute: Tensor, lengths: Tensor, permuted_lengths: Tensor
 ) -> Tensor:
     permute_2d = _ops.permute_2D_sparse_data.default
-    # A compiler's tensors are subclasses, and their contents must not decide anything.
-    is_plain = type(permute) is Tensor and permute.is_cpu and (grad.size(0),) == shape
+    is_plain = can_read(permute) and (grad.size(0),) == shape
     if is_plain and sorted(permute.tolist()) == list(range(lengths.size(0))):
         return permute_2d(_ops.invert_permute.default(permute), permuted_lengths, grad)[1]
     total = grad.size(0)
@@ -102,8 +107,9 @@ class _SelectKeyed(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor, *unused: Tensor) -> tuple[Tensor | None, ...]:
+        arguments = *saved(ctx), ctx.batch_size, None, ctx.total
+
         def select(rows: Tensor) -> Tensor:
-            arguments = *saved(ctx), ctx.batch_size, None, ctx.total
             return _ops.keyed_jagged_index_select_dim1.default(rows, *arguments)[0]
 
         return _added_back(grad, ctx.shape, select), *[None] * 6

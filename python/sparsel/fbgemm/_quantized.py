@@ -2,13 +2,20 @@
 
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from sparsel._torch.tables import kernels
-from sparsel._torch.tables.arguments import NONE, Packing, Tables
+from sparsel._torch.tables.arguments import INT4, NONE, Packing
 
 from . import _tables
+from ._bags import bags_of
+from ._forms import leading
+from ._handover import check_for_original
+from ._recording import can_read
 from ._serving import Declined, Support, serve
+
+_QUANTIZE = "FloatOrHalfToFusedNBitRowwiseQuantizedSBHalf"
 
 
 def _lookup(weights: Tensor, managed: Tensor, _: Tensor, starts: Tensor, *args: Any) -> Tensor:
@@ -16,28 +23,56 @@ def _lookup(weights: Tensor, managed: Tensor, _: Tensor, starts: Tensor, *args: 
         :12
     ]
     output_dtype, cache, _, alignment, max_float8_width, exponent_bits, exponent_bias = args[12:]
-    _tables.require_no_cache(managed, cache)
-    _tables.require_float_result(output_dtype)
+    if alignment is not None and alignment < 1:  # FBGEMM divides by it.
+        raise ValueError(f"lookup: row_alignment must be from 1 on, but is {alignment}")
+    if output_dtype == INT4 and can_read(formats):  # Or else FBGEMM writes past the result.
+        _check_int4_output(formats, pooling)
+    tables = _tables.tables_of(weights, starts, columns)
+    try:
+        _tables.require_no_cache(managed, cache)
+        _tables.require_float_result(output_dtype)
+    except Declined:
+        stored = weights if weights.numel() > managed.numel() else managed
+        check_for_original(
+            tables._replace(weights=stored), total_width, indices, offsets, sample_weights
+        )
+        raise
     if sample_weights is not None:
         sample_weights = sample_weights.detach() if sample_weights.numel() > 0 else None
     default_alignment = 16 if weights.is_cuda else 1
-    packing = Packing(formats, default_alignment if alignment is None else alignment)
-    if exponent_bits is not None and exponent_bits > 0:  # Else there is no float8 table.
+    packing = Packing(
+        leading(formats, tables.starts.numel()),
+        default_alignment if alignment is None else alignment,
+    )
+    # Without a float8 table, either may be left at -1.
+    if (exponent_bits or 0) > 0 and (max_float8_width or (exponent_bias or 0) >= 0):
         packing = packing._replace(exponent_bits=exponent_bits, exponent_bias=exponent_bias or 0)
     return kernels.lookup_packed(
-        Tables(weights, starts, columns, None),
+        tables,
         packing,
-        _tables.bags_of(indices, offsets, pooling, sample_weights),
+        bags_of(indices, offsets, pooling, sample_weights),
         max(*max_widths, max_float8_width or 0) if pooling == NONE else total_width,
         output_dtype,
     )
 
 
+def _check_int4_output(formats: Tensor, pooling: int) -> None:
+    if pooling != NONE or (formats != INT4).any():
+        raise ValueError(
+            "lookup: output_dtype int4 needs int4 tables and no pooling, "
+            f"but weights_tys is {formats.tolist()} and pooling_mode is {pooling}"
+        )
+
+
 def _quantize(rows: Tensor, bit_rate: int) -> Tensor:
+    if not 1 <= bit_rate <= 8:  # FBGEMM divides by it, and then by 8 // bit_rate.
+        raise ValueError(f"{_QUANTIZE}: bit_rate must be 1 to 8, but is {bit_rate}")
     _tables.require_float_tables(rows)
-    if bit_rate not in (2, 4, 8):
-        raise Declined(f"bit_rate is {bit_rate}")
-    return kernels.quantize_rows(rows.detach(), bit_rate, header_last=True)
+    if bit_rate in (2, 4, 8):
+        return kernels.quantize_rows(rows.detach(), bit_rate, header_last=True)
+    if not rows.is_contiguous():  # FBGEMM would read it as if it were.
+        return getattr(torch.ops.fbgemm, _QUANTIZE)(rows.contiguous(), bit_rate)
+    raise Declined(f"bit_rate is {bit_rate}")
 
 
 # Both are made of kernels that have shapes, so each is its own fake.
@@ -54,7 +89,7 @@ serve(
     support=Support("fp32, fp16, bf16, fp8, int8, int4, int2"),
 )
 serve(
-    "FloatOrHalfToFusedNBitRowwiseQuantizedSBHalf(Tensor input, int bit_rate) -> Tensor",
+    f"{_QUANTIZE}(Tensor input, int bit_rate) -> Tensor",
     _quantize,
     fake=_quantize,
     support=Support("fp32, fp16, bf16"),

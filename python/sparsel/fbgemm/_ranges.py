@@ -6,6 +6,7 @@ from torch import Tensor
 from sparsel._torch.library import kernel
 
 from ._portable import ranges as portable
+from ._recording import is_being_saved
 from ._serving import Support, compose, serve_natively
 
 serve_natively(
@@ -33,11 +34,26 @@ def _no_result(address_lookups: Tensor, buffer_offsets: Tensor, emb_sizes: Tenso
     pass
 
 
-def _init_address_lookup(*tensors: Tensor) -> None:
+def _in_torch_operators(slots: Tensor, offsets: Tensor, sizes: Tensor) -> None:
+    at = torch.arange(slots.numel(), device=slots.device)
+    if sizes.numel() > 0:
+        table = torch.searchsorted(offsets[1:-1].long().contiguous(), at, right=True)
+        rows = at - offsets[table]
+        slots.copy_(slots.where((rows < 0) | (at >= offsets[-1]), rows * (rows < sizes[table])))
+
+
+def _init_address_lookup(slots: Tensor, offsets: Tensor, sizes: Tensor) -> None:
+    if is_being_saved():
+        _in_torch_operators(slots, offsets, sizes)
+        return
+    # An expanded tensor cannot take the results back, so the kernel gets it to refuse.
+    staged = slots if 0 in slots.stride() else slots.contiguous()
     try:
-        torch.ops.sparsel.init_address_lookup.default(*tensors)
+        torch.ops.sparsel.init_address_lookup.default(staged, offsets, sizes)
     except ValueError as error:
         raise RuntimeError(str(error)) from error  # As FBGEMM's errors are.
+    if staged is not slots:
+        slots.copy_(staged)
 
 
 # FBGEMM's schema hides the write. Made of an operator that declares it, it survives compilation.

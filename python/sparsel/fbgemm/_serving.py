@@ -22,6 +22,8 @@ from sparsel._torch import backends
 from sparsel._torch.library import guarded
 
 from . import _original
+from ._autograd import autograd_kernel
+from ._recording import is_being_saved
 
 Function = Callable[..., Any]
 
@@ -65,6 +67,7 @@ def serve(
     """
     operator = _Operator(schema, support)
     if operator.claim(fake):
+        autograd = autograd and operator.unless_saved(autograd)
         _install(functools.partial(operator.install, kernel, autograd))
 
 
@@ -208,7 +211,7 @@ class _Operator:
             _profile.note(f"fbgemm.{self.name} was left as it is: its schema is not the known one.")
             return False
         if fake is not None and not self.has_kernel("Meta"):
-            torch.library.register_fake(self.qualified, self.filled(fake), lib=_definitions)
+            self._register_fake(fake, _definitions)
         return True
 
     def filled(self, function: Function) -> Function:
@@ -244,11 +247,14 @@ class _Operator:
             self._install_native(device, _glue(libraries[device]))
 
     def replace_fake(self, fake: Function) -> None:
+        with _replacing() as library:
+            handle = self._register_fake(fake, library)
+        _installed.callback(handle.destroy)
+
+    def _register_fake(self, fake: Function, library: torch.library.Library) -> Any:
         # `register_fake` would insist on the one module that FBGEMM's C++ names for its fakes.
         fakes = torch._library.simple_registry.singleton.find(self.qualified).fake_impl
-        with _replacing() as library:
-            handle = fakes.register(self.filled(fake), __name__, library, allow_override=True)
-        _installed.callback(handle.destroy)
+        return fakes.register(self.filled(fake), __name__, library, allow_override=True)
 
     def _is_free(self, device: str) -> bool:
         """Whether the original has no kernel for it, not even one for all devices."""
@@ -263,6 +269,19 @@ class _Operator:
             native = torch.library.get_kernel(self.qualified, device)
             backend = backends.backend_name("cpu") if device == "CPU" else "gpu"
             _register(self.name, {device: _counted(self.name, backend, native.call_boxed)})
+
+    def unless_saved(self, autograd: Function) -> Function:
+        """A graph records what an Autograd kernel calls, and a saved one must load without us."""
+        as_one_call = autograd_kernel(self.name, autograd)
+
+        def call(*args: Any) -> Any:
+            if not is_being_saved():
+                return autograd(*args)
+            if self.is_ours:
+                return as_one_call(*args)
+            raise Declined("the program is being exported")
+
+        return call
 
     def _unless_taken(self, device: str, function: Function) -> Function:
         def call(*args: Any) -> Any:

@@ -7,42 +7,41 @@ import warnings
 import torch
 from torch import Tensor
 
-from sparsel._torch.tables.arguments import DTYPE_OF_FORMAT, FORMAT_OF_DTYPE, MEAN, NONE, Bags
+from sparsel._torch.tables import autograd
+from sparsel._torch.tables.arguments import (
+    DTYPE_OF_FORMAT,
+    FORMAT_OF_DTYPE,
+    MEAN,
+    NONE,
+    Bags,
+    Tables,
+)
 
+from ._forms import flat, leading
 from ._serving import Declined
 
 
-def bags_of(
-    indices: Tensor,
-    offsets: Tensor,
-    pooling_mode: int,
-    indice_weights: Tensor | None,
-    first_bags: Tensor | None = None,
-    out_starts: Tensor | None = None,
-    rank_bags: Tensor | None = None,
-) -> Bags:
-    variable = []
-    if first_bags is not None:
-        if rank_bags is None or out_starts is None:
+def tables_of(
+    weights: Tensor, starts: Tensor, columns: Tensor, first_rows: Tensor | None = None
+) -> Tables:
+    features = columns.numel() - 1
+    return Tables(
+        flat(weights) if weights.is_contiguous() else weights,  # A copy would lose the updates.
+        leading(starts, features),
+        flat(columns),
+        None if first_rows is None else leading(first_rows, features + 1),
+    )
+
+
+def backward_of(tables: Tables, weighted_features: Tensor | None) -> autograd.Backward:
+    if weighted_features is not None:
+        features = tables.starts.numel()
+        weighted_features = leading(weighted_features, features)
+        if (count := weighted_features.numel()) < features:
             raise ValueError(
-                "B_offsets needs vbe_output_offsets_feature_rank and vbe_B_offsets_rank_per_feature"
+                f"lookup: feature_requires_grad has {count} flags for {features} features"
             )
-        variable = [first_bags, rank_bags, out_starts]
-    if pooling_mode != NONE and (used := _used_ids(indices, offsets)) is not None:
-        indices = indices[:used]
-        indice_weights = None if indice_weights is None else indice_weights[:used]
-    if indice_weights is None or pooling_mode == NONE:
-        return Bags(indices, offsets, pooling_mode, None, variable)
-    return Bags(indices, offsets, pooling_mode, indice_weights.float(), variable)
-
-
-def _used_ids(indices: Tensor, offsets: Tensor) -> int | None:
-    """FBGEMM ignores padding after the last bag. We see it where values can be read for free."""
-    if type(offsets) is Tensor and offsets.is_cpu and offsets.dim() == indices.dim() == 1:
-        last = offsets[-1].item() if offsets.numel() > 0 else None
-        if isinstance(last, int) and 0 <= last < indices.numel():
-            return last
-    return None
+    return autograd.Backward(weighted_features=weighted_features, fills_absent_gradient=True)
 
 
 def rate_beside(weights: Tensor, rate: Tensor) -> Tensor:
@@ -74,8 +73,8 @@ def require_no_cache(uvm_weights: Tensor, cache: Tensor | None) -> None:
         raise Declined("its tables are cached or in managed memory")
 
 
-def warn_of_weighted_mean(weights: Tensor, bags: Bags) -> None:
-    if bags.pooling == MEAN and bags.sample_weights is not None and torch.is_grad_enabled():
+def warn_of_weighted_mean(weights: Tensor, pooling: int, sample_weights: Tensor | None) -> None:
+    if pooling == MEAN and sample_weights is not None and torch.is_grad_enabled():
         warn_of(weights, "the division by a bag's length in the gradients of a weighted mean")
 
 

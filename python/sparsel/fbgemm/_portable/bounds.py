@@ -17,11 +17,11 @@ from sparsel._torch.portable.checks import (
 )
 from sparsel._torch.portable.convert import rows_of
 
+from .._forms import leading
 from .segments import (
     check_countable,
     check_not_negative,
     check_offsets,
-    check_writable,
     equal_shares,
 )
 
@@ -43,7 +43,7 @@ def bounds_check_indices(
         return
     first_bags = _first_bags(rows_per_table, indices, offsets, B_offsets)
     for name, tensor in (("indices", indices), ("offsets", offsets)):
-        if tensor.numel() > 1 and tensor.stride(0) == 0:
+        if _is_expanded(tensor):
             _, first = _check(rows_per_table, indices.clone(), offsets.clone(), first_bags, mode)
             if first:
                 raise ValueError(
@@ -51,9 +51,13 @@ def bounds_check_indices(
                 )
     faults, first = _check(rows_per_table, indices, offsets, first_bags, mode)
     if mode == _WARNING:
-        warning.zero_().view(-1)[:1].fill_(faults)
+        warning.zero_()[(0,) * warning.dim()].fill_(faults)
         if faults:
             print(f"bounds_check_indices: {first}; repaired {faults} in all", file=sys.stderr)
+
+
+def _is_expanded(tensor: Tensor) -> bool:
+    return any(tensor.size(dim) > 1 and tensor.stride(dim) == 0 for dim in range(tensor.dim()))
 
 
 def _check(
@@ -84,12 +88,13 @@ def _check(
 
 
 def _check_options(mode: int, warning: Tensor, weights: Tensor | None, ids: int) -> None:
-    check_writable("warning", warning)
     if not _FATAL <= mode <= _NONE:
         raise ValueError(f"bounds_check_mode must be 0 to 3, but is {mode}")
     check_dtype("warning", warning, INT64)
     if mode == _WARNING and warning.numel() == 0:
         raise ValueError("warning must not be empty")
+    if _is_expanded(warning):
+        raise ValueError("warning is written in place, so it must not be expanded")
     if weights is not None and weights.numel() > 0 and weights.shape[:1] != (ids,):
         raise ValueError(f"weights has shape {list(weights.shape)}, but there are {ids} indices")
 
@@ -104,6 +109,7 @@ def _first_bags(rows: Tensor, indices: Tensor, offsets: Tensor, b_offsets: Tenso
     check_countable("offsets", offsets, indices.numel() + 1)
     if b_offsets is None:
         return equal_shares("offsets", offsets.numel() - 1, "rows_per_table", rows)
+    b_offsets = leading(b_offsets, rows.numel() + 1)
     check_shape("B_offsets", b_offsets, [rows.numel() + 1])
     check_pointers("B_offsets", b_offsets, offsets.numel() - 1, INDEX_DTYPES)
     return b_offsets.long()

@@ -12,6 +12,7 @@ from sparsel._torch.portable.checks import (
 )
 from sparsel._torch.portable.convert import rows_of
 
+from .._forms import flat, leading
 from .segments import (
     check_countable,
     check_not_negative,
@@ -40,7 +41,12 @@ def block_bucketize(
     keep_orig_idx_per_feature: Tensor | None,
 ) -> tuple[Tensor | None, ...]:
     check_dtype("indices", indices, INDEX_DTYPES)
-    ids_shape, indices = indices.shape, indices.flatten()
+    ids_shape, indices, block_sizes = indices.shape, flat(indices), flat(block_sizes)
+    batch_size_per_feature, total_num_blocks, keep_orig_idx_per_feature = (
+        None if each is None else leading(each, block_sizes.numel())
+        for each in (batch_size_per_feature, total_num_blocks, keep_orig_idx_per_feature)
+    )
+    block_bucketize_pos = [flat(each) for each in block_bucketize_pos or []][: block_sizes.numel()]
     if weights is not None and weights.numel() != indices.numel():
         shape = list(weights.shape)
         raise ValueError(f"weights has shape {shape}, but there are {indices.numel()} indices")

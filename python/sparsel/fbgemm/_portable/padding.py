@@ -9,6 +9,7 @@ from torch import Tensor
 from sparsel._torch.portable.checks import check_size
 from sparsel._torch.portable.convert import rows_of
 
+from .._forms import flat
 from .segments import check_offsets, offsets_of
 
 _MAX_LEVELS = 5
@@ -17,11 +18,11 @@ _MAX_LEVELS = 5
 def to_padded(
     values: Tensor, offsets: list[Tensor], max_lengths: list[int], padding_value: float
 ) -> Tensor:
-    width = values.shape[1:][-1:]
+    width, offsets = values.shape[1:][-1:], [*map(flat, offsets)]
     if values.dim() == 0 or values.numel() != values.size(0) * math.prod(width):
         shape = list(values.shape)
         raise ValueError(f"values must have shape [rows] or [rows, width], but has {shape}")
-    _check_levels(offsets, values.size(0) if values.numel() else None)
+    _check_levels(offsets)
     if len(max_lengths) != len(offsets):
         count = len(max_lengths)
         raise ValueError(f"max_lengths must hold {len(offsets)} lengths, but holds {count}")
@@ -31,6 +32,8 @@ def to_padded(
     out = values.new_full([math.prod(shape), *width], _element(padding_value, values.dtype))
     if values.numel() > 0:
         jagged, padded = _shared_rows(offsets, max_lengths)
+        if _passes(jagged, values.size(0)):
+            check_offsets(f"offsets[{len(offsets) - 1}]", offsets[-1], values.size(0))
         out.index_copy_(0, padded, values.reshape(-1, *width).index_select(0, jagged))
     return out.view(*shape, *width)
 
@@ -44,7 +47,8 @@ def padding_gradient(grad_output: Tensor, offsets: list[Tensor], total: int) -> 
 
 
 def to_jagged(dense: Tensor, offsets: list[Tensor], total: int | None) -> Tensor:
-    _check_levels(offsets, None)
+    offsets = [*map(flat, offsets)]
+    _check_levels(offsets)
     batch, levels, last = offsets[0].numel() - 1, len(offsets), int(offsets[-1][-1])
     if dense.dim() - levels not in (1, 2) or dense.size(0) != batch:
         raise ValueError(
@@ -54,9 +58,9 @@ def to_jagged(dense: Tensor, offsets: list[Tensor], total: int | None) -> Tensor
     total = last if total is None else total
     if total < 0:
         raise ValueError(f"total_L must be >= 0, but is {total}")
-    if total < last:
-        raise ValueError(f"total_L is {total}, but offsets ends at {last}")
     jagged, padded = _shared_rows(offsets, dense.shape[1 : levels + 1])
+    if _passes(jagged, total):
+        raise ValueError(f"total_L is {total}, but offsets ends at {last}")
     rows = dense.flatten(0, levels).index_select(0, padded)
     return dense.new_zeros([total, *rows.shape[1:]]).index_copy_(0, jagged, rows)
 
@@ -69,12 +73,16 @@ def to_jagged_rows(dense: Tensor, x_offsets: list[Tensor], total: int | None) ->
     return values
 
 
-def _check_levels(offsets: list[Tensor], rows: int | None) -> None:
+def _check_levels(offsets: list[Tensor]) -> None:
     if not 1 <= len(offsets) <= _MAX_LEVELS:
         raise ValueError(f"offsets must hold 1 to {_MAX_LEVELS} levels, but holds {len(offsets)}")
     limits = [level.numel() - 1 for level in offsets[1:]]
-    for level, limit in enumerate([*limits, rows]):
+    for level, limit in enumerate([*limits, None]):
         check_offsets(f"offsets[{level}]", offsets[level], limit)
+
+
+def _passes(ascending: Tensor, rows: int) -> bool:
+    return ascending.numel() > 0 and int(ascending[-1]) >= rows
 
 
 def _shared_rows(offsets: list[Tensor], max_lengths: Sequence[int]) -> tuple[Tensor, Tensor]:

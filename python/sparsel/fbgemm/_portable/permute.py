@@ -13,6 +13,7 @@ from sparsel._torch.portable.checks import (
     first_true,
 )
 
+from .._forms import bag_weights, flat
 from .segments import (
     check_countable,
     check_offsets,
@@ -28,6 +29,7 @@ Bags = tuple[Tensor, Tensor, Tensor | None]
 def permute_1d(
     permute: Tensor, lengths: Tensor, values: Tensor, weights: Tensor | None, total: int | None
 ) -> Bags:
+    permute, weights = flat(permute), bag_weights(weights, values)
     check_ids("permute", permute, lengths.numel(), INDEX_DTYPES)
     bags, offsets = permute.long(), _offsets_into(values, lengths)
     moved = _gather(offsets, bags, values, weights, "permuted_lengths_sum", total)
@@ -39,6 +41,7 @@ def permute_2d(
 ) -> Bags:
     if lengths.dim() != 2:
         raise ValueError(f"lengths must be 2-D, but has shape {list(lengths.shape)}")
+    permute, weights = flat(permute), bag_weights(weights, values)
     check_ids("permute", permute, lengths.size(0), INDEX_DTYPES)
     first_bags = torch.arange(lengths.size(0) + 1, device=lengths.device) * lengths.size(1)
     features, offsets = permute.long(), _offsets_into(values, lengths)[first_bags]
@@ -54,7 +57,7 @@ def permute_2d_flat(
     weights: Tensor | None,
     total: int | None,
 ) -> Bags:
-    features = _count_features("stride", stride, lengths)
+    permute, features = flat(permute), _count_features("stride", stride, lengths)
     if stride == 0:  # Any number of features has no lengths.
         check_ids("permute", permute, 2**63 - 1, INDEX_DTYPES)
         permute = permute[:0]
@@ -90,8 +93,8 @@ def keyed_select(
 
 def invert_permute(permute: Tensor) -> Tensor:
     check_countable("permute", permute, permute.numel())
-    check_permutation("permute", permute)
-    return permute.argsort().to(permute.dtype)
+    check_permutation("permute", flat(permute))
+    return flat(permute).argsort().to(permute.dtype).view(permute.shape)
 
 
 def permute_pooled_embs(
@@ -99,15 +102,32 @@ def permute_pooled_embs(
 ) -> Tensor:
     if pooled_embs.numel() == 0:
         return pooled_embs.new_empty(pooled_embs.shape)
-    if pooled_embs.dim() < 2:
-        shape = list(pooled_embs.shape)
-        raise ValueError(f"pooled_embs must have 2 or more dimensions, but has shape {shape}")
+    _check_has_columns(pooled_embs)
     check_shape("offset_dim_list", offset_dim_list, [permute_list.numel() + 1])
     check_pointers("offset_dim_list", offset_dim_list, pooled_embs.size(1), INDEX_DTYPES)
     check_permutation("permute_list", permute_list)
     blocks = permute_list.long()
     columns = positions(offset_dim_list[blocks], offsets_of(offset_dim_list.diff()[blocks]))
     return pooled_embs.index_select(1, columns).contiguous()
+
+
+def check_blocks(pooled_embs: Tensor, offset_dim_list: Tensor, permute_list: Tensor) -> None:
+    """What FBGEMM needs, which reads neither the first offset nor the last."""
+    _check_has_columns(pooled_embs)
+    count = permute_list.numel()
+    check_ids("permute_list", permute_list, count, INDEX_DTYPES)
+    if count == 0 or offset_dim_list.numel() < count:
+        raise ValueError(
+            f"permute_list has {count} blocks and offset_dim_list has {offset_dim_list.numel()} "
+            f"offsets, for {pooled_embs.size(1)} columns"
+        )
+    check_offsets("offset_dim_list", offset_dim_list[:count], pooled_embs.size(1))
+
+
+def _check_has_columns(pooled_embs: Tensor) -> None:
+    if pooled_embs.dim() < 2:
+        shape = list(pooled_embs.shape)
+        raise ValueError(f"pooled_embs must have 2 or more dimensions, but has shape {shape}")
 
 
 def _count_features(name: str, batch_size: int, lengths: Tensor) -> int:

@@ -15,6 +15,7 @@ from sparsel._torch.portable.checks import (
 )
 from sparsel._torch.portable.convert import rows_of
 
+from .._forms import flat
 from .segments import check_countable, check_not_negative, check_offsets, check_writable, positions
 
 
@@ -22,10 +23,10 @@ def offsets_range(offsets: Tensor, range_size: int) -> Tensor:
     check_vector("offsets", offsets, INDEX_DTYPES)
     check_size("range_size", range_size)
     check_countable("offsets", offsets, range_size)
-    if offsets.numel() == 0:
-        if range_size > 0:
-            raise ValueError(f"range_size is {range_size}, but offsets is empty")
+    if range_size == 0:
         return offsets.new_empty(0)
+    if offsets.numel() == 0:
+        raise ValueError(f"range_size is {range_size}, but offsets is empty")
     check_offsets("offsets", offsets, range_size)
     if (first := int(offsets[0])) != 0:
         raise ValueError(f"offsets[0] must be 0, but is {first}")
@@ -37,6 +38,7 @@ def offsets_range(offsets: Tensor, range_size: int) -> Tensor:
 def expand_into_jagged_permute(
     permute: Tensor, input_offset: Tensor, output_offset: Tensor, output_size: int
 ) -> Tensor:
+    permute, input_offset, output_offset = flat(permute), flat(input_offset), flat(output_offset)
     check_ids("permute", permute, permute.numel(), INDEX_DTYPES)
     for name, offsets in (("input_offset", input_offset), ("output_offset", output_offset)):
         check_dtype(name, offsets, (permute.dtype,))
@@ -45,13 +47,13 @@ def expand_into_jagged_permute(
     if (last := int(output_offset[-1])) != output_size:
         raise ValueError(f"output_size is {output_size}, but output_offset ends at {last}")
     check_pointers("output_offset", output_offset, output_size, INDEX_DTYPES)
-    lengths, room = output_offset.diff(), input_offset.diff()[permute.long()]
-    if (at := first_true(lengths > room)) is not None:
+    lengths, firsts = output_offset.diff(), input_offset[permute.long()]
+    if (at := first_true(lengths - 1 > -firsts + torch.iinfo(permute.dtype).max)) is not None:
         raise ValueError(
             f"output_offset gives segment {at} a length of {int(lengths[at])}, "
-            f"but its input has {int(room[at])}"
+            f"which overflows from {int(firsts[at])}"
         )
-    return positions(input_offset[permute.long()], output_offset).to(permute.dtype)
+    return positions(firsts, output_offset).to(permute.dtype)
 
 
 def init_address_lookup(address_lookups: Tensor, buffer_offsets: Tensor, emb_sizes: Tensor) -> None:
