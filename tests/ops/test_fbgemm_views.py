@@ -49,13 +49,16 @@ def test_a_view_is_read_as_its_copy(name, view):
         for at, tensor, replaced in tensors_of(arguments):
             if tensor.dim() < (2 if view is transposed else 1):
                 continue
+            parameter = parameters(name)[at]
+            if view is expanded and "momentum" in parameter and not tensor.is_floating_point():
+                continue  # Tables would share their state, and race for it.
             given = view(on_device(tensor))
             expected = attempt(function, map_tensors(on_device, replaced(given.contiguous())))
             call = map_tensors(
                 lambda each, given=given: each if each is given else on_device(each),
                 replaced(given),
             )
-            actual, parameter = attempt(function, call), parameters(name)[at]
+            actual = attempt(function, call)
             if isinstance(actual, str) and "in place" in actual:
                 is_table = parameter in TABLES and "split_embedding" in name
                 assert is_table or (view is expanded and parameter in REPAIRED), actual

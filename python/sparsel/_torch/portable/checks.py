@@ -36,6 +36,11 @@ def check_vector(
         check_shape(name, tensor, [length])
 
 
+def check_writable(name: str, tensor: Tensor) -> None:
+    if not tensor.is_contiguous():
+        raise ValueError(f"{name} is written in place, so it must be contiguous and aligned")
+
+
 def check_ids(name: str, ids: Tensor, bound: int, dtypes: tuple[torch.dtype, ...] = INT64) -> None:
     check_vector(name, ids, dtypes)
     at = first_true((ids < 0) | (ids.long() >= bound))

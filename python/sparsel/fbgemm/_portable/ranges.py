@@ -11,12 +11,13 @@ from sparsel._torch.portable.checks import (
     check_shape,
     check_size,
     check_vector,
+    check_writable,
     first_true,
 )
 from sparsel._torch.portable.convert import rows_of
 
 from .._forms import flat
-from .segments import check_countable, check_not_negative, check_offsets, check_writable, positions
+from .segments import check_countable, check_not_negative, check_offsets, positions
 
 
 def offsets_range(offsets: Tensor, range_size: int) -> Tensor:

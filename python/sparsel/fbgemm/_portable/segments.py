@@ -68,11 +68,6 @@ def check_vector_or_matrix(name: str, tensor: Tensor) -> None:
         raise ValueError(f"{name} must be 1-D or 2-D, but has shape {list(tensor.shape)}")
 
 
-def check_writable(name: str, tensor: Tensor) -> None:
-    if not tensor.is_contiguous():
-        raise ValueError(f"{name} is written in place, so it must be contiguous and aligned")
-
-
 def check_countable(name: str, tensor: Tensor, count: int) -> None:
     if tensor.dtype != torch.int64 and count > 2**31:
         raise ValueError(f"{name} must have dtype int64 to count to {count}")

@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from ...tables.arguments import ADAGRAD, ADAM, ROWWISE_ADAGRAD, SGD, Bags, Optimizer, Tables
-from ..checks import INDEX_DTYPES, check_dtype, check_vector
+from ..checks import INDEX_DTYPES, check_dtype, check_vector, check_writable
 from ..chunks import chunks
 from .layout import Feature, Layout, Uses, layout_for_gradient
 from .lookup import table_of
@@ -37,6 +37,10 @@ def lookup_tables_grad(*args: Any) -> Tensor:
 def update_tables(*args: Any) -> None:
     tables, bags, grad = Tables(*args[:4]), Bags(*args[4:9]), args[9].contiguous()
     optimizer = Optimizer(*args[10:])
+    check_writable("weights", tables.weights)
+    for name in ("first", "second", "row_steps"):
+        if (state := getattr(optimizer, name)) is not None:
+            check_writable(name, state)
     layout = layout_for_gradient(tables, bags, grad)
     step = 1 if optimizer.step is None else int(optimizer.step)
     _check_optimizer(optimizer, step, tables)
@@ -44,7 +48,8 @@ def update_tables(*args: Any) -> None:
     work = [(each, _states_of(optimizer, each[0])) for each in _sharing_a_table(layout)]
     for features, states in work:
         table = features[0]
-        weights = table_of(tables.weights, table.start, table.rows, table.width)
+        # Like a native kernel's, these writes leave the version alone, so a retained graph runs on.
+        weights = table_of(tables.weights.data, table.start, table.rows, table.width)
         for rows, sums in _row_gradients(layout, features, grad):
             values = _updated(optimizer, step, states, rows, weights[rows].float(), sums)
             if optimizer.rounding_seed is not None and weights.dtype != torch.float32:
