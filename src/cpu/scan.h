@@ -13,32 +13,42 @@ namespace sparsel::cpu {
 /// If none is, nor `start`, none has wrapped: from there, a sum can only wrap to a negative one.
 ///
 /// Scans within 16-byte vectors, which every processor has. Wider ones are no faster, as shifts
-/// across their halves are slow. Only one addition for each vector waits for the one before.
+/// across their halves are slow. Only two steps for each pair of vectors wait for the pair before.
 template <class In, class Out>
 bool scan_from(Out start, const In* in, int64_t size, Out* out) {
   using Unsigned = std::make_unsigned_t<Out>;
   constexpr int kLanes = 16 / sizeof(Out);
   using V = common::Vector<Unsigned, kLanes>;
+  const auto scanned = [in](int64_t at) {
+    V sums =
+        common::convert<Unsigned, kLanes>(common::load_raw<common::Vector<In, kLanes>>(in + at));
+    if constexpr (kLanes == 4) {
+      sums += __builtin_shufflevector(V{}, sums, 3, 4, 5, 6);
+      return sums + __builtin_shufflevector(V{}, sums, 2, 3, 4, 5);
+    } else {
+      return sums + __builtin_shufflevector(V{}, sums, 1, 2);
+    }
+  };
+  const auto last_of = [](V sums) {
+    if constexpr (kLanes == 4) {
+      return __builtin_shufflevector(sums, sums, 3, 3, 3, 3);
+    } else {
+      return __builtin_shufflevector(sums, sums, 1, 1);
+    }
+  };
   V carry = common::broadcast<kLanes>(static_cast<Unsigned>(start));
   V signs{};
   int64_t at = 0;
-#pragma GCC unroll 4
-  for (; at + kLanes <= size; at += kLanes) {
-    V sums =
-        common::convert<Unsigned, kLanes>(common::load_raw<common::Vector<In, kLanes>>(in + at));
-    V last;
-    if constexpr (kLanes == 4) {
-      sums += __builtin_shufflevector(V{}, sums, 3, 4, 5, 6);
-      sums += __builtin_shufflevector(V{}, sums, 2, 3, 4, 5);
-      last = __builtin_shufflevector(sums, sums, 3, 3, 3, 3);
-    } else {
-      sums += __builtin_shufflevector(V{}, sums, 1, 2);
-      last = __builtin_shufflevector(sums, sums, 1, 1);
-    }
-    sums += carry;
-    common::store_raw(out + at, sums);
-    signs |= sums;
-    carry += last;
+#pragma GCC unroll 2
+  for (; at + 2 * int64_t{kLanes} <= size; at += 2 * int64_t{kLanes}) {
+    V first = scanned(at);
+    V second = scanned(at + kLanes) + last_of(first);
+    first += carry;
+    second += carry;
+    carry = last_of(second);
+    common::store_raw(out + at, first);
+    common::store_raw(out + at + kLanes, second);
+    signs |= first | second;
   }
   Unsigned bits = 0;
   for (int lane = 0; lane < kLanes; ++lane) bits |= signs[lane];
