@@ -94,6 +94,11 @@ def test_tables_take_lists_and_refuse_a_late_first_offset():
         program(NAME, second=1)
 
 
+def test_padding_does_not_count_in_a_mean():
+    tables, ids = nn.FusedEmbeddingBags([(5, 4)], nn.SGD(), mode="mean"), torch.tensor([[[3, -1]]])
+    assert torch.equal(copy.deepcopy(tables).to(NAME)(ids.to(NAME)).cpu()[0], tables.table(0)[3])
+
+
 def test_a_fused_lookup_with_a_rate_on_the_host_and_a_feature_without_weight_gradients():
     def program(device):
         def placed(values):
