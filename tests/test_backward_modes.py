@@ -1,11 +1,19 @@
-"""Every differentiable operator, in every way of running a backward pass."""
+"""Every differentiable graph operator, in every way of running a backward pass."""
 
 import pytest
 import torch
+from torch.utils._pytree import tree_leaves
 
 import torch_sparse as ts
 from sparsel._takeover import sparse_mm
-from tests import backward_modes
+from tests.backward_modes import (
+    NEUTRAL_MODES,
+    loss_of,
+    plainly,
+    with_anomaly_detection,
+    with_hooks,
+    without_gradient,
+)
 from tests.torch_sparse_api.matrices import example, ids, whole_numbers
 
 VALUE, X = example().storage.value(), whole_numbers(4, 2)
@@ -68,6 +76,8 @@ CASES = {
         [VALUE, X],
     ),
     "torch.sparse.mm": (lambda x: torchs_product()(VALUE, x), [X]),
+    "trained CSR": (torchs_product(), [VALUE, X]),
+    "trained CSR with max": (torchs_product("amax"), [VALUE, X]),
     "t": on_values(ts.t),
     "to_dense": on_values(ts.SparseTensor.to_dense),
     "set_diag": on_values(ts.set_diag),
@@ -88,20 +98,43 @@ def _taken_over():
         yield
 
 
-@pytest.mark.parametrize("mode", backward_modes.MODES)
+def gradients(mode, function, inputs):
+    def floats(*leaves):
+        outs = tree_leaves(function(*leaves))
+        return tuple(each for each in outs if each.is_floating_point())
+
+    leaves = [each.detach().clone().requires_grad_() for each in inputs]
+    mode(floats, leaves)
+    return [each.grad for each in leaves]
+
+
+def twice(function, leaves):
+    half = loss_of(function(*leaves)) / 2
+    half.backward(retain_graph=True)
+    half.backward()
+
+
+def with_spoiled_leaves(function, leaves):
+    with torch.autograd.graph.saved_tensors_hooks(lambda each: each.detach().clone(), lambda x: x):
+        loss = loss_of(function(*leaves))
+    for leaf in leaves:
+        leaf.data.fill_(7)
+    loss.backward()
+
+
+@pytest.mark.filterwarnings("ignore:Anomaly Detection")
 @pytest.mark.parametrize("name", CASES)
-def test_graph_operators(name, mode):
-    backward_modes.check(mode, *CASES[name])
-
-
-# Torch cannot look for NaN in the gradient of a CSR tensor.
-@pytest.mark.parametrize(
-    "mode",
-    [each for each in backward_modes.MODES if each is not backward_modes.detecting_anomalies],
-)
-@pytest.mark.parametrize("reduce", [(), ("amax",)])
-def test_a_trained_csr_tensor(reduce, mode):
-    backward_modes.check(mode, torchs_product(*reduce), [VALUE, X])
+def test_every_mode(name):
+    expected = gradients(plainly, *CASES[name])
+    assert all(each is not None for each in expected)
+    modes = [*NEUTRAL_MODES, twice, with_spoiled_leaves]
+    if name.startswith("trained CSR"):  # Torch cannot look for NaN in such a gradient.
+        modes.remove(with_anomaly_detection)
+    if name.endswith("gradient"):  # Two passes unpack its tensors, and those hooks allow one.
+        modes.remove(with_hooks)
+    for mode in modes:
+        torch.testing.assert_close(gradients(mode, *CASES[name]), expected, msg=mode.__name__)
+    assert gradients(without_gradient, *CASES[name]) == [None] * len(expected)
 
 
 def test_gradcheck_of_a_csr_product():

@@ -5,6 +5,7 @@
 #include <limits>
 #include <vector>
 
+#include "cpu/indices.h"
 #include "cpu/parallel.h"
 #include "ops/errors.h"
 #include "ops/shapes.h"
@@ -103,6 +104,7 @@ Array offsets_of(Context& context, std::string_view name, const View& lengths) {
       scan_chunks(context, chunks, starts, lengths.data<In>(), offsets.mutable_data<Out>() + 1);
     });
   });
+  check_offsets(context, name, offsets, starts.back());  // The lengths may differ by now.
   return offsets;
 }
 

@@ -2,6 +2,7 @@
 #include <array>
 
 #include "cpu/indices.h"
+#include "cpu/offset_block.h"
 #include "cpu/operators.h"
 #include "cpu/parallel.h"
 #include "cpu/scan.h"
@@ -111,11 +112,11 @@ SPARSEL_INLINE T sum_of(const T* numbers, int64_t size, int64_t segment) {
   }
 }
 
-template <class T>
-void sum_segments(int64_t batch_size, Indices ptr, int64_t begin, int64_t end, const T* numbers,
-                  T* sums) {
+template <class T, class Offset>
+void sum_segments(int64_t batch_size, const OffsetBlock<Offset>& ptr, int64_t begin, int64_t end,
+                  const T* numbers, T* sums) {
   int64_t first = ptr[begin] * batch_size;
-  if (batch_size == 1 && is_one_hot(ptr, begin, end)) {
+  if (batch_size == 1 && ptr.is_one_hot()) {
     for (; begin < end; ++begin) sums[begin] = sum_of(numbers + first++, 1, begin);
   }
   for (; begin < end; ++begin) {
@@ -161,17 +162,20 @@ Array cumsum(Context& context, const View& t_in, Scan scan) {
 
 Array segment_sum_csr(Context& context, int64_t batch_size, const View& csr_seg,
                       const View& values) {
-  check_offsets(context, "csr_seg", csr_seg,
-                batch_size > 0 ? values.size() / batch_size : kNoLimit);
+  const int64_t limit = batch_size > 0 ? values.size() / batch_size : kNoLimit;
+  check_offsets(context, "csr_seg", csr_seg, limit);
   const int64_t segments = csr_seg.size() - 1;
   Array out = context.allocate(values.dtype(), {segments});
   const int64_t grain = segments_per_task(segments, Bytes(values).size / 2.0);
   parallel_ranges(context, segments, grain, [&](int64_t begin, int64_t end) {
     visit_number(values.dtype(), [&]<class T>(T) {
-      for (int64_t first = begin; first < end; first += kBlock) {
-        sum_segments(batch_size, Indices(csr_seg), first, std::min<int64_t>(first + kBlock, end),
-                     values.data<T>(), out.mutable_data<T>());
-      }
+      visit_index(csr_seg.dtype(), [&]<class Offset>(Offset) {
+        for (int64_t first = begin; first < end; first += kBlock) {
+          const int64_t last = std::min<int64_t>(first + kBlock, end);
+          sum_segments(batch_size, OffsetBlock(csr_seg.data<Offset>(), first, last, limit), first,
+                       last, values.data<T>(), out.mutable_data<T>());
+        }
+      });
     });
   });
   return out;

@@ -10,6 +10,7 @@ from torch.utils.checkpoint import checkpoint
 
 from sparsel import nn
 from sparsel.fbgemm._serving import SUPPORT, originals
+from tests.backward_modes import NEUTRAL_MODES, Absent, loss_of, plainly, without_gradient
 from tests.fbgemm.calls import Draw, assert_equal, map_tensors
 from tests.fbgemm.table_calls import ALL_CALLS, NOT_IN_FBGEMM_CPU, parameters
 
@@ -60,47 +61,6 @@ def case(name):
     return module_case(name) if name in MODULES else operator_case(name)
 
 
-def loss_of(outs):
-    return sum(each.square().sum() for each in outs)
-
-
-def plainly(function, leaves):
-    loss_of(function(*leaves)).backward()
-
-
-def checkpointed(function, leaves):
-    checkpoint(lambda *given: loss_of(function(*given)), *leaves, use_reentrant=False).backward()
-
-
-def reentrant(function, leaves):
-    checkpoint(lambda *given: loss_of(function(*given)), *leaves, use_reentrant=True).backward()
-
-
-def with_anomaly_detection(function, leaves):
-    with torch.autograd.detect_anomaly():
-        plainly(function, leaves)
-
-
-def with_hooks(function, leaves):
-    with torch.autograd.graph.saved_tensors_hooks(lambda each: [each.detach().clone()], list.pop):
-        loss = loss_of(function(*leaves))
-    loss.backward()  # `pop` fails if anything is unpacked twice.
-
-
-class Absent(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx, tensor):
-        return tensor.sum()
-
-    @staticmethod
-    def backward(ctx, grad):
-        return None
-
-
-def without_gradient(function, leaves):
-    sum(Absent.apply(each) for each in function(*leaves)).backward()
-
-
 def of_the_first_result(function, leaves):
     loss_of(function(*leaves)[:1]).backward()
 
@@ -111,7 +71,7 @@ def after(mode, function, leaves, state):
 
 
 @pytest.mark.parametrize("name", OPERATORS + MODULES)
-@pytest.mark.parametrize("mode", [checkpointed, reentrant, with_anomaly_detection, with_hooks])
+@pytest.mark.parametrize("mode", NEUTRAL_MODES)
 def test_a_mode_changes_no_gradient_and_no_update(name, mode):
     assert_equal(after(mode, *case(name)), after(plainly, *case(name)))
 

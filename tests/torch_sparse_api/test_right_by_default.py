@@ -59,6 +59,13 @@ def test_integer_values_are_promoted_or_the_call_is_refused():
     assert a.storage.value().tolist() == [3]
 
 
+@pytest.mark.parametrize("dtype", [torch.bool, torch.uint8, torch.int8, torch.int32])
+def test_sums_of_integers_do_not_wrap_around(dtype):
+    most = 1 if dtype == torch.bool else torch.iinfo(dtype).max
+    a = SparseTensor.from_dense(torch.full((2, 2), most).to(dtype))
+    assert a.sum(0).tolist() == a.sum(1).tolist() == [2 * most] * 2
+
+
 def test_columns_that_were_only_said_to_be_sorted():
     a = SparseTensor(ids(0, 0, 1), None, ids(1, 0, 0), torch.tensor([2.0, 1, 2]), is_sorted=True)
     assert a == SparseTensor.from_dense(torch.tensor([[1.0, 2], [2, 0]]))

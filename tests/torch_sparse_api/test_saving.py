@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 import torch
+from torch.fx.experimental.proxy_tensor import make_fx
 from torch.testing import assert_close
 
 import sparsel.fbgemm
@@ -81,6 +82,22 @@ torch.save([saved.outcomes(module)], {str(tmp_path / "expected")!r})
     run(sys.executable, "-c", program, cwd=ROOT)
     found = saved.outcomes_without_sparsel(sys.executable, [tmp_path / "model.pt"])
     assert_close(found, torch.load(tmp_path / "expected"))
+
+
+def test_make_fx_and_an_export_of_a_layer_with_a_constant_matrix():
+    graph = make_fx(Product())(*saved.INPUTS[0])
+    assert "sparsel" not in graph.code
+    assert_close(saved.outcomes(graph), saved.outcomes(Product()))
+
+    class Model(torch.nn.Module):
+        def forward(self, x):
+            return layer(x, adjacency)
+
+    layer, adjacency = saved.LAYERS["SAGEConv"]().requires_grad_(False), example()[:, :3]
+    x = whole_numbers(3, 2)
+    for program in (exported := torch.export.export(Model(), (x,)), exported.run_decompositions()):
+        assert "sparsel" not in program.graph_module.code
+        assert_close(program.module()(x), layer(x, adjacency))
 
 
 def test_a_script_saved_by_the_release_loads():

@@ -28,6 +28,12 @@ def is_eager() -> bool:
     return not torch.compiler.is_compiling() and not torch.jit.is_tracing()
 
 
+def has_values(tensor: Tensor) -> bool:
+    """Whether Python may read this tensor: it is no stand-in, and nothing records the read."""
+    is_watched = not is_eager() or torch._C._len_torch_dispatch_stack() > 0 or is_transformed()
+    return not is_watched and type(tensor) is Tensor
+
+
 def apply(function: Any, *args: Any) -> Any:
     """Runs an autograd Function, or only its `compute` when no input needs a gradient."""
     if needs_gradient(*args):
@@ -44,7 +50,7 @@ def save(ctx: Any, *tensors: Tensor | None) -> None:
     ordinary = list(tensors)
     for at, tensor in enumerate(tensors):
         if tensor is not None and tensor.is_inference():
-            if type(tensor) is Tensor and can_fingerprint(tensor):
+            if has_values(tensor) and can_fingerprint(tensor):
                 ctx.hashed[at], ordinary[at] = (tensor, fingerprint(tensor)), None
             else:
                 ordinary[at] = tensor.clone()

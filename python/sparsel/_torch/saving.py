@@ -9,12 +9,14 @@ import torch
 from .library import Function
 from .process import interruptible
 
+_MAKE_FX = torch._C._TorchDispatchModeKey.PROXY
+
 
 def is_recorded() -> bool:
     """Whether what runs now becomes part of a traced or an exported program."""
     if torch.compiler.is_compiling():
         return torch.compiler._is_exporting_flag
-    return torch._C._is_tracing()
+    return torch._C._is_tracing() or torch._C._get_dispatch_mode(_MAKE_FX) is not None
 
 
 def saved_as(plain: Callable[..., Any]) -> Callable[[Function], Function]:
@@ -25,7 +27,7 @@ def saved_as(plain: Callable[..., Any]) -> Callable[[Function], Function]:
         def call(*args: Any) -> Any:
             if torch.compiler.is_compiling():
                 return (plain if is_recorded() else native)(*args)
-            return plain(*args) if torch._C._is_tracing() else interruptible(native, *args)
+            return plain(*args) if is_recorded() else interruptible(native, *args)
 
         call.__prepare_scriptable__ = lambda: plain  # type: ignore[attr-defined]
         return cast(Function, call)

@@ -10,7 +10,7 @@ from weakref import WeakKeyDictionary
 import torch
 from torch import Tensor, UntypedStorage
 
-from sparsel._torch.autograd import is_eager, is_transformed
+from sparsel._torch.autograd import has_values
 from sparsel._torch.fingerprint import can_fingerprint, fingerprint, view_of
 
 
@@ -29,7 +29,7 @@ _LOANS: WeakKeyDictionary[UntypedStorage, _Loan] = WeakKeyDictionary()
 def lent(ids: Tensor, has_derived: bool = True) -> Tensor:
     """Marks `ids` as a tensor that the program may write to."""
     if not torch.jit.is_scripting():
-        if _is_trackable(ids) and ids.untyped_storage() not in _LOANS:
+        if has_values(ids) and ids.untyped_storage() not in _LOANS:
             hashed = fingerprint(ids) if has_derived and can_fingerprint(ids) else None
             _LOANS[ids.untyped_storage()] = _Loan(view_of(ids), _version(ids), hashed)
     return ids
@@ -41,14 +41,10 @@ def may_have_changed(ids: Tensor, reads_all: bool = True) -> bool:
     Unless the caller `reads_all` entries anyway, only torch's version counter is asked.
     """
     if not torch.jit.is_scripting():
-        if _is_trackable(ids):
+        if has_values(ids):
             loan = _LOANS.get(ids.untyped_storage())
             return loan is not None and _differs(loan, ids, reads_all)
     return reads_all
-
-
-def _is_trackable(ids: Tensor) -> bool:
-    return is_eager() and type(ids) is Tensor and not is_transformed()
 
 
 def _version(ids: Tensor) -> int | None:

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from sparsel._torch import backend_name, ops, sampling
+from sparsel._torch.autograd import has_values
 from sparsel._torch.renaming import reported_as
 
 from . import _partitioners, _samplers
@@ -58,7 +59,7 @@ def _window(
     rowptr: Tensor, col: Tensor, value: Tensor | None
 ) -> tuple[tuple[Tensor, Tensor, Tensor | None], int]:
     """The matrix that a slice of a larger one's pointers describes, and where its entries start."""
-    is_readable = type(rowptr) is Tensor and rowptr.is_cpu and rowptr.dim() == col.dim() == 1
+    is_readable = has_values(rowptr) and rowptr.is_cpu and rowptr.dim() == col.dim() == 1
     if is_readable and rowptr.numel() > 0 and (value is None or value.shape == col.shape):
         first, last = int(rowptr[0]), int(rowptr[-1])
         if 0 <= first <= last <= col.numel() and last - first < col.numel():

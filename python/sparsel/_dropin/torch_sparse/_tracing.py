@@ -9,6 +9,8 @@ from typing import cast
 import torch
 from torch import Tensor
 
+from sparsel._torch.saving import is_recorded
+
 
 def known(condition: bool) -> bool:
     """Whether `condition` is known to hold. Use it to choose a shortcut, never for a check."""
@@ -19,8 +21,11 @@ def known(condition: bool) -> bool:
 
 
 def known_of_contents(condition: bool) -> bool:
-    """`known`, for what depends on ids or values. torch.jit.trace would keep it for all inputs."""
-    return not torch.jit.is_tracing() and known(condition)
+    """`known`, for what depends on ids or values. A trace would keep it for all inputs."""
+    if not torch.jit.is_scripting():
+        if is_recorded():
+            return False
+    return known(condition)
 
 
 def number(scalar: Tensor) -> int:

@@ -24,6 +24,8 @@ def reduction(src: SparseTensor, dim: int | None = None, reduce: str = "sum") ->
     value = src.storage._value
     if value is None:
         return _reduce_pattern(src, dim, reduce)
+    if reduce == "sum" and not value.is_floating_point() and not value.is_complex():
+        value = value.long()  # As torch.sum does, or the degrees of a boolean matrix would be 1.
     if dim is None:
         return _reduce_dense(value if value.dim() == 1 else value.flatten(), 0, reduce)
     if dim == 0:
