@@ -62,8 +62,7 @@ Array ind2ptr(Context& context, const View& ind, int64_t size) {
   return out;
 }
 
-Array ptr2ind(Context& context, const View& given, int64_t entries) {
-  const Array ptr = snapshot(context, given);
+Array ptr2ind(Context& context, const View& ptr, int64_t entries) {
   check_pointers(context, "ptr", ptr, entries);
   Array out = allocate<int64_t>(context, entries);
   parallel_ranges(context, entries, 2 * kGrain, [&](int64_t begin, int64_t end) {

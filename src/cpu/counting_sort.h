@@ -43,10 +43,14 @@ void counting_sort(Context& context, int64_t size, int64_t buckets, int64_t* ptr
   parallel_tasks(context, chunks.count(), [&](int64_t chunk, int) {
     Cursor* own = cursors + chunk * stride;
     place(chunks.begin(chunk), chunks.end(chunk), own);
-    const bool is_as_counted = chunk < last_chunk
-                                   ? std::equal(own, own + buckets, ends + chunk * stride)
-                                   : std::equal(own, own + buckets, ptr + 1);
-    if (!is_as_counted) fail_changed();
+    const auto differences = [=](const auto* expected) {
+      Cursor bits = 0;
+      for (int64_t at = 0; at < buckets; ++at) bits |= own[at] ^ static_cast<Cursor>(expected[at]);
+      return bits;
+    };
+    if ((chunk < last_chunk ? differences(ends + chunk * stride) : differences(ptr + 1)) != 0) {
+      fail_changed();
+    }
   });
 }
 

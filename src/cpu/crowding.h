@@ -6,15 +6,16 @@
 
 #include <chrono>
 
+#include "sparsel/context.h"
+
 namespace sparsel::cpu {
 
-using Clock = std::chrono::steady_clock;
+/// About a slice of the scheduler. While the cores are crowded, a loop works alone for this long.
+inline constexpr std::chrono::milliseconds kSlice{4};
 
-/// Until when a loop that starts at `now` should keep to its own thread. It is `now` unless the
-/// cores are crowded.
-Clock::time_point alone_until(Clock::time_point now);
+bool is_crowded();
 
-/// Takes note of the work that other threads spared a loop's caller, and of its wait for them.
-void record_help(Clock::duration spared, Clock::duration waited);
+/// context.parallel_for, which also notes whether the threads gained time or lost it.
+void observed_parallel_for(Context& context, int workers, FunctionRef<void(int)> work);
 
 }  // namespace sparsel::cpu

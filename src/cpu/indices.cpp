@@ -85,7 +85,9 @@ std::vector<int64_t> checked_sizes(std::string_view name, const View& sizes) {
 }
 
 void expand_rows(const Indices& ptr, int64_t begin, int64_t end, int64_t* rows) {
-  kernels().expand_rows(ptr.raw(), row_of_entry(ptr, begin), begin, end, rows);
+  const int64_t last_row = ptr.size() - 2;
+  kernels().expand_rows(ptr.raw(), std::min(row_of_entry(ptr, begin), last_row), last_row, begin,
+                        end, rows);
 }
 
 }  // namespace sparsel::cpu

@@ -34,9 +34,12 @@ inline bool is_valid_id(int64_t id, int64_t bound) {
   return static_cast<uint64_t>(id) < static_cast<uint64_t>(bound);
 }
 
-/// For a second read of a checked id or position: whatever it gives now, this is below `bound` > 0.
+/// For a second read of a checked id or position. Throws unless it is still in [0, bound).
 inline int64_t confined(int64_t id, int64_t bound) {
-  return static_cast<int64_t>(std::min<uint64_t>(id, bound - 1));
+  if (!is_valid_id(id, bound)) [[unlikely]] {
+    fail_changed();
+  }
+  return id;
 }
 
 /// Throws for the first of ids[begin, end) that is outside [0, bound).
@@ -95,7 +98,8 @@ void for_each_run(Indices ptr, int64_t begin, int64_t end, const Visitor& visit)
   }
 }
 
-/// Writes the row of each entry in [begin, end) to rows[0, end - begin).
+/// Writes the row of each entry in [begin, end) to rows[0, end - begin). Whatever `ptr`
+/// holds by now, those are rows that it has.
 void expand_rows(const Indices& ptr, int64_t begin, int64_t end, int64_t* rows);
 
 }  // namespace sparsel::cpu

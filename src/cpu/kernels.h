@@ -95,8 +95,11 @@ struct Kernels {
   OrderFaults (*order_faults)(const int64_t* row, const int64_t* col, int64_t begin, int64_t end);
   /// The bitwise or of each ptr[i + 1] - ptr[i]; negative if a step or a pointer is.
   int64_t (*or_of_steps)(RawIndices ptr, int64_t begin, int64_t end);
-  /// Writes the row of each entry, given that of the first.
-  void (*expand_rows)(RawIndices ptr, int64_t row, int64_t begin, int64_t end, int64_t* rows);
+  /// Writes ptr[first + i] - ptr[first] for i up to `count`. Returns whether those ascend from 0.
+  bool (*stage_bounds)(RawIndices ptr, int64_t first, int count, int32_t* bounds);
+  /// Writes the row of each entry, given that of the first. None is past `last_row`.
+  void (*expand_rows)(RawIndices ptr, int64_t row, int64_t last_row, int64_t begin, int64_t end,
+                      int64_t* rows);
   /// For each last entry e of a run of equal ids, sets run_ends[ids[e]] to e + 1. Returns false,
   /// having written only between 0 and `limit`, unless ids ascend to at most `limit`.
   bool (*mark_run_ends)(const int64_t* ids, int64_t begin, int64_t end, int64_t limit,

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <stdexcept>
 
 #include "cpu/indices.h"
 
@@ -10,7 +11,7 @@ namespace sparsel::cpu {
 template <class T>
 class OffsetBlock {
  public:
-  /// `offsets` was found to ascend within [0, limit]. Throws if these no longer do.
+  /// Throws unless these offsets ascend within [0, limit].
   OffsetBlock(const T* offsets, int64_t begin, int64_t end, int64_t limit) : begin_(begin) {
     const int64_t count = end - begin;
     std::copy_n(offsets + begin, count + 1, copy_.data());
@@ -27,5 +28,19 @@ class OffsetBlock {
   bool is_one_hot_;
   std::array<T, kBlock + 1> copy_;
 };
+
+/// check_offsets for a `body` that reads them all through OffsetBlocks. Those spare a pass, but
+/// cannot say what is wrong.
+template <class Body>
+void with_checked_offsets(Context& context, std::string_view name, const View& offsets,
+                          int64_t limit, const Body& body) {
+  if (offsets.size() == 1) check_offsets(context, name, offsets, limit);
+  try {
+    body();
+  } catch (const std::invalid_argument&) {
+    check_offsets(context, name, offsets, limit);
+    throw;
+  }
+}
 
 }  // namespace sparsel::cpu

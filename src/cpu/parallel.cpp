@@ -25,20 +25,16 @@ class SharedTasks {
     }
   }
 
-  /// Returns how many tasks this worker took.
-  int64_t work(Context& context, int worker, FunctionRef<void(int64_t, int)> run) {
-    int64_t taken = 0;
+  void work(Context& context, int worker, FunctionRef<void(int64_t, int)> run) {
     for (int turn = 0; turn < std::ssize(stretches_); ++turn) {
       const auto stretch = static_cast<int>((worker + turn) % std::ssize(stretches_));
       std::atomic<int64_t>& next = stretches_[stretch].next;
       const int64_t end = start_of(stretch + 1);
       for (int64_t task = next++; task < std::min<int64_t>(end, failed_task_); task = next++) {
-        if (worker == 0 && taken > 0) attempt(kBeforeAll, [&] { context.check_interrupt(); });
+        if (worker == 0 && task > first_) attempt(kBeforeAll, [&] { context.check_interrupt(); });
         attempt(task, [&] { run(task, worker); });
-        ++taken;
       }
     }
-    return taken;
   }
 
   void rethrow() const {
@@ -93,24 +89,14 @@ void parallel_tasks(Context& context, int64_t tasks, FunctionRef<void(int64_t, i
     while (first < tasks) run_alone();
     return;
   }
-  Clock::time_point start = Clock::now();
-  for (const auto until = alone_until(start); start < until; start = Clock::now()) {
-    run_alone();
+  if (is_crowded()) {
+    const auto until = std::chrono::steady_clock::now() + kSlice;
+    while (first < tasks && std::chrono::steady_clock::now() < until) run_alone();
     if (first == tasks) return;
   }
 
   SharedTasks shared(first, tasks, workers);
-  Clock::duration own_time{};
-  int64_t own_tasks = 0;
-  context.parallel_for(workers, [&](int worker) {
-    const auto begin = worker == 0 ? Clock::now() : start;
-    const int64_t taken = shared.work(context, worker, run);
-    if (worker != 0) return;
-    own_time = Clock::now() - begin;
-    own_tasks = taken;
-  });
-  record_help(own_time / std::max<int64_t>(own_tasks, 1) * (tasks - first - own_tasks),
-              Clock::now() - start - own_time);
+  observed_parallel_for(context, workers, [&](int worker) { shared.work(context, worker, run); });
   shared.rethrow();
 }
 

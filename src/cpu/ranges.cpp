@@ -47,13 +47,15 @@ void count_in_segments(Context& context, const View& offsets, const MutableView&
 }  // namespace
 
 Array offsets_range(Context& context, const View& offsets, int64_t range_size) {
-  const int64_t last = check_offsets(context, "offsets", offsets, range_size);
-  require(Indices(offsets)[0] == 0, "offsets[0] must be 0, but is ", Indices(offsets)[0]);
   Array out = context.allocate(offsets.dtype(), {range_size});
-  visit_index(offsets.dtype(), [&]<class T>(T) {
-    count_in_segments<T>(context, offsets, out, [](int64_t, T) { return 0; });
-    SegmentWriter(out, last * sizeof(T), range_size * sizeof(T))
-        .count_up<std::make_unsigned_t<T>>(0, range_size - last);
+  with_checked_offsets(context, "offsets", offsets, range_size, [&] {
+    const int64_t last = confined(Indices(offsets)[offsets.size() - 1], range_size + 1);
+    require(Indices(offsets)[0] == 0, "offsets[0] must be 0, but is ", Indices(offsets)[0]);
+    visit_index(offsets.dtype(), [&]<class T>(T) {
+      count_in_segments<T>(context, offsets, out, [](int64_t, T) { return 0; });
+      SegmentWriter(out, last * sizeof(T), range_size * sizeof(T))
+          .count_up<std::make_unsigned_t<T>>(0, range_size - last);
+    });
   });
   return out;
 }

@@ -5,6 +5,7 @@
 #include <limits>
 #include <vector>
 
+#include "cpu/crowding.h"
 #include "cpu/indices.h"
 #include "cpu/parallel.h"
 #include "ops/errors.h"
@@ -40,7 +41,8 @@ bool scan_chunks(Context& context, const Chunks& chunks, const std::vector<int64
 
 template <class T>
 bool inclusive_scan(Context& context, const T* in, int64_t size, T* out) {
-  const Chunks chunks(context, size, kScanGrain, 4);
+  // Chunks take a second pass, which only other threads can pay for.
+  const Chunks chunks(context, size, size > kScanGrain && is_crowded() ? size : kScanGrain, 4);
   std::vector<int64_t> starts(chunks.count());
   parallel_tasks(context, chunks.count() - 1, [&](int64_t chunk, int) {
     const int64_t begin = chunks.begin(chunk);

@@ -30,6 +30,6 @@ class Snapshots {
 };
 
 /// For a second read that contradicts the first.
-[[noreturn]] void fail_changed();
+[[noreturn, gnu::cold]] void fail_changed();
 
 }  // namespace sparsel::cpu

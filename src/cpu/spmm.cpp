@@ -47,7 +47,7 @@ class Product {
           int64_t length_bits)
       : segments_(segments),
         mat_(mat),
-        walk_(segments.rowptr, length_bits),
+        walk_(segments.rowptr, entry_count(segments, mat), length_bits),
         sizes_(mat),
         reduce_(reduce),
         with_arg_(with_arg),
@@ -83,7 +83,7 @@ class Product {
  private:
   void reduce(int64_t matrix, int64_t first_step, int64_t end_step) {
     const Gather gather = gather_from(matrix);
-    walk_.walk(first_step, end_step, [&](RowBatch& batch, int64_t place) {
+    walk_.walk(first_step, end_step, 0, walk_.rows(), [&](RowBatch& batch, int64_t place) {
       if (batch.partial) {
         const int64_t at = (matrix * walk_.blocks() + place) * sizes_.width;
         batch.out = partials_->data() + at * partial_bytes_;
@@ -101,7 +101,7 @@ class Product {
     const int64_t from = (matrix * walk_.blocks() + long_row.first_block) * sizes_.width;
     const int64_t to = (matrix * segments_.rows() + long_row.row) * sizes_.width;
     visit_number(mat_.dtype(), [&]<class T>(T) {
-      combine_blocks(reduce_, walk_.length_of(long_row.row), sizes_.width,
+      combine_blocks(reduce_, long_row.length, sizes_.width,
                      reinterpret_cast<Accumulator<T>*>(partials_->data()) + from,
                      with_arg_ ? partial_args_->data() + from : nullptr,
                      result_.out.mutable_data<T>() + to,
@@ -149,10 +149,8 @@ class Product {
 
 }  // namespace
 
-Extremes spmm(Context& context, const Segments& given, const View& mat, Reduce reduce,
+Extremes spmm(Context& context, const Segments& segments, const View& mat, Reduce reduce,
               bool with_arg) {
-  const Array rowptr = snapshot(context, given.rowptr);
-  const Segments segments{rowptr, given.col, given.value, given.order};
   const int64_t length_bits =
       check_pointers(context, "rowptr", segments.rowptr, entry_count(segments, mat));
   if (const Shape shape = with_rows(mat, segments.rows()); shape.elements() == 0) {

@@ -112,9 +112,7 @@ Array mat_grad(Context& context, const View& col, const T* weights, const View& 
 
 }  // namespace
 
-Array sddmm(Context& context, const Csr& given, const View& left, const View& right) {
-  const Array rowptr = snapshot(context, given.rowptr);
-  const Csr pattern{rowptr, given.col};
+Array sddmm(Context& context, const Csr& pattern, const View& left, const View& right) {
   const DenseSizes sizes(right);
   const int64_t entries = pattern.col.size();
   check_pointers(context, "rowptr", pattern.rowptr, entries);

@@ -163,11 +163,10 @@ Array cumsum(Context& context, const View& t_in, Scan scan) {
 Array segment_sum_csr(Context& context, int64_t batch_size, const View& csr_seg,
                       const View& values) {
   const int64_t limit = batch_size > 0 ? values.size() / batch_size : kNoLimit;
-  check_offsets(context, "csr_seg", csr_seg, limit);
   const int64_t segments = csr_seg.size() - 1;
   Array out = context.allocate(values.dtype(), {segments});
   const int64_t grain = segments_per_task(segments, Bytes(values).size / 2.0);
-  parallel_ranges(context, segments, grain, [&](int64_t begin, int64_t end) {
+  const auto sum_range = [&](int64_t begin, int64_t end) {
     visit_number(values.dtype(), [&]<class T>(T) {
       visit_index(csr_seg.dtype(), [&]<class Offset>(Offset) {
         for (int64_t first = begin; first < end; first += kBlock) {
@@ -177,7 +176,9 @@ Array segment_sum_csr(Context& context, int64_t batch_size, const View& csr_seg,
         }
       });
     });
-  });
+  };
+  with_checked_offsets(context, "csr_seg", csr_seg, limit,
+                       [&] { parallel_ranges(context, segments, grain, sum_range); });
   return out;
 }
 

@@ -62,10 +62,8 @@ void transpose_as(Context& context, const Csr& matrix, const Carry& carry, int64
 
 }  // namespace
 
-CsrArrays transpose(Context& context, const Csr& given, const Carry& carry, int64_t n,
+CsrArrays transpose(Context& context, const Csr& matrix, const Carry& carry, int64_t n,
                     DType index_dtype) {
-  const Array rowptr = snapshot(context, given.rowptr);
-  const Csr matrix{rowptr, given.col};
   const int64_t entries = matrix.col.size();
   check_pointers(context, "rowptr", matrix.rowptr, entries);
   CsrArrays out{allocate<int64_t>(context, n + 1), context.allocate(index_dtype, {entries}),

@@ -30,8 +30,12 @@ def is_eager() -> bool:
 
 def has_values(tensor: Tensor) -> bool:
     """Whether Python may read this tensor: it is no stand-in, and nothing records the read."""
-    is_watched = not is_eager() or torch._C._len_torch_dispatch_stack() > 0 or is_transformed()
-    return not is_watched and type(tensor) is Tensor
+    return type(tensor) is Tensor and not (
+        torch.compiler.is_compiling()
+        or torch._C._is_tracing()
+        or torch._C._len_torch_dispatch_stack() > 0
+        or torch._C._are_functorch_transforms_active()
+    )
 
 
 def apply(function: Any, *args: Any) -> Any:

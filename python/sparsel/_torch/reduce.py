@@ -5,13 +5,13 @@ from torch import Tensor
 
 SUM, MEAN, MIN, MAX = range(4)
 NAMES = ("sum", "mean", "min", "max")
+_CODES = {"sum": SUM, "add": SUM, "mean": MEAN, "min": MIN, "max": MAX}
 
 
 def reduce_code(reduce: str) -> int:
-    name = "sum" if reduce == "add" else reduce
-    if name not in NAMES:
+    if reduce not in _CODES:
         raise ValueError(f"reduce must be 'sum', 'add', 'mean', 'min' or 'max', but is '{reduce}'")
-    return NAMES.index(name)
+    return _CODES[reduce]
 
 
 def widened(tensor: Tensor) -> Tensor:

@@ -16,7 +16,13 @@ def is_recorded() -> bool:
     """Whether what runs now becomes part of a traced or an exported program."""
     if torch.compiler.is_compiling():
         return torch.compiler._is_exporting_flag
-    return torch._C._is_tracing() or torch._C._get_dispatch_mode(_MAKE_FX) is not None
+    return _is_traced()
+
+
+def _is_traced() -> bool:
+    if torch._C._len_torch_dispatch_stack() > 0 and torch._C._get_dispatch_mode(_MAKE_FX):
+        return True
+    return torch._C._is_tracing()
 
 
 def saved_as(plain: Callable[..., Any]) -> Callable[[Function], Function]:
@@ -27,7 +33,7 @@ def saved_as(plain: Callable[..., Any]) -> Callable[[Function], Function]:
         def call(*args: Any) -> Any:
             if torch.compiler.is_compiling():
                 return (plain if is_recorded() else native)(*args)
-            return plain(*args) if is_recorded() else interruptible(native, *args)
+            return plain(*args) if _is_traced() else interruptible(native, *args)
 
         call.__prepare_scriptable__ = lambda: plain  # type: ignore[attr-defined]
         return cast(Function, call)

@@ -12,7 +12,6 @@ from torch import Tensor
 from . import plain
 from .autograd import (
     apply,
-    is_eager,
     is_transformed,
     needs_gradient,
     save,
@@ -36,7 +35,8 @@ def spmm(rowptr: Tensor, col: Tensor, value: Tensor | None, mat: Tensor, reduce:
 
     `value` is 1-D, and the result has `product_dtype`. Indices may also be int32.
     """
-    if is_eager():  # The detour through the dispatcher is a tenth of a small graph's time.
+    # The detour through the dispatcher is a tenth of a small graph's time.
+    if not torch.compiler.is_compiling():
         return spmm_by_code(rowptr, col, value, mat, reduce_code(reduce))
     return torch.ops.sparsel.spmm_autograd(rowptr, col, value, mat, reduce_code(reduce))
 
@@ -92,7 +92,7 @@ class _Product(torch.autograd.Function):
     def compute(
         rowptr: Tensor, col: Tensor, value: Tensor | None, mat: Tensor, reduce: int
     ) -> Tensor:
-        return interruptible(torch.ops.sparsel.spmm.default, rowptr, col, value, None, mat, reduce)
+        return _SPMM(rowptr, col, value, None, mat, reduce)
 
     @staticmethod
     def forward(
@@ -183,6 +183,9 @@ def _spmm_shapes(
     return mat.new_empty(portable.product_shape(mat, rowptr.numel() - 1))
 
 
+_SPMM = torch.ops.sparsel.spmm.default
+
+
 @kernel("sddmm(Tensor rowptr, Tensor col, Tensor left, Tensor right) -> Tensor", portable.sddmm)
 def _sddmm_shapes(rowptr: Tensor, col: Tensor, left: Tensor, right: Tensor) -> Tensor:
     return left.new_empty(col.numel())
@@ -193,7 +196,7 @@ def _spmm_transposed(
 ) -> Tensor:
     colptr, row, order = transposed_pattern(rowptr, col, n)
     value_order = None if value is None else order
-    return torch.ops.sparsel.spmm.default(colptr, row, value, value_order, mat, SUM)
+    return _SPMM(colptr, row, value, value_order, mat, SUM)
 
 
 def _spmm_transposed_shapes(

@@ -25,8 +25,8 @@ int64_t next_above(const std::vector<int64_t>& ascending, int64_t value, int64_t
   return next == ascending.end() ? otherwise : *next;
 }
 
-Batch with_steady_offsets(Snapshots& steady, Batch bags) {
-  bags.offsets = steady(bags.offsets);
+Batch with_steady_offsets(Snapshots& steady, Batch bags, Layout::Use use) {
+  if (use == Layout::Use::kBackward) bags.offsets = steady(bags.offsets);
   if (bags.variable) {
     const auto [first_bags, rank_bags, out_starts] = *bags.variable;
     bags.variable = {steady(first_bags), steady(rank_bags), steady(out_starts)};
@@ -44,9 +44,9 @@ Array unit_pointers(Context& context, int64_t last) {
   return ptr;
 }
 
-Layout::Layout(Context& context, const Tables& given, const Batch& bags, int64_t size)
+Layout::Layout(Context& context, const Tables& given, const Batch& bags, int64_t size, Use use)
     : steady_(context),
-      bags_(with_steady_offsets(steady_, bags)),
+      bags_(with_steady_offsets(steady_, bags, use)),
       features_(given.starts.size()),
       length_bits_(check_pointers(context, "offsets", bags_.offsets, bags.ids.size())) {
   if (bags_.variable) {
@@ -80,6 +80,10 @@ void Layout::read_features(Context& context, const Tables& tables) {
     feature.width = columns[at + 1] - columns[at];
     feature.first_entry = offsets[first_bag(at)];
     feature.end_entry = offsets[first_bag(at + 1)];
+    if (feature.first_entry < 0 || feature.first_entry > feature.end_entry ||
+        feature.end_entry > bags_.ids.size()) {
+      fail_changed();
+    }
     feature.format = tables.packing ? RowFormat{tables.packing->formats.data<uint8_t>()[at]}
                                     : format_of(tables.weights.dtype());
     require(feature.format <= RowFormat::kFloat8, "the table of feature ", at, " has type ",

@@ -32,8 +32,12 @@ struct BagBlock {
 /// Without pooling, each id counts as a bag.
 class Layout {
  public:
+  /// A forward pass reads the offsets through a RowWalk alone, and so needs no snapshot of them.
+  enum class Use : uint8_t { kForward, kBackward };
+
   /// `size` is the result's last dimension.
-  Layout(Context& context, const Tables& tables, const Batch& bags, int64_t size);
+  Layout(Context& context, const Tables& tables, const Batch& bags, int64_t size,
+         Use use = Use::kBackward);
 
   const std::vector<Feature>& features() const { return features_; }
   /// In the order of the bags. None is empty or of width 0.
@@ -58,7 +62,7 @@ class Layout {
   int64_t first_bag(int64_t feature) const;
 
   Snapshots steady_;
-  Batch bags_;  // Only its ids and weights are still the caller's.
+  Batch bags_;
   std::vector<Feature> features_;
   std::vector<BagBlock> blocks_;
   std::optional<Array> unit_ptr_;

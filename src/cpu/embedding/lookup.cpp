@@ -34,7 +34,7 @@ void run(Context& context, const Layout& layout, const RowWalk& walk,
 
 Array lookup(Context& context, const Tables& tables, const Batch& bags, int64_t size, DType dtype) {
   const Shape shape = lookup_shape(tables, bags, size);
-  const Layout layout(context, tables, bags, size);
+  const Layout layout(context, tables, bags, size, Layout::Use::kForward);
   Array out = context.allocate(dtype, shape);
   std::vector<Piece> pieces;
   std::vector<RowStore> stores;
@@ -56,7 +56,7 @@ Array lookup(Context& context, const Tables& tables, const Batch& bags, int64_t 
       piece.sink = {embedding_kernels().store_kernel(dtype), &stores.back()};
     }
   }
-  run(context, layout, RowWalk(layout.ptr(), layout.length_bits()), pieces);
+  run(context, layout, RowWalk(layout.ptr(), bags.ids.size(), layout.length_bits()), pieces);
   return out;
 }
 
@@ -87,7 +87,7 @@ Array lookup_weights_grad(Context& context, const Tables& tables, const Batch& b
     piece.sink = {embedding_kernels().dot, &dots.back()};
   }
   const Array each_id_alone = unit_pointers(context, entries);
-  run(context, layout, RowWalk(each_id_alone, 1), pieces);
+  run(context, layout, RowWalk(each_id_alone, entries, 1), pieces);
   return out;
 }
 

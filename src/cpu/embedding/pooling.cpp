@@ -17,15 +17,14 @@ int64_t widest(std::span<const Piece> pieces) {
 }
 
 /// Adds up the partial results of a long row in block order, and delivers the total.
-void finish_long_row(const Piece& piece, const RowWalk& walk, const LongRow& long_row,
-                     float* partials, int64_t stride) {
+void finish_long_row(const Piece& piece, const LongRow& long_row, float* partials, int64_t stride) {
   const int64_t width = piece.pool.gather.table.width;
   float* total = partials + long_row.first_block * stride;
   for (int64_t block = 1; block < long_row.blocks; ++block) {
     for (int64_t at = 0; at < width; ++at) total[at] += total[block * stride + at];
   }
   if (piece.pool.gather.reduce == Reduce::kMean) {
-    const auto length = static_cast<float>(walk.length_of(long_row.row));
+    const auto length = static_cast<float>(long_row.length);
     for (int64_t at = 0; at < width; ++at) total[at] /= length;
   }
   if (piece.sink.take != nullptr) return piece.sink.take(piece.sink.state, long_row.row, total);
@@ -51,21 +50,22 @@ void pool_pieces(Context& context, const RowWalk& walk, std::span<const Piece> p
     const Piece& piece = pieces[place];
     const PoolKernel kernel =
         embedding_kernels().pool_kernel(piece.format, piece.pool.gather.table.width);
-    walk.walk(first_step, end_step, [&](RowBatch& batch, int64_t at) {
-      PoolTarget target{.stride = 0, .sink = {}, .first_row = at};
-      if (batch.partial) {
-        batch.out = partials + at * stride;
-      } else if (piece.sink.take != nullptr) {
-        batch.out = own_row;
-        target.sink = piece.sink;
-        if (piece.prefetch != nullptr) piece.prefetch(piece.sink.state, at);
-      } else {
-        batch.out = piece.out + (at - piece.first_row) * piece.out_stride;
-        target.stride = piece.out_stride;
-      }
-      if (kernel(piece.pool, batch, target)) return;
-      on_bad_id(place, batch.first_entry, batch.first_entry + batch.bounds[batch.rows]);
-    });
+    walk.walk(first_step, end_step, piece.first_row, piece.end_row,
+              [&](RowBatch& batch, int64_t at) {
+                PoolTarget target{.stride = 0, .sink = {}, .first_row = at};
+                if (batch.partial) {
+                  batch.out = partials + at * stride;
+                } else if (piece.sink.take != nullptr) {
+                  batch.out = own_row;
+                  target.sink = piece.sink;
+                  if (piece.prefetch != nullptr) piece.prefetch(piece.sink.state, at);
+                } else {
+                  batch.out = piece.out + (at - piece.first_row) * piece.out_stride;
+                  target.stride = piece.out_stride;
+                }
+                if (kernel(piece.pool, batch, target)) return;
+                on_bad_id(place, batch.first_entry, batch.first_entry + batch.bounds[batch.rows]);
+              });
   };
   parallel_tasks(context, chunks.count(), [&](int64_t chunk, int worker) {
     const int64_t begin = chunks.begin(chunk);
@@ -86,7 +86,7 @@ void pool_pieces(Context& context, const RowWalk& walk, std::span<const Piece> p
           const int64_t place = partition_point(
               count, [&](int64_t at) { return pieces[at].end_row <= long_row.row; });
           if (place == count || long_row.row < pieces[place].first_row) continue;
-          finish_long_row(pieces[place], walk, long_row, partials, stride);
+          finish_long_row(pieces[place], long_row, partials, stride);
         }
       });
 }

@@ -201,7 +201,7 @@ Piece sums_of(const Uses& uses, const TableGroups& table, const View& grad, int6
 }
 
 void apply_sums(Context& context, const Uses& uses, std::span<const Piece> pieces) {
-  pool_pieces(context, RowWalk(uses.ptr, uses.places.size()), pieces,
+  pool_pieces(context, RowWalk(uses.ptr, uses.places.size(), uses.places.size()), pieces,
               [](int64_t, int64_t, int64_t) { fail_changed(); });
 }
 

@@ -106,6 +106,7 @@ extern const Kernels SPARSEL_KERNEL_TABLE{
     .id_range = SPARSEL_ISA::id_range,
     .order_faults = SPARSEL_ISA::order_faults,
     .or_of_steps = SPARSEL_ISA::or_of_steps,
+    .stage_bounds = SPARSEL_ISA::stage_bounds,
     .expand_rows = SPARSEL_ISA::expand_rows,
     .mark_run_ends = SPARSEL_ISA::mark_run_ends,
 };

@@ -80,26 +80,39 @@ inline OrderFaults order_faults(const int64_t* row, const int64_t* col, int64_t 
 }
 
 inline int64_t or_of_steps(RawIndices pointers, int64_t begin, int64_t end) {
-  return visit_indices(pointers, [&](const auto* ptr) {
-    uint64_t steps = 0;
-    uint64_t all = 0;
+  return visit_indices(pointers, [&]<class T>(const T* ptr) -> int64_t {
+    using Bits = std::make_unsigned_t<T>;
+    Bits steps = 0;
+    Bits all = 0;
     for (int64_t at = begin; at < end; ++at) {
-      steps |= static_cast<uint64_t>(ptr[at + 1]) - static_cast<uint64_t>(ptr[at]);
-      all |= static_cast<uint64_t>(ptr[at + 1]);
+      steps |= static_cast<Bits>(ptr[at + 1]) - static_cast<Bits>(ptr[at]);
+      all |= static_cast<Bits>(ptr[at + 1]);
     }
-    return has_sign(all) ? -1 : static_cast<int64_t>(steps);
+    return static_cast<T>(all) < 0 ? -1 : static_cast<T>(steps);
   });
 }
 
-inline void expand_rows(RawIndices pointers, int64_t row, int64_t begin, int64_t end,
-                        int64_t* rows) {
+inline bool stage_bounds(RawIndices pointers, int64_t first, int count, int32_t* bounds) {
+  auto* __restrict words = reinterpret_cast<uint32_t*>(bounds);
+  visit_indices(pointers, [=](const auto* __restrict ptr) {
+    const auto base = static_cast<uint32_t>(ptr[first]);
+    for (int at = 0; at <= count; ++at) words[at] = static_cast<uint32_t>(ptr[first + at]) - base;
+  });
+  uint32_t signs = 0;
+  for (int at = 0; at < count; ++at) signs |= words[at + 1] | (words[at + 1] - words[at]);
+  return words[0] == 0 && signs >> 31 == 0;
+}
+
+inline void expand_rows(RawIndices pointers, int64_t row, int64_t last_row, int64_t begin,
+                        int64_t end, int64_t* rows) {
   constexpr int kStride = 16;
   visit_indices(pointers, [=](const auto* ptr) mutable {
     int64_t at = begin;
     // Writing a full stride for every row, and letting the next row overwrite the excess, spares
     // short rows a mispredicted loop exit.
-    for (; at < end && ptr[row + 1] + int64_t{kStride} <= end; at = ptr[++row]) {
+    for (; row < last_row; ++row) {
       const int64_t last = ptr[row + 1];
+      if (last < at || last > end - kStride) break;
       do {
         SPARSEL_UNROLL
         for (int lane = 0; lane < kStride; lane += kIdLanes) {
@@ -107,11 +120,11 @@ inline void expand_rows(RawIndices pointers, int64_t row, int64_t begin, int64_t
         }
         at += kStride;
       } while (at < last);
+      at = last;
     }
     for (; at < end; ++row) {
-      for (const int64_t last = ptr[row + 1] < end ? ptr[row + 1] : end; at < last; ++at) {
-        rows[at - begin] = row;
-      }
+      const int64_t next = row < last_row ? ptr[row + 1] : end;
+      for (const int64_t last = next < end ? next : end; at < last; ++at) rows[at - begin] = row;
     }
   });
 }

@@ -5,10 +5,9 @@ Only those that the program passed in or asked for can change. So most matrices 
 
 from collections.abc import Hashable
 from dataclasses import dataclass
-from weakref import WeakKeyDictionary
 
 import torch
-from torch import Tensor, UntypedStorage
+from torch import Tensor
 
 from sparsel._torch.autograd import has_values
 from sparsel._torch.fingerprint import can_fingerprint, fingerprint, view_of
@@ -23,15 +22,16 @@ class _Loan:
     has_changed: bool = False
 
 
-_LOANS: WeakKeyDictionary[UntypedStorage, _Loan] = WeakKeyDictionary()
+# A loan is an attribute of the memory, so it dies with that and is neither copied nor saved.
+_LOAN = "_sparsel_loan"
 
 
 def lent(ids: Tensor, has_derived: bool = True) -> Tensor:
     """Marks `ids` as a tensor that the program may write to."""
     if not torch.jit.is_scripting():
-        if has_values(ids) and ids.untyped_storage() not in _LOANS:
+        if has_values(ids) and not hasattr(ids.untyped_storage(), _LOAN):
             hashed = fingerprint(ids) if has_derived and can_fingerprint(ids) else None
-            _LOANS[ids.untyped_storage()] = _Loan(view_of(ids), _version(ids), hashed)
+            setattr(ids.untyped_storage(), _LOAN, _Loan(view_of(ids), _version(ids), hashed))
     return ids
 
 
@@ -42,7 +42,7 @@ def may_have_changed(ids: Tensor, reads_all: bool = True) -> bool:
     """
     if not torch.jit.is_scripting():
         if has_values(ids):
-            loan = _LOANS.get(ids.untyped_storage())
+            loan = getattr(ids.untyped_storage(), _LOAN, None)
             return loan is not None and _differs(loan, ids, reads_all)
     return reads_all
 

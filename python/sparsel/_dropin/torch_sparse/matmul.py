@@ -22,7 +22,8 @@ else:
 
 def _check_scalar_values(name: str, matrix: SparseTensor) -> None:
     _check_sparse(name, matrix)
-    if matrix.dim() != 2:
+    value = matrix.storage._value
+    if value is not None and value.dim() != 1:
         raise ArgumentError(f"{name} must hold one number per entry, got shape {matrix.sizes()}")
 
 
@@ -48,8 +49,10 @@ def spmm(src: SparseTensor, other: Tensor, reduce: str = "sum") -> Tensor:
     """
     _check_dense_product(src, other)
     _checks.check_choice("reduce", reduce, ["sum", "add", "mean", "min", "max"])
-    rowptr, col, value = src._csr()
-    return _saved.product(rowptr, col, value, other, reduce)
+    storage = src.storage
+    return _saved.product(
+        storage._pointers_to_read(True), storage._col, storage._value, other, reduce
+    )
 
 
 def spmm_sum(src: SparseTensor, other: Tensor) -> Tensor:

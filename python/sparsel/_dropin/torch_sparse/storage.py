@@ -39,7 +39,7 @@ def get_layout(layout: str | None = None) -> str:
 class SparseStorage:
     """Entries sorted by row and then column, with other layouts computed on demand and kept.
 
-    At least one of `row` and `rowptr` is present. A given `row` and its `col` are copied. Other
+    At least one of `row` and `rowptr` is present. With `row`, the indices are copied. Other
     index tensors are shared, so a layout is checked against them before it is used. The attribute
     names are the pickle format, and in a script those of the original.
 
@@ -78,6 +78,8 @@ class SparseStorage:
             rowptr = _checks.as_ids_of("rowptr", rowptr, height + 1, device)
             _checks.check_pointer("rowptr", rowptr, entries)
         is_coo = row is not None
+        if is_coo and rowptr is not None:
+            rowptr = rowptr.clone()
         if row is None and rowptr is not None and not is_sorted:
             row = ops.ptr2ind(rowptr, entries)
 
@@ -105,11 +107,13 @@ class SparseStorage:
         self._colcount: Tensor | None = _checks.as_ids_of("colcount", colcount, n, device)
         self._csr2csc: Tensor | None = _checks.as_ids_of("csr2csc", csr2csc, entries, device)
         self._csc2csr: Tensor | None = _checks.as_ids_of("csc2csr", csc2csr, entries, device)
-        for given in [rowptr, self._rowcount, colptr, self._colcount, self._csr2csc, self._csc2csr]:
+        for given in [self._rowcount, colptr, self._colcount, self._csr2csc, self._csc2csr]:
             if given is not None:
                 lent(given)
         if is_coo:
             self._check_rows()
+        elif rowptr is not None:
+            lent(rowptr, row is not None or rowcount is not None)
 
     def _assign(
         self,
@@ -241,7 +245,9 @@ class SparseStorage:
         if self._row is not None and self._rowptr is not None:
             self._rows()
             self._row_pointers()
-        if self.num_cached_keys() == 0:
+        has_counts = self._rowcount is not None or self._colcount is not None
+        has_order = self._csr2csc is not None or self._csc2csr is not None
+        if not has_counts and not has_order and self._colptr is None:
             return self
         out = self.copy()
         if self._rowcount is not None:
@@ -315,7 +321,8 @@ class SparseStorage:
         cached = self._settled()
         rowptr = cached._colptr
         if cached._csr2csc is None and not self._is_vast():
-            rowptr, col, value = ops.transpose(self._row_pointers(), self._col, self._value, n)
+            pointers = self._pointers_to_read(False)  # They have just been checked.
+            rowptr, col, value = ops.transpose(pointers, self._col, self._value, n)
         else:
             order = self._column_order()
             col, value = self._rows().index_select(0, order), _entries.take(self._value, order)
