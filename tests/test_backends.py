@@ -21,14 +21,14 @@ def load(monkeypatch, tmp_path):
             monkeypatch.setattr(torch.version, name, versions.get(name))
         if "musa" in versions:
             monkeypatch.setattr(torch, "musa", object(), raising=False)
-        really_load = torch.ops.load_library
+        really_load = backends.load_kernels
 
         def load_library(path):
-            if not loadable and not path.endswith("sparsel_torch"):
+            if not loadable and path.name != "sparsel_torch":
                 really_load(path)
 
         _native.instruction_set()
-        monkeypatch.setattr(torch.ops, "load_library", load_library)
+        monkeypatch.setattr(backends, "load_kernels", load_library)
         monkeypatch.setattr(_native, "library_path", lambda name: tmp_path / name)
         monkeypatch.setattr(backends, "_FORCED", forced)
         monkeypatch.setattr(backends, "_CHOICES", backends._load())

@@ -43,6 +43,7 @@ x = torch.ones(n, 1 << 15)
 def send(number):
     threading.Timer(0.2, os.kill, (os.getpid(), number)).start()
 
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job starts without it.
 # This handler raises nothing, so the call must go on until Ctrl-C.
 signal.signal(signal.SIGUSR1, lambda *_: send(signal.SIGINT))
 for threads, other in ((1, a), (2, a), (1, x)):

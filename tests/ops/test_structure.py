@@ -6,7 +6,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sparsel._torch import ops
+from sparsel._torch import ops, plain
 from tests.ops.cases import PATTERNS, assert_same, ids, pattern, small_patterns, strided, tensor
 
 LARGE = pattern(np.random.default_rng(0).geometric(0.1, 20_000) - 1, 30_000)
@@ -176,6 +176,15 @@ def test_main_diagonal(matrix):
 @given(small_patterns, st.integers(-10, 10) | st.sampled_from([-(2**62), 2**62]))
 def test_any_diagonal(matrix, k):
     check_diagonal(matrix, k)
+
+
+@given(small_patterns, st.integers(-10, 10))
+def test_the_diagonal_of_saved_programs(matrix, k):
+    value = tensor(torch.arange(len(matrix.col)))
+    diagonal = tensor(-1 - torch.arange(ops.diagonal_length(matrix.m, matrix.n, k)))
+    arguments = matrix.rowptr, matrix.col, value, diagonal, matrix.n, k
+    for found, expected in zip(plain.set_diag(*arguments), ops.set_diag(*arguments), strict=True):
+        assert_same(found, expected)
 
 
 def test_set_diag_replaces_the_diagonal_in_unsorted_rows_too():

@@ -21,6 +21,20 @@ def test_a_bit_rate_that_fits_no_byte(bit_rate):
         quantize(torch.ones(2, 16), bit_rate)
 
 
+def test_no_operator_with_a_bit_rate_divides_by_zero():
+    schemas = [each for each in torch._C._jit_get_all_schemas() if "int bit_rate" in str(each)]
+    schemas = [each for each in schemas if each.name.startswith("fbgemm::")]
+    assert len(schemas) >= 8
+    for schema in schemas:
+        operator = getattr(torch.ops.fbgemm, schema.name.removeprefix("fbgemm::"))
+        rows = torch.ones(2, 16, dtype=torch.uint8 if "::Fused" in schema.name else torch.float32)
+        others = {"output_dtype": 0, "rowwise_min_max": torch.ones(2, 2)}
+        rest = [others[each.name] for each in schema.arguments[2:3]]
+        for bit_rate in (0, 16):
+            with pytest.raises(RuntimeError, match="bit_rate must be 1 to 8"):
+                operator(rows, bit_rate, *rest)
+
+
 @pytest.mark.parametrize("bit_rate", [1, 3, 5, 7])
 def test_other_bit_rates_are_the_originals_also_for_views(bit_rate):
     for rows in (torch.randn(16, 4).T, torch.randn(16).expand(1000, 16)):

@@ -85,9 +85,7 @@ def save(module, way, path):
         if way == "script":
             torch.jit.script(module).save(path)
         elif way == "trace":
-            index, value, x = INPUTS[0]
-            leaves = value.clone().requires_grad_(), x.clone().requires_grad_()
-            torch.jit.trace(module, (index, *leaves), strict=False, check_trace=False).save(path)
+            torch.jit.trace(module, INPUTS[0], strict=False, check_trace=False).save(path)
         else:
             exported = torch.export.export(module, INPUTS[0], strict=way == "strict export")
             torch.export.save(exported, path)

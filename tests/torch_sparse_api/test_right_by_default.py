@@ -42,6 +42,17 @@ def test_five_plus_a_pattern():
     assert not (left + right).has_value()
 
 
+def test_missing_values_take_the_default_dtype():
+    a = example().set_value(None)
+    torch.set_default_dtype(torch.float64)
+    try:
+        assert a.get_diag().dtype == (a + a).dtype() == torch.float64
+        assert a.set_diag(ids(2, 3, 4)).dtype() == torch.float64
+        assert a.fill_diag(0.1).get_diag().tolist() == [0.1] * 3
+    finally:
+        torch.set_default_dtype(torch.float32)
+
+
 def test_two_entries_at_one_place():
     a = from_entries([(0, 0, 1), (0, 0, 2)], (1, 1))
     assert a.to_dense().item() == a.get_diag().item() == (a @ X[:1]).item() == 3
@@ -159,9 +170,10 @@ def test_a_write_to_the_tensors_that_were_passed_in(layout, write):
     assert found[0][0] == ([1, 0, 2, 0] if layout == "coo" else [1, 0, 0, 2])
 
 
-def test_a_sample_notices_a_write_in_place():
+@pytest.mark.parametrize("write", ["in place", "numpy"])
+def test_a_sample_notices_a_write(write):
     a = example().fill_cache_()
-    a.storage.row()[1] = 1
+    WRITES[write](a.storage.row())[1] = 1
     for read in (lambda: a[1:], lambda: a[ids(1)], lambda: a.sample_adj(ids(1), -1)):
         with pytest.raises(ValueError, match="same rows"):
             read()

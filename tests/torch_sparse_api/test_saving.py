@@ -84,6 +84,27 @@ torch.save([saved.outcomes(module)], {str(tmp_path / "expected")!r})
     assert_close(found, torch.load(tmp_path / "expected"))
 
 
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda index, value, x: ts.spmm(index, value, 3, 4, x),
+        lambda index, value, x: ts.coalesce(index, value, 3, 4),
+        lambda index, value, x: ts.transpose(index, value, 3, 4),
+        lambda index, value, x: ts.SparseTensor.from_edge_index(index, value, (3, 4)) @ x,
+        lambda index, value, x: ts.SparseTensor.from_edge_index(index, value, (3, 4)).t() @ x[:3],
+        lambda index, value, x: ts.SparseTensor.from_edge_index(index, value, (3, 4)).to_dense(),
+    ],
+)
+def test_an_export_takes_any_number_of_entries(function):
+    entries = torch.export.Dim("entries")
+    shapes = {1: entries}, {0: entries}, None
+    program = torch.export.export(saved.Program(function), saved.INPUTS[0], dynamic_shapes=shapes)
+    index, value, x = saved.WITH_DUPLICATES
+    for count in range(1, 6):
+        inputs = index[:, :count], value[:count], x
+        assert_close(program.module()(*inputs), function(*inputs))
+
+
 def test_make_fx_and_an_export_of_a_layer_with_a_constant_matrix():
     graph = make_fx(Product())(*saved.INPUTS[0])
     assert "sparsel" not in graph.code

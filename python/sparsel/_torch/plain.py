@@ -9,13 +9,13 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from .portable.coalesce import group_bounds, lexical_order
-from .portable.convert import pointers_of, survey_of
+from .portable.convert import pointers_of, preceding, survey_of
 from .reduce import divide_by_lengths, product_dtype, widened
 
 
 def ind2ptr(ind: Tensor, size: int) -> Tensor:
     ptr = pointers_of(ind, size)
-    is_valid = (ind[1:] >= ind[:-1]).all() & (ptr[0] == 0) & (ptr[-1] == ind.size(0))
+    is_valid = (ind >= preceding(ind)).all() & (ptr[0] == 0) & (ptr[-1] == ind.size(0))
     torch._assert_async(is_valid, "ind2ptr: ind must ascend, and lie in [0, size)")
     return ptr
 
@@ -31,6 +31,12 @@ def _taken(value: Tensor | None, positions: Tensor) -> Tensor | None:
     return None if value is None else value.index_select(0, positions)
 
 
+def _entries_at(
+    row: Tensor, col: Tensor, value: Tensor | None, positions: Tensor
+) -> tuple[Tensor, Tensor, Tensor | None]:
+    return row.index_select(0, positions), col.index_select(0, positions), _taken(value, positions)
+
+
 def sort_order(row: Tensor, col: Tensor, m: int, n: int) -> Tensor:
     return lexical_order(row, col)
 
@@ -38,15 +44,15 @@ def sort_order(row: Tensor, col: Tensor, m: int, n: int) -> Tensor:
 def sort_coo(
     row: Tensor, col: Tensor, value: Tensor | None, m: int, n: int
 ) -> tuple[Tensor, Tensor, Tensor | None]:
-    order = lexical_order(row, col)
-    return row[order], col[order], _taken(value, order)
+    return _entries_at(row, col, value, lexical_order(row, col))
 
 
 def group_coo(row: Tensor, col: Tensor, m: int, n: int) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     order = lexical_order(row, col)
-    ptr = group_bounds(row[order], col[order])
-    first = order[ptr[:-1]]
-    return row[first], col[first], ptr, order
+    row, col, _ = _entries_at(row, col, None, order)
+    ptr = group_bounds(row, col)
+    row, col, _ = _entries_at(row, col, None, ptr[:-1])
+    return row, col, ptr, order
 
 
 def coalesce(
@@ -58,7 +64,7 @@ def coalesce(
 
 def transpose_order(rowptr: Tensor, col: Tensor, n: int) -> tuple[Tensor, Tensor, Tensor]:
     sorted_col, order = col.sort(stable=True)
-    return ind2ptr(sorted_col, n), ptr2ind(rowptr, col.size(0))[order], order
+    return ind2ptr(sorted_col, n), ptr2ind(rowptr, col.size(0)).index_select(0, order), order
 
 
 def transpose(
@@ -73,34 +79,47 @@ def _expand_rows(rowptr: Tensor, index: Tensor) -> tuple[Tensor, Tensor, Tensor]
     starts = rowptr.index_select(0, index)
     lengths = rowptr.index_select(0, index + 1) - starts
     ptr, row = pad(lengths.cumsum(0), [1, 0]), torch.repeat_interleave(lengths)
-    return ptr, row, torch.arange(row.size(0), device=row.device) + (starts - ptr[:-1])[row]
+    shifts = (starts - ptr[:-1]).index_select(0, row)
+    return ptr, row, torch.arange(row.size(0), device=row.device) + shifts
 
 
 def select_rows(
     rowptr: Tensor, col: Tensor, value: Tensor | None, index: Tensor
 ) -> tuple[Tensor, Tensor, Tensor | None]:
     ptr, _, source = _expand_rows(rowptr, index)
-    return ptr, col[source], _taken(value, source)
+    return ptr, col.index_select(0, source), _taken(value, source)
 
 
 def filter_entries(
     row: Tensor, col: Tensor, value: Tensor | None, mask: Tensor
 ) -> tuple[Tensor, Tensor, Tensor | None]:
-    source = mask.nonzero().flatten()
-    return row[source], col[source], _taken(value, source)
+    return _entries_at(row, col, value, mask.nonzero().flatten())
 
 
 def set_diag(
     rowptr: Tensor, col: Tensor, value: Tensor | None, diagonal: Tensor | None, n: int, k: int
 ) -> tuple[Tensor, Tensor, Tensor | None]:
-    m, row = rowptr.size(0) - 1, ptr2ind(rowptr, col.size(0))
-    row, col, value = filter_entries(row, col, value, col - row != k)
-    first = max(-k, 0)
+    m, entries, first = rowptr.size(0) - 1, col.size(0), max(-k, 0)
     rows = torch.arange(first, max(first, min(m, n - k)), device=col.device)
+    distance = col - ptr2ind(rowptr, entries)
+    is_kept = distance != k
+    kept = is_kept.nonzero().flatten()
+    kept_ptr = _counts_before(is_kept).index_select(0, rowptr)
+    lefts = _counts_before(distance < k).index_select(0, rowptr).diff()
+    # Where each row's diagonal entry goes among the kept ones, which then move up by one.
+    cuts = kept_ptr.index_select(0, rows) + lefts.index_select(0, rows)
+    steps = col.new_zeros([kept.size(0) + 1]).index_add(0, cuts, torch.ones_like(cuts))
+    ranks = torch.arange(kept.size(0), device=col.device)
+    places = torch.cat([ranks + steps.cumsum(0).index_select(0, ranks), cuts + (rows - first)])
+    source = torch.empty_like(places).scatter(0, places, torch.cat([kept, rows + entries - first]))
     if value is not None and diagonal is not None:
         value = torch.cat([value, diagonal.to(value.dtype)])
-    row, col, value = sort_coo(torch.cat([row, rows]), torch.cat([col, rows + k]), value, m, n)
-    return pointers_of(row, m), col, value
+    new_rowptr = kept_ptr + pointers_of(rows, m)
+    return new_rowptr, torch.cat([col, rows + k]).index_select(0, source), _taken(value, source)
+
+
+def _counts_before(mask: Tensor) -> Tensor:
+    return pad(mask.cumsum(0), [1, 0])
 
 
 def segment_reduce(ptr: Tensor, index: Tensor | None, value: Tensor, reduce: str) -> Tensor:
@@ -159,7 +178,8 @@ def spspmm(
 ) -> tuple[Tensor, Tensor, Tensor | None]:
     m = rowptr_a.size(0) - 1
     _, in_a, in_b = _expand_rows(rowptr_b, col_a)
-    row, col, ptr, order = group_coo(ptr2ind(rowptr_a, col_a.size(0))[in_a], col_b[in_b], m, n)
+    row = ptr2ind(rowptr_a, col_a.size(0)).index_select(0, in_a)
+    row, col, ptr, order = group_coo(row, col_b.index_select(0, in_b), m, n)
     left, right = _taken(value_a, in_a), _taken(value_b, in_b)
     value = left if right is None else right
     if left is not None and right is not None:

@@ -1,5 +1,6 @@
 """Quantizing rows, and lookups in quantized tables."""
 
+import functools
 from typing import Any
 
 import torch
@@ -13,7 +14,7 @@ from ._bags import bags_of
 from ._forms import leading
 from ._handover import check_for_original
 from ._recording import can_read
-from ._serving import Declined, Support, serve
+from ._serving import Declined, Support, check_first, serve
 
 _QUANTIZE = "FloatOrHalfToFusedNBitRowwiseQuantizedSBHalf"
 
@@ -64,9 +65,13 @@ def _check_int4_output(formats: Tensor, pooling: int) -> None:
         )
 
 
-def _quantize(rows: Tensor, bit_rate: int) -> Tensor:
+def _check_bit_rate(name: str, _: Tensor, bit_rate: int, *__: Any) -> None:
     if not 1 <= bit_rate <= 8:  # FBGEMM divides by it, and then by 8 // bit_rate.
-        raise ValueError(f"{_QUANTIZE}: bit_rate must be 1 to 8, but is {bit_rate}")
+        raise ValueError(f"{name}: bit_rate must be 1 to 8, but is {bit_rate}")
+
+
+def _quantize(rows: Tensor, bit_rate: int) -> Tensor:
+    _check_bit_rate(_QUANTIZE, rows, bit_rate)
     _tables.require_float_tables(rows)
     if bit_rate in (2, 4, 8):
         return kernels.quantize_rows(rows.detach(), bit_rate, header_last=True)
@@ -94,3 +99,13 @@ serve(
     fake=_quantize,
     support=Support("fp32, fp16, bf16"),
 )
+for _name in (
+    "FloatToFusedNBitRowwiseQuantizedSBHalf",
+    "HalfToFusedNBitRowwiseQuantizedSBHalf",
+    "FloatOrHalfToFusedNBitRowwiseQuantizedSBHalfWithRowwiseMinMax",
+    "FusedNBitRowwiseQuantizedSBHalfToFloat",
+    "FusedNBitRowwiseQuantizedSBHalfToHalf",
+    "FusedNBitRowwiseQuantizedSBHalfToFloatOrHalf",
+    "FusedNBitRowwiseQuantizedSBHalfFrontToFloatOrHalf",
+):
+    check_first(_name, functools.partial(_check_bit_rate, _name))

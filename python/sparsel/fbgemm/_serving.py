@@ -115,6 +115,18 @@ def count_others(pattern: str, why: str) -> None:
             _register(name, {"AutogradCPU": _Operator(schema).route(decline, "AutogradCPU")})
 
 
+def check_first(name: str, check: Function) -> None:
+    """Has `check` refuse the calls that would crash one of the original's CPU operators."""
+
+    def decline(*args: Any) -> None:
+        check(*args)
+        raise Declined("sparsel only checks its arguments")
+
+    if _is_defined(name) and not _takeover.disabled():
+        operator = _Operator(str(torch._C._get_schema(f"fbgemm::{name}", "")).partition("::")[2])
+        _install(lambda: _register(name, {"CPU": operator.route(decline, "CPU")}))
+
+
 def has_autograd(name: str) -> bool:
     """Whether the original has gradients for this operator on every device."""
     return _is_defined(name) and _has_kernel(name, "Autograd")

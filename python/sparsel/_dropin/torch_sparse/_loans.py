@@ -38,7 +38,7 @@ def lent(ids: Tensor, has_derived: bool = True) -> Tensor:
 def may_have_changed(ids: Tensor, reads_all: bool = True) -> bool:
     """Whether what was derived from `ids` may be stale. Call it before deriving, too.
 
-    Unless the caller `reads_all` entries anyway, only torch's version counter is asked.
+    Unless the caller `reads_all` entries anyway, torch's version counter answers where it can.
     """
     if not torch.jit.is_scripting():
         if has_values(ids):
@@ -54,6 +54,8 @@ def _version(ids: Tensor) -> int | None:
 def _differs(loan: _Loan, ids: Tensor, reads_all: bool) -> bool:
     if loan.has_changed:
         return True
+    # `numpy()` fixes the storage's size for good, and NumPy's writes are not counted.
+    reads_all = reads_all or not ids.untyped_storage().resizable() or loan.version is None
     if loan.view != view_of(ids):
         return reads_all
     if can_fingerprint(ids) and (reads_all or loan.version != _version(ids)):

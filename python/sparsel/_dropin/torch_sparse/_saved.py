@@ -43,6 +43,9 @@ def _raw_product(
 ) -> Tensor:
     if reduce in ["min", "max"]:
         return _raw_product_with_arg(rowptr, col, value, mat, reduce)[0]
+    if not torch.jit.is_scripting():
+        if torch.jit.is_tracing():  # A trace may be trained later, so it must keep the branches.
+            return torch.jit.script(_raw_product)(rowptr, col, value, mat, reduce)
     has_gradient = mat.requires_grad
     if value is not None:
         mat = mat.to(product_dtype(value, mat))

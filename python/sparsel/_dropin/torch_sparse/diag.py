@@ -42,7 +42,7 @@ def set_diag(src: SparseTensor, values: Tensor | None = None, k: int = 0) -> Spa
             values = values.squeeze(0)
         if not src.has_value() and not _are_ones(values):
             ones = values.new_ones([src.nnz()] + list(values.shape[1:]), device=src.device())
-            src = src._with_value(ones if ones.is_floating_point() else ones.float())
+            src = src._with_value(ones * 1.0)
         if values.is_complex() and src.has_value() and not src._value_or_ones().is_complex():
             raise _checks.ArgumentError(f"values must be real, as src is, got {values.dtype}")
         if src.has_value():
@@ -94,7 +94,7 @@ def fill_diag(src: SparseTensor, fill_value: float, k: int = 0) -> SparseTensor:
     fits = value is not None and (value.is_floating_point() or value.is_complex())
     if value is not None and (fits or _holds(value, fill_value)):
         return set_diag(src, value.new_full([], fill_value), k)
-    return set_diag(src, torch.full([], fill_value, dtype=torch.float32, device=src.device()), k)
+    return set_diag(src, torch.full([], float(fill_value), device=src.device()), k)
 
 
 def _holds(integers: Tensor, fill: float) -> bool:
@@ -110,7 +110,7 @@ def get_diag(src: SparseTensor) -> Tensor:
     row, col, value = src._coo()
     found = (row == col).nonzero().flatten()
     row = row.index_select(0, found)
-    value = torch.ones_like(row).float() if value is None else _entries.gather(value, found)
+    value = torch.ones_like(row) * 1.0 if value is None else _entries.gather(value, found)
     row, _, value = _entries.summed(row, row, value, length, length)
     shape = list(value.shape)
     shape[0] = length

@@ -30,7 +30,7 @@ def group_coo(
 def lexical_order(row: Tensor, col: Tensor) -> Tensor:
     """Two stable sorts, since a joint key can overflow."""
     order = col.sort(stable=True)[1]
-    return order[row[order].sort(stable=True)[1]]
+    return order.index_select(0, row.index_select(0, order).sort(stable=True)[1])
 
 
 def group_bounds(row: Tensor, col: Tensor) -> Tensor:

@@ -31,10 +31,17 @@ def survey_of(row: Tensor | None, col: Tensor) -> Tensor:
             return torch.tensor([0, -1, 0, -1, 0 if row is None else 2], device=col.device)
     if row is None:
         return torch.stack(_range_of(col[:0]) + _range_of(col) + [col.new_zeros([])])
-    same_row, later_row = row[1:] == row[:-1], row[1:] > row[:-1]
-    is_sorted = (later_row | (same_row & (col[1:] >= col[:-1]))).all()
-    is_strict = (later_row | (same_row & (col[1:] > col[:-1]))).all()
+    last_row, last_col = preceding(row), preceding(col)
+    is_first = torch.arange(row.size(0), device=row.device) == 0
+    same_row, later_row = row == last_row, is_first | (row > last_row)
+    is_sorted = (later_row | (same_row & (col >= last_col))).all()
+    is_strict = (later_row | (same_row & (col > last_col))).all()
     return torch.stack(_range_of(row) + _range_of(col) + [is_sorted.long() + is_strict.long()])
+
+
+def preceding(ids: Tensor) -> Tensor:
+    """The id before each, or the first again. With slices, an export would need three ids."""
+    return ids.index_select(0, (torch.arange(ids.size(0), device=ids.device) - 1).clamp(min=0))
 
 
 def _range_of(ids: Tensor) -> list[Tensor]:
