@@ -9,9 +9,9 @@
 
 namespace sparsel::cpu {
 
-Array reverse_cuthill_mckee(Context& context, const Csr& given) {
+Array reverse_cuthill_mckee(Context& context, const Csr& given_graph) {
   Snapshots steady(context);
-  const Csr graph = steady(given);
+  const Csr graph = steady(given_graph);
   const int64_t n = graph.rows();
   check_pointers(context, "rowptr", graph.rowptr, graph.col.size());
   check_ids(context, "col", graph.col, n);

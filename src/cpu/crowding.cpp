@@ -20,9 +20,11 @@ constexpr Clock::duration kMostLoss = 10 * kSlice;
 constexpr Clock::duration kSuspicion = 1s;
 
 // Callers may overwrite each other's notes, which only delays a decision.
-std::atomic<Clock::duration> balance{};
-std::atomic<Clock::time_point> suspicious_until{};
-std::atomic<Clock::time_point> crowded_until{};
+constinit std::atomic<Clock::duration> balance{};
+// NOLINTBEGIN(bugprone-throwing-static-initialization): they are constant
+constinit std::atomic<Clock::time_point> suspicious_until{};
+constinit std::atomic<Clock::time_point> crowded_until{};
+// NOLINTEND(bugprone-throwing-static-initialization)
 
 Clock::duration time_on_core() {
   timespec time{};

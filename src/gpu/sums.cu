@@ -12,7 +12,7 @@ template <class T>
 SPARSEL_DEVICE void check_total(const Check& check, const T* numbers, int64_t at,
                                 Accumulator<T> total) {
   if constexpr (std::is_integral_v<T>) {
-    const int64_t term = numbers[at];
+    const int64_t term = numbers[at];  // NOLINT(bugprone-signed-char-misuse): a number
     const bool has_wrapped = ((subtract(total, term) ^ total) & (term ^ total)) < 0;
     if (has_wrapped || total != static_cast<T>(total)) refuse(check, at, at, term);
   }

@@ -15,9 +15,9 @@ TEST(Threads, AnInterruptEndsAnOperator) {
     using HostContext::HostContext;
     void check_interrupt() override { throw std::runtime_error("interrupted"); }
   } context(2);
-  EXPECT_EQ(message_of<std::runtime_error>(
-                [&] { cumsum(context, Ids(2'000'000, 1), Scan::kInclusive); }),
-            "interrupted");
+  EXPECT_EQ(
+      message_of<std::runtime_error>([&] { cumsum(context, Ids(2'000'000, 1), Scan::kInclusive); }),
+      "interrupted");
 }
 
 TEST(Threads, ShortCallsStopWaitingForThreadsThatComeLate) {

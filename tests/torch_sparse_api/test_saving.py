@@ -36,6 +36,18 @@ def test_index_value_pairs_need_only_torch(tmp_path):
     assert_close(saved.outcomes_without_sparsel(sys.executable, paths, inputs), expected)
 
 
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64, torch.bfloat16, torch.int64])
+def test_a_script_multiplies_a_pair_of_fixed_values(dtype):
+    index, value, x = saved.WITH_DUPLICATES
+    value, x = value.to(dtype), x.to(dtype).T.contiguous().T.requires_grad_(dtype.is_floating_point)
+    for count, m, width in [(5, 3, 2), (5, 6, 2), (0, 3, 2), (0, 0, 2), (5, 3, 0)]:
+        arguments = index[:, :count], value[:count], m, 4, x[:, :width]
+        results = torch.jit.script(ts.spmm)(*arguments), ts.spmm(*arguments)
+        assert_close(*results)
+        if x.requires_grad:
+            assert_close(*(torch.autograd.grad(each.sum(), x, None, True) for each in results))
+
+
 @pytest.mark.parametrize("way", ["script", "trace"])
 @pytest.mark.parametrize("name", saved.ON_MATRICES)
 def test_a_sparse_tensor_needs_only_the_originals_operators(name, way, tmp_path):

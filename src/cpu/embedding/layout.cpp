@@ -44,16 +44,18 @@ Array unit_pointers(Context& context, int64_t last) {
   return ptr;
 }
 
-Layout::Layout(Context& context, const Tables& given, const Batch& bags, int64_t size, Use use)
+Layout::Layout(Context& context, const Tables& given_tables, const Batch& bags, int64_t size,
+               Use use)
     : steady_(context),
       bags_(with_steady_offsets(steady_, bags, use)),
-      features_(given.starts.size()),
+      features_(given_tables.starts.size()),
       length_bits_(check_pointers(context, "offsets", bags_.offsets, bags.ids.size())) {
   if (bags_.variable) {
     check_pointers(context, "first_bags", bags_.variable->first_bags, bags.offsets.size() - 1);
   }
-  const Tables tables{given.weights, steady_(given.starts), steady_(given.columns),
-                      steady_(given.first_rows), given.packing};
+  const Tables tables{given_tables.weights, steady_(given_tables.starts),
+                      steady_(given_tables.columns), steady_(given_tables.first_rows),
+                      given_tables.packing};
   read_features(context, tables);
   count_rows(tables);
   if (bags_.variable) {

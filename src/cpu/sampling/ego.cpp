@@ -81,10 +81,10 @@ class Worker {
 
 }  // namespace
 
-EgoNetworks sample_ego_networks(Context& context, const Csr& graph, const View& given,
+EgoNetworks sample_ego_networks(Context& context, const Csr& graph, const View& given_seeds,
                                 int64_t depth, const Fanout& fanout, Random random) {
   const Adjacency adjacency(graph, graph.rows());
-  const Array seeds = checked_ids(context, "seeds", given, graph.rows());
+  const Array seeds = checked_ids(context, "seeds", given_seeds, graph.rows());
   const Ids ids = ids_of(seeds);
   const int64_t count = seeds.size();
   const Rule rule{std::max<int64_t>(fanout.count, 0), fanout.replace, true};

@@ -22,10 +22,10 @@ Array copy_of(Context& context, Ids ids) {
 
 }  // namespace
 
-Block sample_block(Context& context, const Csr& matrix, const View& given, const Fanout& fanout,
-                   bool sorted, Random random) {
+Block sample_block(Context& context, const Csr& matrix, const View& given_rows,
+                   const Fanout& fanout, bool sorted, Random random) {
   const Adjacency adjacency(matrix, kAnyId);
-  const Array rows = checked_ids(context, "rows", given, matrix.rows());
+  const Array rows = checked_ids(context, "rows", given_rows, matrix.rows());
   Drawer drawer(context);
   EdgeList edges(context);
   drawer.draw(adjacency, ids_of(rows), 0, {fanout.count, fanout.replace}, random, edges);
@@ -46,9 +46,10 @@ Relabelled relabel(Context& context, const View& ids, const View& known) {
   return {std::move(labels), std::move(table).finish()};
 }
 
-CooArrays induced_subgraph(Context& context, const Csr& graph, const View& given, bool sorted) {
+CooArrays induced_subgraph(Context& context, const Csr& graph, const View& given_nodes,
+                           bool sorted) {
   const Adjacency adjacency(graph, graph.rows());
-  const Array nodes = checked_ids(context, "nodes", given, graph.rows());
+  const Array nodes = checked_ids(context, "nodes", given_nodes, graph.rows());
   const Ids ids = ids_of(nodes);
   NodeTable table(context, NodeTable::Repeat::kLast);
   table.reset(ids);

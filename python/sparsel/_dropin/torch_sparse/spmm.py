@@ -44,7 +44,7 @@ def _spmv(index: Tensor, value: Tensor, m: int, n: int, vector: Tensor) -> Tenso
 
 
 def _spmm_by_messages(index: Tensor, value: Tensor, m: int, n: int, matrix: Tensor) -> Tensor:
-    """Serves saved programs, complex and boolean numbers, and batches of values."""
+    """Also serves complex and boolean numbers, and batches of values."""
     row, col, _, _ = _pairs.unpack(index, value.movedim(-1, 0) if value.dim() > 0 else value, m, n)
     messages = _entries.half_as_float(matrix).index_select(-2, col) * value.unsqueeze(-1)
     shape = list(messages.shape)
@@ -52,7 +52,19 @@ def _spmm_by_messages(index: Tensor, value: Tensor, m: int, n: int, matrix: Tens
     return messages.new_zeros(shape).index_add_(-2, row, messages).to(matrix.dtype)
 
 
-@saved_as(_spmm_by_messages)
+def _saved_spmm(index: Tensor, value: Tensor, m: int, n: int, matrix: Tensor) -> Tensor:
+    """torch's sparse product is faster than messages, but its values' gradient may be dense."""
+    if torch.jit.is_scripting():  # A trace or an export could not tell what is trained later.
+        is_learned = torch.is_grad_enabled() and value.requires_grad
+        if matrix.dim() == 2 and matrix.is_floating_point() and matrix.is_cpu and not is_learned:
+            row, col, sizes, _ = _pairs.unpack(index, value, m, n)
+            numbers = _entries.half_as_float(value)
+            sparse = torch.sparse_coo_tensor(torch.stack([row, col]), numbers, list(sizes))
+            return torch.mm(sparse, _entries.half_as_float(matrix)).to(matrix.dtype)
+    return _spmm_by_messages(index, value, m, n, matrix)
+
+
+@saved_as(_saved_spmm)
 def _spmm_by_rows(index: Tensor, value: Tensor, m: int, n: int, matrix: Tensor) -> Tensor:
     row, col, sorted_value = _pairs.sorted_entries(index, value, m, n)
     return ops.spmm(ops.ind2ptr(row, _checks.as_size("m", m)), col, sorted_value, matrix, "sum")
