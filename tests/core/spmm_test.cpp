@@ -1,6 +1,7 @@
 #include <gtest/gtest.h>
 
 #include <bit>
+#include <chrono>
 #include <cmath>
 #include <limits>
 #include <numeric>
@@ -227,8 +228,12 @@ TEST(Spmm, SharesOneHugeRowAmongWorkers) {
   } context;
   const Pattern a({20'000}, 1);
   const std::vector<float> ones(64, 1);
-  const Array out = spmm(context, {a.rowptr, a.col}, {ones.data(), {1, 64}}, Reduce::kSum);
-  EXPECT_EQ(to_vector<float>(out), std::vector<float>(64, 20'000));
+  // After earlier tests have crowded the cores, short calls work alone for a few seconds.
+  const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(10);
+  while (context.most_workers == 0 && std::chrono::steady_clock::now() < deadline) {
+    const Array out = spmm(context, {a.rowptr, a.col}, {ones.data(), {1, 64}}, Reduce::kSum);
+    ASSERT_EQ(to_vector<float>(out), std::vector<float>(64, 20'000));
+  }
   EXPECT_EQ(context.most_workers, 4);
 }
 

@@ -13,11 +13,13 @@ namespace {
 TEST(Threads, AnInterruptEndsAnOperator) {
   struct Interrupted : HostContext {
     using HostContext::HostContext;
+    void parallel_for(int workers, FunctionRef<void(int)> work) override {
+      for (int worker = 0; worker < workers; ++worker) work(worker);
+    }
     void check_interrupt() override { throw std::runtime_error("interrupted"); }
   } context(2);
-  EXPECT_EQ(
-      message_of<std::runtime_error>([&] { cumsum(context, Ids(2'000'000, 1), Scan::kInclusive); }),
-      "interrupted");
+  EXPECT_EQ(message_of<std::runtime_error>([&] { ptr2ind(context, Ids{0, 2'000'000}, 2'000'000); }),
+            "interrupted");
 }
 
 TEST(Threads, ShortCallsStopWaitingForThreadsThatComeLate) {
