@@ -21,7 +21,12 @@ Array random_walk(Call& call, const Csr& graph, const View& start, int64_t lengt
   const int64_t walks = start.size();
   const Random random(key);
   for_each(call, walks + 1, [=] __device__(int64_t walk) {
-    if (walk == walks) return pointers.verify(span_check, 0);
+    if (walk == walks) {
+      // A slice of a larger matrix's pointers will do.
+      const int64_t last = rowptr[pointers.rows];
+      if (rowptr[0] < 0 || last < 0 || last > pointers.entries) pointers.verify(span_check, 0);
+      return;
+    }
     int64_t* path = paths + walk * (length + 1);
     int64_t node = path[0] = starts[walk];
     const bool moves = accept_id(start_check, walk, node, pointers.rows);

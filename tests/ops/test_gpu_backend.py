@@ -111,8 +111,10 @@ def exact_outcomes():
         rows = tensor(torch.randn(9, 131).to(dtype))
         results += [tables.weights, *(kernels.quantize_rows(rows, bits) for bits in (8, 4, 2))]
 
+    results.append(walk(ids([1, 2, 2]), ids([0, 1]), ids([0]), 2, 0))
     bad_graphs = [
-        ([1, 2, 2], [0, 1], 0),
+        ([-1, 2, 2], [0, 1], 1),
+        ([0, 1, 3], [0, 1], 0),
         ([0, 1, 2], [0, 1], 2),
         ([0, 2, 1, 2], [0, 1], 1),
         ([0, 3, 2], [0, 1], 0),
