@@ -111,8 +111,7 @@ def count_others(pattern: str, why: str) -> None:
     for qualified in torch._C._dispatch_get_all_op_names() if _profile.is_on() else []:
         name = qualified.removeprefix("fbgemm::")
         if re.fullmatch(pattern, name) and name not in SUPPORT:
-            schema = str(torch._C._get_schema(qualified, "")).removeprefix("fbgemm::")
-            _register(name, {"AutogradCPU": _Operator(schema).route(decline, "AutogradCPU")})
+            _register(name, {"AutogradCPU": _defined(name).route(decline, "AutogradCPU")})
 
 
 def check_first(name: str, check: Function) -> None:
@@ -123,7 +122,7 @@ def check_first(name: str, check: Function) -> None:
         raise Declined("sparsel only checks its arguments")
 
     if _is_defined(name) and not _takeover.disabled():
-        operator = _Operator(str(torch._C._get_schema(f"fbgemm::{name}", "")).partition("::")[2])
+        operator = _defined(name)
         _install(lambda: _register(name, {"CPU": operator.route(decline, "CPU")}))
 
 
@@ -188,6 +187,11 @@ def _is_defined(name: str) -> bool:
     except RuntimeError:
         return False
     return True
+
+
+def _defined(name: str) -> "_Operator":
+    """One of the original's operators, under its own schema."""
+    return _Operator(str(torch._C._get_schema(f"fbgemm::{name}", "")).removeprefix("fbgemm::"))
 
 
 def _has_kernel(name: str, key: str) -> bool:
