@@ -117,6 +117,14 @@ def test_an_export_takes_any_number_of_entries(function):
         assert_close(program.module()(*inputs), function(*inputs))
 
 
+def test_a_sum_of_patterns_exports():
+    def function(index, value, x):
+        return ts.spadd(index, None, index, None, 3, 4)
+
+    program = torch.export.export(saved.Program(function), saved.INPUTS[0])
+    assert_close(program.module()(*saved.WITH_DUPLICATES), function(*saved.WITH_DUPLICATES))
+
+
 def test_make_fx_and_an_export_of_a_layer_with_a_constant_matrix():
     graph = make_fx(Product())(*saved.INPUTS[0])
     assert "sparsel" not in graph.code

@@ -78,7 +78,7 @@ def added(
     row, col, pointer, _ = ops.group_coo(row, col, sizes[0], sizes[1])
     if known_of_contents(col.size(0) == entries):
         return row, col, None
-    return row, col, pointer.diff() * 1.0
+    return row, col, (pointer[1:] - pointer[:-1]) * 1.0  # `diff` cannot be exported here.
 
 
 def joined_values(name: str, values: list[Tensor | None], counts: list[int]) -> Tensor | None:
