@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <csignal>
 #include <filesystem>
+#include <optional>
 #include <set>
 #include <thread>
 
@@ -122,13 +123,18 @@ TEST(StoppedPeer, EndsInTheTimeout) {
 }
 
 TEST(DepartedPeer, FailsOnlyTheWorkThatNeedsIt) {
-  run_group(3, [](Group& group) {
-    if (group.rank() == 2) return;
+  run_ranks(3, [](GroupOptions& options) {
+    std::optional<Group> group(std::in_place, options);
+    if (options.rank == 2) group.reset();
+    options.all_gather("");
     std::this_thread::sleep_for(200ms);
     std::vector<float> data(1);
-    if (group.rank() == 0) return void(group.wait(*group.send(bytes_of(data), 1, 0)));
-    receive_from(group, Group::kAnyRank);
-    EXPECT_EQ(failure_of([&] { receive_from(group, 2); }), "rank 2 has left the group");
+    if (options.rank == 0) group->wait(*group->send(bytes_of(data), 1, 0));
+    if (options.rank == 1) receive_from(*group, Group::kAnyRank);
+    // A failure ends every wait, also that of a sender who has yet to hear that its data arrived.
+    options.all_gather("");
+    if (options.rank != 1) return;
+    EXPECT_EQ(failure_of([&] { receive_from(*group, 2); }), "rank 2 has left the group");
   });
 }
 
