@@ -12,7 +12,7 @@ function(sparsel_torch_objects name)
   target_link_libraries(sparsel_torch_${name} PRIVATE sparsel_internal)
 endfunction()
 sparsel_torch_objects(glue call.cpp context.cpp signals.cpp)
-sparsel_torch_objects(families graphs.cpp jagged.cpp tables.cpp)
+sparsel_torch_objects(families graph.cpp jagged.cpp tables.cpp)
 sparsel_torch_objects(sampling sampling.cpp)
 
 function(sparsel_torch_library name sources)

@@ -6,8 +6,8 @@
 
 #include "binding.h"
 #include "families.h"
-#include "ops/bounds.h"
 #include "ops/errors.h"
+#include "ops/jagged/bounds.h"
 #include "sparsel/sparsel.h"
 
 namespace sparsel::pytorch {

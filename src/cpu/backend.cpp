@@ -1,6 +1,6 @@
 #include "cpu/dense/operators.h"
-#include "cpu/embedding/slices.h"
 #include "cpu/operators.h"
+#include "cpu/tables/slices.h"
 
 namespace sparsel {
 

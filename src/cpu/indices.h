@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "cpu/kernels.h"
+#include "cpu/simd_kernels.h"
 #include "cpu/snapshot.h"
 #include "sparsel/context.h"
 

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "cpu/kernels.h"
+#include "cpu/simd_kernels.h"
 #include "ops/errors.h"
 
 #ifdef __x86_64__

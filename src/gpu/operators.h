@@ -3,7 +3,7 @@
 
 #include "gpu/call.h"
 #include "ops/dense/backend.h"
-#include "ops/slices.h"
+#include "ops/tables/slices.h"
 #include "sparsel/sparsel.h"
 
 namespace sparsel::gpu {

@@ -1,42 +1,7 @@
 # What every vendor's compiler and the emulator build alike.
-set(gpu_sources
-  backend.cpp
-  bounds.cu
-  bucketize.cu
-  call.cpp
-  coalesce.cu
-  convert.cu
-  dense/copy.cu
-  dense/indexed.cu
-  dense/map.cu
-  dense/matmul.cpp
-  dense/reduce.cu
-  diag.cu
-  embedding/layout.cu
-  embedding/lookup.cu
-  embedding/quantize.cu
-  embedding/update.cu
-  embedding/uses.cu
-  indices.cu
-  interaction.cu
-  layer_norm.cu
-  lengths.cu
-  padding.cu
-  path.cu
-  permute.cu
-  ranges.cu
-  segments.cu
-  select.cu
-  slices.cu
-  spmm.cu
-  spmm_gradients.cu
-  spspmm.cu
-  sums.cu
-  tiling.cpp
-  transpose.cu
-  unique.cu
-  walk.cu)
-list(TRANSFORM gpu_sources PREPEND ${CMAKE_CURRENT_LIST_DIR}/)
+file(GLOB_RECURSE gpu_sources CONFIGURE_DEPENDS
+  ${CMAKE_CURRENT_LIST_DIR}/*.cpp ${CMAKE_CURRENT_LIST_DIR}/*.cu)
+list(FILTER gpu_sources EXCLUDE REGEX "/(emulator|vendors)/[^/]*$")
 
 # A compiler spends seconds on the headers before a file's first kernel, so the light files are
 # built as one. Names in their anonymous namespaces must therefore differ.

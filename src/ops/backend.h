@@ -1,9 +1,9 @@
 // What a back end implements: the public operators, after their dtypes and shapes are checked.
 #pragma once
 
-#include "ops/bounds.h"
 #include "ops/errors.h"
-#include "ops/slices.h"
+#include "ops/jagged/bounds.h"
+#include "ops/tables/slices.h"
 #include "sparsel/sparsel.h"
 
 namespace sparsel {

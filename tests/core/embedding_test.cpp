@@ -4,7 +4,7 @@
 #include <stdexcept>
 
 #include "cases.h"
-#include "ops/row_formats.h"
+#include "ops/tables/row_formats.h"
 
 namespace sparsel::test {
 namespace {

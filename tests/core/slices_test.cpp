@@ -1,4 +1,4 @@
-#include "ops/slices.h"
+#include "ops/tables/slices.h"
 
 #include <gtest/gtest.h>
 

@@ -6,7 +6,7 @@
 #include "kernels/sparse.h"
 #include "ops/dense/map.h"
 #include "ops/dense/reduce.h"
-#include "ops/slices.h"
+#include "ops/tables/slices.h"
 #include "sparsel/interaction.h"
 #include "sparsel/layer_norm.h"
 #include "variables.h"

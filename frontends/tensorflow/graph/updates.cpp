@@ -3,7 +3,7 @@
 
 #include "kernels/ids.h"
 #include "ops/errors.h"
-#include "ops/slices.h"
+#include "ops/tables/slices.h"
 #include "variables.h"
 
 namespace sparsel::tf {

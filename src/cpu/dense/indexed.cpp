@@ -3,8 +3,8 @@
 #include "cpu/dense/operators.h"
 #include "cpu/dense/scalars.h"
 #include "cpu/dense/tiles.h"
-#include "cpu/embedding/slices.h"
 #include "cpu/indices.h"
+#include "cpu/tables/slices.h"
 #include "ops/dense/formulas.h"
 #include "ops/dense/planning.h"
 

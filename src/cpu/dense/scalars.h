@@ -1,7 +1,7 @@
 // The kernels of an arithmetic, with what their callers need to know of its scalars.
 #pragma once
 
-#include "cpu/dense/kernels.h"
+#include "cpu/dense/simd_kernels.h"
 #include "ops/dense/backend.h"
 
 namespace sparsel::cpu {

@@ -4,7 +4,7 @@
 #include "cpu/sampling/induce.h"
 #include "cpu/sampling/operators.h"
 #include "cpu/sampling/typed.h"
-#include "ops/graph_types.h"
+#include "ops/sampling/graph_types.h"
 
 namespace sparsel::cpu {
 namespace {

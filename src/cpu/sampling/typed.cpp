@@ -1,6 +1,6 @@
 #include "cpu/sampling/typed.h"
 
-#include "ops/graph_types.h"
+#include "ops/sampling/graph_types.h"
 
 namespace sparsel::cpu {
 namespace {

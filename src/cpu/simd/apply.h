@@ -1,7 +1,7 @@
 // Applies a function to consecutive scalars.
 #pragma once
 
-#include "cpu/dense/kernels.h"
+#include "cpu/dense/simd_kernels.h"
 #include "cpu/simd/vector.h"
 #include "ops/dense/formulas.h"
 

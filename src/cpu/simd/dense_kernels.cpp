@@ -1,5 +1,5 @@
 // The dense kernels of each dtype. The build compiles this file once per instruction set.
-#include "cpu/dense_kernels.h"
+#include "cpu/dense/layer_kernels.h"
 
 #include "cpu/simd/interaction.h"
 #include "cpu/simd/layer_norm.h"

@@ -1,11 +1,11 @@
 // Picks the embedding kernels. The build compiles this file once per instruction set.
-#include "cpu/embedding/kernels.h"
 #include "cpu/simd/optimizers.h"
 #include "cpu/simd/pool.h"
 #include "cpu/simd/quantize.h"
 #include "cpu/simd/row_tiles.h"
 #include "cpu/simd/slices.h"
 #include "cpu/simd/tiling.h"
+#include "cpu/tables/simd_kernels.h"
 
 namespace sparsel::cpu::SPARSEL_ISA {
 namespace {

@@ -1,7 +1,7 @@
 // Reduces the rows of matrices of scalars.
 #pragma once
 
-#include "cpu/dense/kernels.h"
+#include "cpu/dense/simd_kernels.h"
 #include "cpu/simd/row_loops.h"
 #include "ops/dense/formulas.h"
 

@@ -1,8 +1,8 @@
 // The dot product of two table rows for each entry.
 #pragma once
 
-#include "cpu/kernels.h"
 #include "cpu/simd/stage.h"
+#include "cpu/simd_kernels.h"
 
 namespace sparsel::cpu::SPARSEL_ISA {
 

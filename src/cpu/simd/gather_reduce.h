@@ -2,9 +2,9 @@
 // them.
 #pragma once
 
-#include "cpu/kernels.h"
 #include "cpu/simd/reducers.h"
 #include "cpu/simd/stage.h"
+#include "cpu/simd_kernels.h"
 
 namespace sparsel::cpu::SPARSEL_ISA {
 

@@ -2,7 +2,7 @@
 // stay in the cache. The next sample is fetched meanwhile.
 #pragma once
 
-#include "cpu/dense_kernels.h"
+#include "cpu/dense/layer_kernels.h"
 #include "cpu/simd/across_row.h"
 #include "cpu/simd/elements.h"
 

@@ -1,5 +1,5 @@
 // Picks the tile for a dtype and a width. The build compiles this file once per instruction set.
-#include "cpu/kernels.h"
+#include "cpu/simd_kernels.h"
 
 #include "cpu/simd/gather_dot.h"
 #include "cpu/simd/gather_reduce.h"

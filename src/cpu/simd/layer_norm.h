@@ -2,7 +2,7 @@
 // pass covers a few rows, since within one row every step waits for the sum before it.
 #pragma once
 
-#include "cpu/dense_kernels.h"
+#include "cpu/dense/layer_kernels.h"
 #include "cpu/simd/across_row.h"
 #include "cpu/simd/elements.h"
 

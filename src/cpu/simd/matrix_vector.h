@@ -1,7 +1,7 @@
 // Products of a matrix and a vector, for which a BLAS's gemm would first copy the whole matrix.
 #pragma once
 
-#include "cpu/dense/kernels.h"
+#include "cpu/dense/simd_kernels.h"
 #include "cpu/simd/across_row.h"
 #include "cpu/simd/row_loops.h"
 

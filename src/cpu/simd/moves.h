@@ -1,7 +1,7 @@
 // Moves elements without looking at them: strided copies, and rows by id.
 #pragma once
 
-#include "cpu/dense/kernels.h"
+#include "cpu/dense/simd_kernels.h"
 #include "cpu/simd/across_row.h"
 #include "cpu/simd/stage.h"
 

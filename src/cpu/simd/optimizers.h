@@ -1,10 +1,10 @@
 // The last step of group-and-apply for tables: what to do with a row, given its whole gradient.
 #pragma once
 
-#include "cpu/embedding/kernels.h"
 #include "cpu/simd/rounding.h"
 #include "cpu/simd/row_loops.h"
 #include "cpu/simd/stage.h"
+#include "cpu/tables/simd_kernels.h"
 
 namespace sparsel::cpu::SPARSEL_ISA {
 

@@ -2,8 +2,8 @@
 // float32 out, and a sink that may take each result at once.
 #pragma once
 
-#include "cpu/embedding/kernels.h"
 #include "cpu/simd/gather_reduce.h"
+#include "cpu/tables/simd_kernels.h"
 
 namespace sparsel::cpu::SPARSEL_ISA {
 

@@ -3,8 +3,8 @@
 
 #include <cmath>
 
-#include "cpu/kernels.h"
 #include "cpu/simd/row_loops.h"
+#include "cpu/simd_kernels.h"
 
 namespace sparsel::cpu::SPARSEL_ISA {
 

@@ -3,8 +3,8 @@
 
 #include <limits>
 
-#include "cpu/kernels.h"
 #include "cpu/simd/elements.h"
+#include "cpu/simd_kernels.h"
 
 namespace sparsel::cpu::SPARSEL_ISA {
 

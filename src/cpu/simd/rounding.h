@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cpu/simd/elements.h"
-#include "ops/rounding.h"
+#include "ops/tables/rounding.h"
 
 namespace sparsel::cpu::SPARSEL_ISA {
 

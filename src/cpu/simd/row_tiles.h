@@ -1,9 +1,9 @@
 // A tile for each format of table row, and the sum over any of them.
 #pragma once
 
-#include "cpu/embedding/kernels.h"
 #include "cpu/simd/reducers.h"
-#include "ops/row_formats.h"
+#include "cpu/tables/simd_kernels.h"
+#include "ops/tables/row_formats.h"
 
 namespace sparsel::cpu::SPARSEL_ISA {
 

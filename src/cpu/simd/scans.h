@@ -1,8 +1,8 @@
 // Loops over indices, written without branches so that the compiler vectorises them.
 #pragma once
 
-#include "cpu/kernels.h"
 #include "cpu/simd/vector.h"
+#include "cpu/simd_kernels.h"
 
 namespace sparsel::cpu::SPARSEL_ISA {
 

@@ -1,7 +1,7 @@
 // Adds narrow rows straight into the result, for entries that come in no order. See cpu/scatter.h.
 #pragma once
 
-#include "cpu/dense_kernels.h"
+#include "cpu/dense/layer_kernels.h"
 #include "cpu/simd/across_row.h"
 #include "cpu/simd/elements.h"
 

@@ -3,9 +3,9 @@
 // with and without weights, and for any order of the weights.
 #pragma once
 
-#include "cpu/kernels.h"
 #include "cpu/simd/elements.h"
 #include "cpu/simd/scans.h"
+#include "cpu/simd_kernels.h"
 
 namespace sparsel::cpu::SPARSEL_ISA {
 

@@ -1,6 +1,6 @@
+#include "gpu/loops/row_copy.h"
+#include "gpu/loops/runs.h"
 #include "gpu/operators.h"
-#include "gpu/row_copy.h"
-#include "gpu/runs.h"
 
 namespace sparsel::gpu {
 namespace {

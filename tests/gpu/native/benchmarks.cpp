@@ -12,8 +12,8 @@
 #include "ops/dense/map.h"
 #include "ops/dense/reduce.h"
 #include "ops/random.h"
-#include "ops/row_formats.h"
-#include "ops/slices.h"
+#include "ops/tables/row_formats.h"
+#include "ops/tables/slices.h"
 #include "peers.h"
 
 namespace sparsel::test {

@@ -1,7 +1,7 @@
 #include <numeric>
 
 #include "comparison.h"
-#include "ops/bounds.h"
+#include "ops/jagged/bounds.h"
 
 namespace sparsel::test {
 namespace {

@@ -1,5 +1,5 @@
 #include "comparison.h"
-#include "ops/slices.h"
+#include "ops/tables/slices.h"
 
 namespace sparsel::test {
 namespace {

@@ -1,5 +1,5 @@
 #include "comparison.h"
-#include "ops/row_formats.h"
+#include "ops/tables/row_formats.h"
 
 namespace sparsel::test {
 namespace {
