@@ -1,4 +1,4 @@
-ON_DEVICE := $(BIN)/python -m pytest -p tests.devices.simulated tests/ops
+ON_DEVICE := $(BIN)/python -m pytest -p tests.torch.devices.simulated tests/torch/ops
 
 # The second name adds nothing to the slow cases that try every width.
 test-devices: build .venv/.group-test ## run the shared cases on simulated npu and flagos devices

@@ -1,13 +1,13 @@
 test: test-emulator
 
 EMULATED := SPARSEL_BACKEND=gpu-emulator $(BIN)/python -m pytest
-GPU_SUITES := tests/ops tests/gpu
+GPU_SUITES := tests/torch/ops tests/torch/gpu
 # How torch compiles and checks an operator does not depend on the width of a warp.
 ONLY_KERNELS := -k 'not compil and not opcheck and not schemas'
 
 test-emulator: build .venv/.group-test ## run the shared cases on the GPU kernels, with no card
 	@if test -e build/release/frontends/torch/libsparsel_torch_emulator.so; then set -ex; \
-		SPARSEL_EMULATOR_LANES=32 $(EMULATED) $(GPU_SUITES) tests/tables/test_nn.py $(ARGS); \
+		SPARSEL_EMULATOR_LANES=32 $(EMULATED) $(GPU_SUITES) tests/torch/tables/test_nn.py $(ARGS); \
 		SPARSEL_EMULATOR_LANES=64 $(EMULATED) $(GPU_SUITES) $(ONLY_KERNELS) $(ARGS); \
 	else \
 		echo "SKIPPED: the GPU emulator needs Boost.Context: sudo apt-get install libboost-context-dev"; \
@@ -16,7 +16,7 @@ test-emulator: build .venv/.group-test ## run the shared cases on the GPU kernel
 
 # The rest set up nothing, since machines with a card often have their own torch and no network.
 GPU_BUILD := cmake --build build/gpu --parallel $(shell nproc)
-GPU_NATIVE := build/gpu/tests/gpu/native/gpu_native
+GPU_NATIVE := build/gpu/tests/core/gpu/gpu_native
 GPU_DEVICE := $(if $(filter musa mp_%,$(SPARSEL_GPU) $(SPARSEL_GPU_ARCH)),musa,cuda)
 GPU_PYTHON = PYTHONPATH=$(CURDIR)/python:$(CURDIR)/python/sparsel/_dropin:$$PYTHONPATH \
 	SPARSEL_BACKEND=gpu $(PYTHON)
@@ -34,7 +34,7 @@ build-gpu-native: configure-gpu
 
 test-gpu: build-gpu ## test on a card, with the Python and torch at hand
 	SPARSEL_TEST_DEVICE=$(GPU_DEVICE) $(GPU_PYTHON) -m pytest $(GPU_SUITES) $(ARGS)
-	SPARSEL_TEST_DEVICE=cpu $(GPU_PYTHON) -m pytest tests/ops $(ARGS)
+	SPARSEL_TEST_DEVICE=cpu $(GPU_PYTHON) -m pytest tests/torch/ops $(ARGS)
 
 bench-gpu: build-gpu ## time the kernels on a card, with the Python and torch at hand
 	$(GPU_PYTHON) -m benchmarks.gpu $(ARGS)

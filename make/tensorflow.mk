@@ -13,10 +13,10 @@ build-tensorflow: .venv/.group-build .venv-tf/.sparsel ## compile sparsel_tensor
 		--component tensorflow
 
 test-tensorflow: build-tensorflow ## test sparsel_tensorflow on the CPU
-	$(call tf_pytest,tests/tensorflow)
+	$(call tf_pytest,tests/tensorflow/cpu)
 
 test-tensorflow-device: build-tensorflow ## test its device; SPARSEL_BACKEND chooses the runtime
-	$(call tf_pytest,tests/tensorflow_device)
+	$(call tf_pytest,tests/tensorflow/device)
 
 # Only what depends on the kernels. test-emulator says so if there is no emulator.
 test-tensorflow-emulator: build-tensorflow
@@ -25,7 +25,7 @@ test-tensorflow-emulator: build-tensorflow
 	fi
 
 EMULATED_TF_TESTS := -k "not each_optimizer" \
-	$(patsubst %,tests/tensorflow_device/test_%.py,kernels_* sparse* training variables passes_updates)
+	$(patsubst %,tests/tensorflow/device/test_%.py,kernels_* sparse* training variables passes_updates)
 
 # `make test` gives ARGS to pytest in .venv. Only its options make sense in both environments.
 TF_ARGS = $(if $(filter test-tensorflow%,$(MAKECMDGOALS)),$(ARGS),$(filter --no-skips -x -q -v,$(ARGS)))

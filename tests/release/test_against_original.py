@@ -16,7 +16,7 @@ from torch.testing import assert_close
 
 from tests.processes import run
 from tests.release.method_chains import STEPS
-from tests.torch_sparse_api import saved_programs as saved
+from tests.torch.torch_sparse_api import saved_programs as saved
 
 HERE = Path(__file__).parent
 CHAINS = 3000

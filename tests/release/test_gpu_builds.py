@@ -45,7 +45,7 @@ def test_everything_builds_and_loads_with_no_card(vendor, chips):
         assert chip.encode() in library.read_bytes()
         assert vendor != "cuda" or f"code={chip.replace('sm', 'compute')}" in commands  # PTX
     run(sys.executable, "-c", f"import ctypes; ctypes.CDLL({str(library)!r})", env=NO_CARD)
-    result = run(build / "tests" / "gpu" / "native" / "gpu_native", check=False, env=NO_CARD)
+    result = run(build / "tests" / "core" / "gpu" / "gpu_native", check=False, env=NO_CARD)
     assert result.returncode == 2
     assert "the GPU could not find the current device" in result.stderr
 

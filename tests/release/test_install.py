@@ -56,7 +56,9 @@ def check_plain_import(environment):
 
 
 def check_distributed(environment):
-    environment.run("python", "-m", "pytest", ROOT / "tests" / "distributed", "-k", "not torchrec")
+    environment.run(
+        "python", "-m", "pytest", ROOT / "tests" / "torch" / "distributed", "-k", "not torchrec"
+    )
 
 
 def test_wheel_is_tied_to_no_python_and_no_framework(wheels):
@@ -81,7 +83,7 @@ def test_same_wheel_under_pyg(wheels, stack, tmp_path):
     check_example(environment)
 
     # The takeovers depend on details of torch, so their own tests run here too.
-    environment.run("python", "-m", "pytest", ROOT / "tests" / "takeover")
+    environment.run("python", "-m", "pytest", ROOT / "tests" / "torch" / "takeover")
     check_distributed(environment)
 
 
@@ -94,7 +96,7 @@ def test_same_wheel_on_the_newest_torch(wheels, tmp_path):
     assert result.stdout == "[[4.0], [6.0]] [[6.0], [4.0]]\n"
     assert spmm_calls(result.stderr) == 4
 
-    tests = ROOT / "tests" / "takeover" / "test_sparse_mm.py"
+    tests = ROOT / "tests" / "torch" / "takeover" / "test_sparse_mm.py"
     environment.run("python", "-m", "pytest", tests, "-k", "not torchscript")
     check_distributed(environment)
 
@@ -103,8 +105,11 @@ def test_same_wheel_on_the_newest_torch(wheels, tmp_path):
 def test_jagged_operators_and_tables_without_fbgemm(wheels, stack, tmp_path):
     environment = with_torch(stack, tmp_path)
     environment.pip("install", "--no-index", wheels["sparsel"])
-    tests = sorted((ROOT / "tests" / "ops").glob("test_jagged*.py"))
-    tests += [ROOT / "tests" / "tables" / f"test_{n}.py" for n in ("known_faults", "nn", "saving")]
+    tests = sorted((ROOT / "tests" / "torch" / "ops").glob("test_jagged*.py"))
+    tests += [
+        ROOT / "tests" / "torch" / "tables" / f"test_{n}.py"
+        for n in ("known_faults", "nn", "saving")
+    ]
     options = ["-k", "not script"] if stack == "newest" else []
     environment.run("python", "-m", "pytest", *tests, *options)
 

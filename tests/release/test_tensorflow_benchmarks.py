@@ -1,6 +1,6 @@
 from benchmarks import results
 from benchmarks.command import main
-from tests.benchmarks.test_suites import TENSORFLOW_SUITES
+from tests.torch.benchmarks.test_suites import TENSORFLOW_SUITES
 
 
 def test_every_suite_runs_and_agrees_with_stock(tmp_path, capsys):

@@ -1,4 +1,4 @@
-# The part of the graph optimizer that needs no TensorFlow, so that tests/graph can build it too.
+# The part of the graph optimizer that needs no TensorFlow, so that tests/tensorflow/optimizer can build it too.
 if(TARGET sparsel_graph)
   return()
 endif()
