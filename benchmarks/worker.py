@@ -173,7 +173,7 @@ def _repeat(work: Work, seconds: float) -> list[float]:
 @cache
 def _kernel_seconds() -> dict[str, float]:
     """Starts the timing of kernels, and returns the running total for each."""
-    from sparsel._torch import time_kernels
+    from sparsel._ops import time_kernels
 
     totals: dict[str, float] = defaultdict(float)
 

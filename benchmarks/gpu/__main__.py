@@ -11,7 +11,7 @@ import torch
 from benchmarks import BenchmarkError
 from benchmarks.gpu import jagged, shares, spmm, tables
 from benchmarks.gpu.timing import copy_bandwidth
-from sparsel._torch import backend_name
+from sparsel._ops import backend_name
 
 _PARTS = ["spmm", "tables", "jagged"]
 

@@ -13,7 +13,7 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 
 from benchmarks import BenchmarkError
 from benchmarks.gpu.timing import ROUNDS, time_in_turn
-from sparsel._torch import backends
+from sparsel._ops import backends
 from sparsel.fbgemm._serving import originals
 
 _TOLERANCE = 1e-3

@@ -13,7 +13,7 @@ from benchmarks import BenchmarkError
 from benchmarks.gpu import cusparse
 from benchmarks.gpu.timing import ROUNDS, time_in_turn
 from benchmarks.graphs import Catalogue
-from sparsel._torch import ops
+from sparsel._ops.graph import ops
 
 GENERATED = ["powerlaw-1M", "powerlaw-16M", "mesh-1M", "mesh-16M"]
 REAL = ["pubmed", "astro_ph", "tolokers"]

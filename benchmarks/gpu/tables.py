@@ -8,8 +8,8 @@ from torch import Tensor
 
 from benchmarks.embeddings.workloads import UNEVEN_MODEL, Workload, even_model
 from benchmarks.gpu.shares import Case
-from sparsel._torch.tables import arguments, kernels
-from sparsel._torch.tables.arguments import FLOAT16, FLOAT32, INT4, INT8, SUM
+from sparsel._ops.tables import arguments, kernels
+from sparsel._ops.tables.arguments import FLOAT16, FLOAT32, INT4, INT8, SUM
 
 WORKLOADS = [
     Workload(model, batch, is_zipf)

@@ -1,4 +1,4 @@
-// Each function implements one family of the operators that python/sparsel/_torch defines.
+// Each function implements one family of the operators that python/sparsel/_ops defines.
 #pragma once
 
 #include "context.h"

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import torch
 
-from sparsel._torch.backends import explain
+from sparsel._ops.backends import explain
 
 # By the names that torch_npu gives. A bare "Ascend910B" is older than A2.
 _ASCEND_GENERATIONS = {r"Ascend910B\d": "A2", r"Ascend910_93": "A3", r"Ascend950": "A5"}

@@ -11,10 +11,10 @@ from sparsel._takeover import tensorflow, torch_sparse_import
 
 # (framework, front end): importing the first module imports the second, which switches it on.
 _FRONT_ENDS = [
-    # Two steps, because it may be sparsel._torch itself that first imports torch.
-    ("torch", "sparsel._torch"),
-    ("sparsel._torch", "sparsel._takeover.aten"),
-    ("sparsel._torch", "sparsel._takeover.fbgemm_on_demand"),
+    # Two steps, because it may be sparsel._ops itself that first imports torch.
+    ("torch", "sparsel._ops"),
+    ("sparsel._ops", "sparsel._takeover.aten"),
+    ("sparsel._ops", "sparsel._takeover.fbgemm_on_demand"),
     ("fbgemm_gpu", "sparsel.fbgemm"),
     ("tensorflow", "sparsel_tensorflow"),
 ]

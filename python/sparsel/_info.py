@@ -96,7 +96,7 @@ def _backends(torch: Section) -> Section:
     if "remedy" in torch:
         return {"cpu": None, "reason": "torch did not load", "remedy": torch["remedy"]}
     try:
-        from sparsel._torch import backend_name
+        from sparsel._ops import backend_name
 
         return {device: backend_name(device) for device in torch["devices"]}
     except Exception as error:

@@ -39,7 +39,7 @@ def start() -> None:
     """Start counting in this process, if the run is profiled."""
     if _directory:
         os.register_at_fork(after_in_child=_counters.cache_clear)
-        _imports.when_imported("sparsel._torch", lambda module: module.time_kernels(count_kernel))
+        _imports.when_imported("sparsel._ops", lambda module: module.time_kernels(count_kernel))
         atexit.register(_report)
         if _takeover.disabled():
             note("SPARSEL_DISABLE is set, so other libraries keep their own work.")

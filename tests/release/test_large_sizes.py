@@ -5,7 +5,7 @@ import torch
 
 import sparsel.fbgemm  # noqa: F401
 from sparsel import nn
-from sparsel._torch import ops
+from sparsel._ops.graph import ops
 
 fbgemm = torch.ops.fbgemm
 PAST_INT32 = 2**31 + 1024

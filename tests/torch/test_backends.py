@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from sparsel import _native
-from sparsel._torch import backends
+from sparsel._ops import backends
 
 ROCM = {"hip": "6.4.1"}
 CUDA = {"cuda": "12.8"}

@@ -17,9 +17,9 @@ import torch
 from torch import Tensor
 
 from sparsel import _profile
-from sparsel._torch import typed_sampling
-from sparsel._torch.renaming import reported_as
-from sparsel._torch.sampling import as_vector
+from sparsel._ops.renaming import reported_as
+from sparsel._ops.sampling import typed_sampling
+from sparsel._ops.sampling.sampling import as_vector
 
 _NAMES_THAT_WE_FOLLOW = {
     *("colptr", "row", "colptr_dict", "row_dict", "node_types", "edge_types", "to_edge_type"),

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from sparsel import _profile
-from sparsel._torch import ops
+from sparsel._ops.graph import ops
 
 _REDUCTIONS = {
     None: "sum",

@@ -4,7 +4,7 @@ It has no names of its own. docs/fbgemm.md lists the operators.
 """
 
 # ruff: noqa: F401
-from sparsel import _torch  # First, as it explains a missing or old torch.
+from sparsel import _ops  # First, as it explains a missing or old torch.
 
 from . import (
     _bounds,

@@ -3,10 +3,10 @@
 import torch
 from torch import Tensor
 
-from sparsel._torch.portable.checks import INDEX_DTYPES
-from sparsel._torch.tables.arguments import MEAN, NONE, Bags
+from sparsel._ops.checks import INDEX_DTYPES
+from sparsel._ops.jagged.forms import flat, leading
+from sparsel._ops.tables.arguments import MEAN, NONE, Bags
 
-from ._forms import flat, leading
 from ._recording import can_read
 
 

@@ -4,9 +4,9 @@ from typing import Any
 
 import torch
 
-from sparsel._torch import backends
+from sparsel._ops import backends
+from sparsel._ops.jagged import bounds as portable
 
-from ._portable import bounds as portable
 from ._serving import Support, serve_natively
 
 serve_natively(

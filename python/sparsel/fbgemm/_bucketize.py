@@ -4,7 +4,8 @@ from typing import Any
 
 from torch import Tensor
 
-from ._portable import bucketize as portable
+from sparsel._ops.jagged import bucketize as portable
+
 from ._serving import Support, serve_natively
 
 

@@ -4,8 +4,8 @@ from typing import Any
 
 from torch import Tensor
 
-from sparsel._torch.tables import autograd
-from sparsel._torch.tables.arguments import FLOAT32, NONE
+from sparsel._ops.tables import autograd
+from sparsel._ops.tables.arguments import FLOAT32, NONE
 
 from . import _tables
 from ._bags import bags_of

@@ -7,8 +7,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from sparsel._torch.tables import autograd, kernels
-from sparsel._torch.tables.arguments import (
+from sparsel._ops.jagged.forms import leading
+from sparsel._ops.tables import autograd, kernels
+from sparsel._ops.tables.arguments import (
     ADAGRAD,
     ADAM,
     DTYPE_OF_FORMAT,
@@ -22,7 +23,6 @@ from sparsel._torch.tables.arguments import (
 
 from . import _tables
 from ._bags import bags_of
-from ._forms import leading
 from ._handover import check_for_original
 from ._rounding import rounding_seed
 from ._serving import Declined, Support, count_others, serve

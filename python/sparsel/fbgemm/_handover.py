@@ -2,11 +2,11 @@
 
 from torch import Tensor
 
-from sparsel._torch.portable.checks import INDEX_DTYPES, check_vector
-from sparsel._torch.tables.arguments import Tables
+from sparsel._ops.checks import INDEX_DTYPES, check_vector
+from sparsel._ops.jagged.forms import flat
+from sparsel._ops.jagged.offsets import check_offsets
+from sparsel._ops.tables.arguments import Tables
 
-from ._forms import flat
-from ._portable.segments import check_offsets
 from ._recording import can_read
 
 

@@ -4,8 +4,8 @@ from typing import Any
 
 from torch import Tensor
 
-from sparsel._torch.tables import kernels
-from sparsel._torch.tables.arguments import ADAGRAD, Optimizer
+from sparsel._ops.tables import kernels
+from sparsel._ops.tables.arguments import ADAGRAD, Optimizer
 
 from . import _tables
 from ._bags import bags_of

@@ -6,11 +6,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from sparsel._torch.autograd import save, saved
-from sparsel._torch.library import data_dependent_size
+from sparsel._ops.autograd import save, saved
+from sparsel._ops.jagged import padding as portable
+from sparsel._ops.library import data_dependent_size
 
 from ._autograd import autograd_kernel, below_autograd
-from ._portable import padding as portable
 from ._serving import Support, compose, has_autograd, serve_natively
 
 _ops = torch.ops.fbgemm

@@ -7,14 +7,14 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from sparsel._torch.autograd import save, saved
-from sparsel._torch.library import data_dependent_size
-from sparsel._torch.reduce import widened
+from sparsel._ops.autograd import save, saved
+from sparsel._ops.jagged import permute as portable
+from sparsel._ops.jagged.forms import bag_weights
+from sparsel._ops.jagged.permute import Bags
+from sparsel._ops.library import data_dependent_size
+from sparsel._ops.reduce import widened
 
 from ._autograd import autograd_kernel, below_autograd
-from ._forms import bag_weights
-from ._portable import permute as portable
-from ._portable.permute import Bags
 from ._recording import can_read
 from ._serving import Support, serve_natively
 

@@ -6,14 +6,14 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from sparsel._torch.autograd import apply, needs_gradient, save, saved
-from sparsel._torch.carry import is_kernel_dtype
-from sparsel._torch.library import guarded, kernel
+from sparsel._ops.autograd import apply, needs_gradient, save, saved
+from sparsel._ops.graph.carry import is_kernel_dtype
+from sparsel._ops.jagged import permute as portable
+from sparsel._ops.jagged.forms import flat
+from sparsel._ops.jagged.offsets import offsets_of
+from sparsel._ops.library import guarded, kernel
 
 from ._autograd import below_autograd
-from ._forms import flat
-from ._portable import permute as portable
-from ._portable.segments import offsets_of
 from ._recording import can_read
 from ._serving import Declined, Support, serve
 

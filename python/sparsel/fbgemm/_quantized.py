@@ -6,12 +6,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from sparsel._torch.tables import kernels
-from sparsel._torch.tables.arguments import INT4, NONE, Packing
+from sparsel._ops.jagged.forms import leading
+from sparsel._ops.tables import kernels
+from sparsel._ops.tables.arguments import INT4, NONE, Packing
 
 from . import _tables
 from ._bags import bags_of
-from ._forms import leading
 from ._handover import check_for_original
 from ._recording import can_read
 from ._serving import Declined, Support, check_first, serve

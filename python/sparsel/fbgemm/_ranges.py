@@ -3,9 +3,9 @@
 import torch
 from torch import Tensor
 
-from sparsel._torch.library import kernel
+from sparsel._ops.jagged import ranges as portable
+from sparsel._ops.library import kernel
 
-from ._portable import ranges as portable
 from ._recording import is_being_saved
 from ._serving import Support, compose, serve_natively
 

@@ -10,8 +10,8 @@ import weakref
 import torch
 from torch import Tensor
 
-from sparsel._torch.library import LIBRARY
-from sparsel._torch.portable.tables.rounding import scramble
+from sparsel._ops.library import LIBRARY
+from sparsel._ops.tables.rounding import scramble
 
 _SAMPLES = 1021
 _REMEMBERED = 1024

@@ -18,8 +18,8 @@ from typing import Any
 import torch
 
 from sparsel import _profile, _takeover
-from sparsel._torch import backends
-from sparsel._torch.library import guarded
+from sparsel._ops import backends
+from sparsel._ops.library import guarded
 
 from . import _original
 from ._autograd import autograd_kernel

@@ -2,7 +2,8 @@
 
 from torch import Tensor
 
-from ._portable import sums as portable
+from sparsel._ops.jagged import sums as portable
+
 from ._serving import Support, serve_natively
 
 

@@ -7,17 +7,10 @@ import warnings
 import torch
 from torch import Tensor
 
-from sparsel._torch.tables import autograd
-from sparsel._torch.tables.arguments import (
-    DTYPE_OF_FORMAT,
-    FORMAT_OF_DTYPE,
-    MEAN,
-    NONE,
-    Bags,
-    Tables,
-)
+from sparsel._ops.jagged.forms import flat, leading
+from sparsel._ops.tables import autograd
+from sparsel._ops.tables.arguments import DTYPE_OF_FORMAT, FORMAT_OF_DTYPE, MEAN, NONE, Bags, Tables
 
-from ._forms import flat, leading
 from ._serving import Declined
 
 

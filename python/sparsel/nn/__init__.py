@@ -1,6 +1,6 @@
 """PyTorch modules that hold many embedding tables. docs/tables.md is their manual."""
 
-from sparsel import _torch  # noqa: F401  First, as it explains a missing or old torch.
+from sparsel import _ops  # noqa: F401  First, as it explains a missing or old torch.
 
 from ._fused import FusedEmbeddingBags
 from ._optimizers import SGD, Adagrad, Adam, RowwiseAdagrad

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from sparsel._torch.tables.arguments import FORMAT_OF_DTYPE, MEAN, NONE, SUM, Bags, Tables
+from sparsel._ops.tables.arguments import FORMAT_OF_DTYPE, MEAN, NONE, SUM, Bags, Tables
 
 from . import _inputs
 from ._inputs import Batch, OptionalBatch

@@ -8,10 +8,10 @@ from typing import Any, cast
 import torch
 from torch import Tensor
 
-from sparsel._torch.autograd import is_eager
-from sparsel._torch.library import differentiable
-from sparsel._torch.tables import autograd, kernels
-from sparsel._torch.tables.arguments import FORMAT_OF_DTYPE, Bags, Optimizer, Tables
+from sparsel._ops.autograd import is_eager
+from sparsel._ops.library import differentiable
+from sparsel._ops.tables import autograd, kernels
+from sparsel._ops.tables.arguments import FORMAT_OF_DTYPE, Bags, Optimizer, Tables
 
 from ._base import Size, TableModule, TorchTable, check_dtype, read_modules, sizes_of
 from ._inputs import Batch, OptionalBatch

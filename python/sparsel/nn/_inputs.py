@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from sparsel._torch.autograd import is_eager
+from sparsel._ops.autograd import is_eager
 
 Batch = Tensor | Sequence[Tensor]
 OptionalBatch = Tensor | Sequence[Tensor | None] | None

@@ -3,9 +3,9 @@
 import torch
 from torch import Tensor
 
-from sparsel._torch.autograd import is_eager
-from sparsel._torch.library import LIBRARY
-from sparsel._torch.portable.checks import INDEX_DTYPES
+from sparsel._ops.autograd import is_eager
+from sparsel._ops.checks import INDEX_DTYPES
+from sparsel._ops.library import LIBRARY
 
 
 def weights_for_mean(ids: Tensor, offsets: Tensor, weights: Tensor | None) -> Tensor | None:

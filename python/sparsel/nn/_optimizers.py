@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 
 import torch
 
-from sparsel._torch.tables import arguments
+from sparsel._ops.tables import arguments
 
 
 class FusedOptimizer(torch.optim.Optimizer):

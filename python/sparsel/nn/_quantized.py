@@ -6,8 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from sparsel._torch.tables import arguments, kernels
-from sparsel._torch.tables.arguments import CODED_FORMATS, DTYPE_OF_FORMAT, Packing
+from sparsel._ops.tables import arguments, kernels
+from sparsel._ops.tables.arguments import CODED_FORMATS, DTYPE_OF_FORMAT, Packing
 
 from ._base import Size, TableModule, TorchTable, check_dtype, read_modules, sizes_of
 from ._fused import FusedEmbeddingBags

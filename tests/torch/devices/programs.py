@@ -8,8 +8,8 @@ from torch_geometric.nn import GCNConv, SAGEConv
 
 import sparsel.fbgemm  # noqa: F401
 from sparsel import _info, nn
-from sparsel._torch import ops, transpose_cache
-from sparsel._torch.portable import chunks
+from sparsel._ops import chunks
+from sparsel._ops.graph import ops, transpose_cache
 from tests.torch.devices import simulated
 from tests.torch.devices.simulated import NAME
 from tests.torch.tables import calls

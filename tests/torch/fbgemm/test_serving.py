@@ -75,7 +75,7 @@ def test_gpu_kernels_displace_others_only_when_asked():
     """The CPU's library and tensors stand in for a card's."""
     code = """
     import fbgemm_gpu, sparsel.fbgemm
-    from sparsel._torch import backends
+    from sparsel._ops import backends
     from sparsel.fbgemm import _serving
     vendor = torch.library.Library("fbgemm", "IMPL")
     backends._CHOICES["cuda"] = backends._CHOICES["cpu"]

@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from sparsel._torch import backend_name
+from sparsel._ops import backend_name
 from tests.torch.gpu.matrices import DEVICE
 
 # These need the CPU kernels beside the GPU's, or CUDA's streams and graphs.

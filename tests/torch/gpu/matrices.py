@@ -1,6 +1,6 @@
 import torch
 
-from sparsel._torch import backend_name
+from sparsel._ops import backend_name
 
 _CARD = torch.accelerator.current_accelerator(check_available=True)
 DEVICE = torch.device("cpu") if _CARD is None or backend_name("cpu") == "gpu-emulator" else _CARD

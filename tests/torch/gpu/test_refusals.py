@@ -6,7 +6,7 @@ import re
 import pytest
 import torch
 
-from sparsel._torch import ops
+from sparsel._ops.graph import ops
 from tests.torch.gpu.matrices import on_cpu, skewed, whole_numbers
 
 RAW = torch.ops.sparsel

@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from sparsel._torch import ops
+from sparsel._ops.graph import ops
 from tests.torch.gpu.matrices import DEVICE, assert_same, on_cpu, skewed, whole_numbers
 
 

@@ -5,7 +5,7 @@ import sys
 import pytest
 import torch
 
-from sparsel._torch import ops
+from sparsel._ops.graph import ops
 from tests.processes import run
 from tests.torch.gpu.matrices import assert_same, on_cpu, skewed, whole_numbers
 
@@ -68,7 +68,7 @@ def test_a_replayed_graph_records_its_faults():
 def test_the_first_call_of_a_process_can_be_captured():
     program = """if True:
         import torch
-        from sparsel._torch import ops
+        from sparsel._ops.graph import ops
         rowptr, col = torch.tensor([0, 2]).cuda(), torch.tensor([0, 1]).cuda()
         mat, graph = torch.ones(2, 4).cuda(), torch.cuda.CUDAGraph()
         with torch.cuda.graph(graph):
@@ -90,7 +90,7 @@ def test_an_unknown_size_cannot_be_captured():
 def test_it_loads_where_no_card_is_visible():
     program = """if True:
         import torch
-        from sparsel._torch import ops
+        from sparsel._ops.graph import ops
         print(torch.cuda.is_available(), ops.ind2ptr(torch.tensor([1]), 2).tolist())
     """
     result = run(sys.executable, "-c", program, env={"CUDA_VISIBLE_DEVICES": ""})

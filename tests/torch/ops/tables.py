@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from hypothesis import strategies as st
 
-from sparsel._torch.tables import arguments
-from sparsel._torch.tables.arguments import ADAGRAD, ADAM, MEAN, NONE, ROWWISE_ADAGRAD, SGD, SUM
+from sparsel._ops.tables import arguments
+from sparsel._ops.tables.arguments import ADAGRAD, ADAM, MEAN, NONE, ROWWISE_ADAGRAD, SGD, SUM
 from tests.torch.ops.cases import tensor
 
 METHODS = {"sgd": SGD, "adagrad": ADAGRAD, "rowwise": ROWWISE_ADAGRAD, "adam": ADAM}

@@ -8,7 +8,7 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sparsel._torch import ops
+from sparsel._ops.graph import ops
 from tests.torch.ops.cases import DEVICE, PATTERNS, ids, tensor
 
 ROWPTR, ROW, COL = ids([0, 1, 3]), ids([0, 1, 1]), ids([2, 0, 1])

@@ -9,9 +9,9 @@ import pytest
 import torch
 
 from sparsel import _native
-from sparsel._torch import backend_name, sampling  # noqa: F401
-from sparsel._torch.tables import kernels
-from sparsel._torch.tables.arguments import ADAGRAD, FLOAT32, SGD, Packing
+from sparsel._ops import backend_name
+from sparsel._ops.tables import kernels
+from sparsel._ops.tables.arguments import ADAGRAD, FLOAT32, SGD, Packing
 from tests.processes import ROOT, run
 from tests.torch.fbgemm.calls import CALLS, assert_equal, map_tensors
 from tests.torch.ops.cases import DEVICE, ids, pattern, tensor

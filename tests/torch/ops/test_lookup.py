@@ -4,16 +4,8 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sparsel._torch.tables import arguments, kernels
-from sparsel._torch.tables.arguments import (
-    FLOAT8,
-    FLOAT32,
-    FORMAT_OF_DTYPE,
-    MEAN,
-    NONE,
-    SUM,
-    Packing,
-)
+from sparsel._ops.tables import arguments, kernels
+from sparsel._ops.tables.arguments import FLOAT8, FLOAT32, FORMAT_OF_DTYPE, MEAN, NONE, SUM, Packing
 from tests.torch.ops.cases import assert_same, misaligned, strided, tensor
 from tests.torch.ops.tables import Batch, assert_near, batches, flat, random_tables, uniform
 

@@ -5,7 +5,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sparsel._torch import ops
+from sparsel._ops.graph import ops
 from tests.torch.ops.cases import (
     DEVICE,
     FLOATS,

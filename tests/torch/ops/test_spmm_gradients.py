@@ -5,7 +5,8 @@ import pytest
 import torch
 from torch.autograd import forward_ad, gradcheck, gradgradcheck
 
-from sparsel._torch import backend_name, ops, transpose_cache
+from sparsel._ops import backend_name
+from sparsel._ops.graph import ops, transpose_cache
 from tests.torch.ops.cases import (
     DEVICE,
     FLOATS,

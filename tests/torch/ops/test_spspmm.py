@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.autograd import gradcheck, gradgradcheck
 
-from sparsel._torch import ops
+from sparsel._ops.graph import ops
 from tests.torch.ops.cases import (
     FLOATS,
     INTEGERS,

@@ -6,7 +6,8 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sparsel._torch import ops, plain
+from sparsel._ops import plain
+from sparsel._ops.graph import ops
 from tests.torch.ops.cases import (
     PATTERNS,
     assert_same,

@@ -1,8 +1,8 @@
 import pytest
 import torch
 
-from sparsel._torch.tables import kernels
-from sparsel._torch.tables.arguments import ADAGRAD, FLOAT32, NONE, SGD, Packing
+from sparsel._ops.tables import kernels
+from sparsel._ops.tables.arguments import ADAGRAD, FLOAT32, NONE, SGD, Packing
 from tests.torch.ops.cases import assert_same, ids, tensor
 from tests.torch.ops.tables import Batch, optimizer_for, random_tables, uniform
 

@@ -5,8 +5,8 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sparsel._torch.tables import kernels
-from sparsel._torch.tables.arguments import ADAM, FLOAT32, MEAN, ROWWISE_ADAGRAD, SGD, Packing
+from sparsel._ops.tables import kernels
+from sparsel._ops.tables.arguments import ADAM, FLOAT32, MEAN, ROWWISE_ADAGRAD, SGD, Packing
 from tests.torch.ops.cases import DEVICE, assert_same, tensor
 from tests.torch.ops.tables import (
     METHODS,

@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from sparsel._torch import ops
+from sparsel._ops.graph import ops
 from tests.torch.ops.cases import DEVICE, assert_same, check_views, expanded, ids, strided, tensor
 
 ROWPTR, ROW, COL = ids([0, 1, 1, 3]), ids([0, 2, 2]), ids([2, 0, 1])

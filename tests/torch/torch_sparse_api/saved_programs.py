@@ -118,7 +118,7 @@ inputs, found = torch.load(sys.argv[1]), []
 for path in sys.argv[2:]:
     module = torch.export.load(path).module() if path.endswith(".pt2") else torch.jit.load(path)
     found.append(outcomes(module, inputs))
-assert "sparsel._torch" not in sys.modules
+assert "sparsel._ops" not in sys.modules
 torch.save(found, sys.argv[1])
 """
 

@@ -3,8 +3,8 @@
 Where a submodule and a function share a name, the attribute of this package is the function.
 """
 
+from sparsel._ops import backend_name
 from sparsel._takeover import pyg as _pyg
-from sparsel._torch import backend_name
 
 from . import _methods, _operators, typing, utils  # noqa: F401
 from .add import add, add_, add_nnz, add_nnz_

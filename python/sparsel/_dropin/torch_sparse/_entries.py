@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Tensor
 
-from sparsel._torch import ops
+from sparsel._ops.graph import ops
 
 from ._checks import ArgumentError, as_int, as_size, check_same_features
 from ._tracing import known, known_of_contents

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from sparsel._torch.autograd import has_values
-from sparsel._torch.fingerprint import can_fingerprint, fingerprint, view_of
+from sparsel._ops.autograd import has_values
+from sparsel._ops.graph.fingerprint import can_fingerprint, fingerprint, view_of
 
 
 @dataclass

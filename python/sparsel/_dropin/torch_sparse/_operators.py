@@ -9,9 +9,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from sparsel._torch import backend_name, ops, sampling
-from sparsel._torch.autograd import has_values
-from sparsel._torch.renaming import reported_as
+from sparsel._ops import backend_name
+from sparsel._ops.autograd import has_values
+from sparsel._ops.graph import ops
+from sparsel._ops.renaming import reported_as
+from sparsel._ops.sampling import sampling
 
 from . import _partitioners, _samplers
 

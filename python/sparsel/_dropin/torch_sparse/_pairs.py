@@ -5,7 +5,7 @@ They make no SparseTensor, as a script that held one could not load with torch a
 
 from torch import Tensor
 
-from sparsel._torch import ops
+from sparsel._ops.graph import ops
 
 from . import _checks
 from ._tracing import known_of_contents

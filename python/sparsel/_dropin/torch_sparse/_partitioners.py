@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from sparsel._torch import ops
+from sparsel._ops.graph import ops
 
 _IMBALANCE = 0.03  # METIS's default for k parts.
 

@@ -8,8 +8,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from sparsel._torch import sampling, typed_sampling
-from sparsel._torch.typed_sampling import ByType, CountsByType, TypedGraph
+from sparsel._ops.sampling import sampling, typed_sampling
+from sparsel._ops.sampling.typed_sampling import ByType, CountsByType, TypedGraph
 
 from . import _entries
 

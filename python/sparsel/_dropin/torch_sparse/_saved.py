@@ -9,10 +9,11 @@ import inspect
 import torch
 from torch import Tensor
 
+from sparsel._ops import plain
+from sparsel._ops.graph import ops
+from sparsel._ops.reduce import product_dtype
+from sparsel._ops.saving import saved_as
 from sparsel._takeover import torch_sparse_import
-from sparsel._torch import ops, plain
-from sparsel._torch.reduce import product_dtype
-from sparsel._torch.saving import saved_as
 
 
 def _raw_pointers(row: Tensor, size: int) -> Tensor:

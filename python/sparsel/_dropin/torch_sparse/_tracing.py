@@ -9,7 +9,7 @@ from typing import cast
 import torch
 from torch import Tensor
 
-from sparsel._torch.saving import is_recorded
+from sparsel._ops.saving import is_recorded
 
 
 def known(condition: bool) -> bool:

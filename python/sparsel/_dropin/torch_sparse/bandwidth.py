@@ -2,7 +2,7 @@
 
 from torch import Tensor
 
-from sparsel._torch import bandwidth
+from sparsel._ops.sampling import bandwidth
 
 from .permute import permute
 from .tensor import SparseTensor, _check_square

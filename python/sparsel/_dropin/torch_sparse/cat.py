@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 from torch.jit import annotate
 
-from sparsel._torch import ops
+from sparsel._ops.graph import ops
 
 from . import _checks, _entries
 from ._checks import ArgumentError

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from sparsel._torch import ops
+from sparsel._ops.graph import ops
 
 from . import _checks, _entries
 from ._tracing import known, known_of_contents, number

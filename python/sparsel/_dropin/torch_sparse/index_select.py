@@ -2,7 +2,7 @@
 
 from torch import Tensor
 
-from sparsel._torch import ops
+from sparsel._ops.graph import ops
 
 from . import _checks, _entries
 from .storage import get_layout

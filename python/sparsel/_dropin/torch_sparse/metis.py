@@ -5,7 +5,7 @@ import importlib.util
 import torch
 from torch import Tensor
 
-from sparsel._torch import ops
+from sparsel._ops.graph import ops
 
 from . import _checks, _entries
 from ._checks import ArgumentError

@@ -2,7 +2,7 @@
 
 import torch
 
-from sparsel._torch import ops
+from sparsel._ops.graph import ops
 
 from . import _checks, _entries
 from ._checks import OutOfRangeError

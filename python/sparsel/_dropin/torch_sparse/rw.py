@@ -3,9 +3,9 @@
 import torch
 from torch import Tensor
 
-from sparsel._torch import sampling
-from sparsel._torch.renaming import reported_as
-from sparsel._torch.saving import saved_as
+from sparsel._ops.renaming import reported_as
+from sparsel._ops.sampling import sampling
+from sparsel._ops.saving import saved_as
 
 from . import _checks
 from .tensor import SparseTensor, _check_square

@@ -3,8 +3,9 @@
 import torch
 from torch import Tensor
 
-from sparsel._torch import ops, sampling
-from sparsel._torch.saving import saved_as
+from sparsel._ops.graph import ops
+from sparsel._ops.sampling import sampling
+from sparsel._ops.saving import saved_as
 
 from . import _checks, _entries
 from .tensor import SparseTensor, _check_square

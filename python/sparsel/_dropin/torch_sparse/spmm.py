@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor
 
-from sparsel._torch import ops
-from sparsel._torch.saving import saved_as
+from sparsel._ops.graph import ops
+from sparsel._ops.saving import saved_as
 
 from . import _checks, _entries, _pairs
 from ._checks import ArgumentError

@@ -5,7 +5,7 @@ from typing import Any, Optional
 import torch
 from torch import Tensor
 
-from sparsel._torch import ops
+from sparsel._ops.graph import ops
 
 from . import _checks, _entries, _scipy
 from ._checks import ArgumentError

@@ -1,0 +1,1 @@
+"""Sparse matrices: their products, and what rearranges their entries."""

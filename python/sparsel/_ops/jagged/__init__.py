@@ -1,0 +1,1 @@
+"""Bags of unequal length, with the arguments that FBGEMM gives them."""

@@ -1,0 +1,1 @@
+"""Samples and orderings of a graph, which the host computes for every device."""

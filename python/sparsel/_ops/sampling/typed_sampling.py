@@ -1,0 +1,182 @@
+"""Samples of several hops, from a graph in CSC form whose nodes and edges may have types.
+
+The kernels number the types. Here they have names, and an edge type's is "source__kind__target".
+"""
+
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from ..host import host_kernel
+from ..library import data_dependent_size
+from .sampling import next_key
+
+ByType = Mapping[str, Tensor]
+CountsByType = Mapping[str, Sequence[int]]
+
+_NUMBERED_TYPE = re.compile(r"(node|edge) type (\d+): ")
+
+
+class Sample(NamedTuple):
+    """`counts` has a row for the nodes and one for the edges, and a column for each hop from 0."""
+
+    node: Tensor
+    row: Tensor
+    col: Tensor
+    edge: Tensor
+    counts: Tensor
+
+
+class TypedSample(NamedTuple):
+    """`counts` has a row for each type in `node`, then for each in `edge`."""
+
+    node: dict[str, Tensor]
+    row: dict[str, Tensor]
+    col: dict[str, Tensor]
+    edge: dict[str, Tensor]
+    counts: Tensor
+
+
+def sample_neighbors(
+    colptr: Tensor, row: Tensor, seeds: Tensor, fanouts: Sequence[int], replace: bool, induced: bool
+) -> Sample:
+    graph = [colptr], [row], [0, 0], [seeds]
+    try:
+        node, source, target, edge, counts = torch.ops.sparsel.sample_neighbors(
+            *graph, fanouts, [], [], len(fanouts), replace, induced, next_key()
+        )
+    except (IndexError, ValueError) as error:
+        raise type(error)(_NUMBERED_TYPE.sub("", str(error))) from None
+    return Sample(node[0], source[0], target[0], edge[0], counts)
+
+
+class TypedGraph:
+    """`ends` gives each edge type's source and target type, in the order of sampling."""
+
+    def __init__(
+        self,
+        node_types: Iterable[str],
+        ends: Mapping[str, tuple[str, str]],
+        colptr: ByType,
+        row: ByType,
+    ) -> None:
+        self._node_types = list(dict.fromkeys(node_types))
+        self._edge_types = list(ends)
+        _check_known("colptr", "edge", colptr, ends)
+        for name, pair in ends.items():
+            if name not in colptr or name not in row:
+                raise ValueError(f"edge type {name!r} needs both a colptr and a row")
+            _check_known(f"edge type {name!r}", "node", pair, self._node_types)
+        self._colptr, self._row = [colptr[name] for name in ends], [row[name] for name in ends]
+        self._ends = [self._node_types.index(end) for pair in ends.values() for end in pair]
+
+    def sample_neighbors(
+        self,
+        seeds: ByType,
+        fanouts: CountsByType,
+        hops: int,
+        replace: bool,
+        induced: bool,
+        times: ByType | None = None,
+    ) -> TypedSample:
+        """An edge type without fan-outs is not followed. With `times`, every seed needs one."""
+        if times is not None:
+            _check_known("node_time", "node", times, self._node_types)
+            if untimed := (seeds.keys() & self._node_types) - times.keys():
+                raise ValueError(f"node type {min(untimed)!r} has seeds, but no node_time")
+        return self._run(
+            torch.ops.sparsel.sample_neighbors,
+            seeds,
+            _by_hop("num_neighbors", "edge", fanouts, self._edge_types, hops),
+            list(times.values()) if times else [],
+            [self._node_types.index(name) for name in times or ()],
+            *(hops, replace, induced),
+        )
+
+    def sample_by_budget(self, seeds: ByType, quotas: CountsByType, hops: int) -> TypedSample:
+        flat = _by_hop("num_samples", "node", quotas, self._node_types, hops)
+        return self._run(torch.ops.sparsel.sample_by_budget, seeds, flat, hops)
+
+    def _run(self, operator: Callable[..., Any], seeds: ByType, *options: Any) -> TypedSample:
+        _check_known("the seeds", "node", seeds, self._node_types)
+        if not self._node_types:
+            raise ValueError("the graph must have a node type")
+        device = next((ids.device for ids in (*self._row, *seeds.values())), None)
+        none = torch.empty(0, dtype=torch.int64, device=device)
+        graph = self._colptr, self._row, self._ends
+        all_seeds = [seeds.get(name, none) for name in self._node_types]
+        try:
+            node, *edges, counts = operator(*graph, all_seeds, *options, next_key())
+        except (IndexError, ValueError) as error:
+            raise type(error)(_NUMBERED_TYPE.sub(self._named, str(error))) from None
+        row, col, edge = (dict(zip(self._edge_types, lists)) for lists in edges)
+        return TypedSample(dict(zip(self._node_types, node)), row, col, edge, counts)
+
+    def _named(self, numbered: re.Match[str]) -> str:
+        names = self._node_types if numbered[1] == "node" else self._edge_types
+        return f"{numbered[1]} type {names[int(numbered[2])]!r}: "
+
+
+def _check_known(where: str, kind: str, names: Iterable[str], known: Iterable[str]) -> None:
+    for name in names:
+        if name not in known:
+            raise ValueError(f"{kind} type {name!r} of {where} is none of {list(known)}")
+
+
+def _by_hop(
+    argument: str, kind: str, counts: CountsByType, names: list[str], hops: int
+) -> list[int]:
+    """`hops` counts for each type in turn."""
+    _check_known(argument, kind, counts, names)
+    if not 0 <= hops < 2**16:
+        raise ValueError(f"num_hops must lie in [0, 2^16), got {hops}")
+    for name, given in counts.items():
+        if len(given) < hops:
+            raise ValueError(f"{argument}[{name!r}] must cover {hops} hops, got {list(given)}")
+    return [count for name in names for count in counts.get(name, [0] * hops)[:hops]]
+
+
+def _sample_shapes(edge_types: int, seeds: list[Tensor], hops: int) -> tuple[Any, ...]:
+    new = seeds[0].new_empty
+    nodes = [new(data_dependent_size()) for _ in seeds]
+    sizes = [data_dependent_size() for _ in range(edge_types)]
+    edges = [list(map(new, sizes)) for _ in range(3)]
+    return nodes, *edges, new(len(seeds) + edge_types, hops + 1)
+
+
+_GRAPH = "Tensor[] colptr, Tensor[] row, int[] ends, Tensor[] seeds"
+_SAMPLE = "(Tensor[], Tensor[], Tensor[], Tensor[], Tensor)"
+
+
+@host_kernel(
+    f"sample_neighbors({_GRAPH}, int[] fanouts, Tensor[] times, int[] timed, int hops,"
+    f" bool replace, bool induced, SymInt key) -> {_SAMPLE}"
+)
+def _neighbor_shapes(
+    colptr: list[Tensor],
+    row: list[Tensor],
+    ends: list[int],
+    seeds: list[Tensor],
+    fanouts: list[int],
+    times: list[Tensor],
+    timed: list[int],
+    hops: int,
+    *options: Any,
+) -> tuple[Any, ...]:
+    return _sample_shapes(len(row), seeds, hops)
+
+
+@host_kernel(f"sample_by_budget({_GRAPH}, int[] quotas, int hops, SymInt key) -> {_SAMPLE}")
+def _budget_shapes(
+    colptr: list[Tensor],
+    row: list[Tensor],
+    ends: list[int],
+    seeds: list[Tensor],
+    quotas: list[int],
+    hops: int,
+    key: int,
+) -> tuple[Any, ...]:
+    return _sample_shapes(len(row), seeds, hops)

@@ -1,0 +1,1 @@
+"""Reductions of rows that name their segment."""

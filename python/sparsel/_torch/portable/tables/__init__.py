@@ -1,1 +1,0 @@
-"""The table kernels for any device. Only metadata and scalars are read on the host."""
