@@ -3,7 +3,8 @@ include(CMakePackageConfigHelpers)
 
 install(TARGETS sparsel sparsel_net EXPORT sparsel LIBRARY DESTINATION lib COMPONENT libraries)
 install(TARGETS sparsel_conformance RUNTIME DESTINATION bin COMPONENT development)
-install(DIRECTORY include/sparsel DESTINATION include COMPONENT development)
+install(DIRECTORY include/sparsel ${PROJECT_BINARY_DIR}/include/sparsel
+  DESTINATION include COMPONENT development)
 install(EXPORT sparsel NAMESPACE sparsel:: FILE sparsel-config.cmake
   DESTINATION lib/cmake/sparsel COMPONENT development)
 

@@ -7,9 +7,16 @@ list(REMOVE_ITEM sources ${simd_sources})
 add_library(sparsel SHARED ${sources})
 add_library(sparsel::sparsel ALIAS sparsel)
 target_compile_features(sparsel PUBLIC cxx_std_20)
-target_include_directories(sparsel PUBLIC
-  $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>)
+target_include_directories(sparsel PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
+  $<BUILD_INTERFACE:${PROJECT_BINARY_DIR}/include> $<INSTALL_INTERFACE:include>)
 target_link_libraries(sparsel PRIVATE $<BUILD_INTERFACE:sparsel_internal> Threads::Threads)
+
+# sparsel.h includes every header that needs no other library.
+file(GLOB headers CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/include ../include/sparsel/*.h)
+list(FILTER headers EXCLUDE REGEX "/(collectives|gpu)[.]h$")
+list(TRANSFORM headers REPLACE ".+" "#include \"\\0\"\n")
+string(JOIN "" includes "// The whole C++ API. Start with context.h.\n#pragma once\n\n" ${headers})
+file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/include/sparsel/sparsel.h CONTENT "${includes}" @ONLY)
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   set(native_sets avx512 avx2)

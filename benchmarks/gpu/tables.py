@@ -8,7 +8,7 @@ from torch import Tensor
 
 from benchmarks.embeddings.workloads import UNEVEN_MODEL, Workload, even_model
 from benchmarks.gpu.shares import Case
-from sparsel._ops.tables import arguments, kernels
+from sparsel._ops.tables import arguments, ops
 from sparsel._ops.tables.arguments import FLOAT16, FLOAT32, INT4, INT8, SUM
 
 WORKLOADS = [
@@ -51,7 +51,7 @@ def _stored_rows(count: int, width: int, row_format: int) -> Tensor:
     if row_format in arguments.DTYPE_OF_FORMAT:
         pattern = pattern.to(arguments.DTYPE_OF_FORMAT[row_format])
     else:
-        pattern = kernels.quantize_rows(pattern, arguments.ELEMENT_BITS[row_format])
+        pattern = ops.quantize_rows(pattern, arguments.ELEMENT_BITS[row_format])
         pattern = torch.nn.functional.pad(pattern, (0, -pattern.size(1) % _ROW_ALIGNMENT))
     return pattern.repeat(count // _PATTERN_ROWS + 1, 1)[:count]
 

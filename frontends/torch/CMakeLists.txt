@@ -7,35 +7,29 @@ function(sparsel_placeholder name)
 endfunction()
 sparsel_placeholder(torch_cpu)
 
-function(sparsel_torch_objects name)
-  add_library(sparsel_torch_${name} OBJECT ${ARGN})
-  target_link_libraries(sparsel_torch_${name} PRIVATE sparsel_internal)
-endfunction()
-sparsel_torch_objects(glue call.cpp context.cpp signals.cpp)
-sparsel_torch_objects(families graph.cpp jagged.cpp tables.cpp)
-sparsel_torch_objects(sampling sampling.cpp)
+add_library(sparsel_torch_glue OBJECT
+  call.cpp context.cpp registry.cpp signals.cpp
+  graph.cpp jagged.cpp sampling.cpp segments.cpp tables.cpp)
+target_link_libraries(sparsel_torch_glue PRIVATE sparsel_internal)
 
-function(sparsel_torch_library name sources)
-  add_library(${name} MODULE ${sources})
+# One library for each back end. `source` implements library.h.
+function(sparsel_torch_library name source)
+  add_library(${name} MODULE ${source})
   target_link_libraries(${name} PRIVATE sparsel_torch_glue sparsel sparsel_internal torch_cpu ${ARGN})
   target_link_options(${name} PRIVATE LINKER:--no-as-needed)
   install(TARGETS ${name} LIBRARY DESTINATION lib COMPONENT libraries)
 endfunction()
-sparsel_torch_library(sparsel_torch cpu.cpp sparsel_torch_families)
-sparsel_torch_library(sparsel_torch_host host.cpp sparsel_torch_sampling)
+sparsel_torch_library(sparsel_torch cpu.cpp)
 
-function(sparsel_torch_gpu_library name source)
-  sparsel_torch_library(sparsel_torch_${name} "gpu.cpp;${source}"
-    sparsel_torch_families sparsel_torch_sampling ${ARGN})
-endfunction()
 if(gpu_vendor STREQUAL "musa")
   sparsel_placeholder(musa_python)
-  sparsel_torch_gpu_library(${gpu_name} musa.cpp sparsel_gpu musa_python)
+  sparsel_torch_library(sparsel_torch_${gpu_name} musa.cpp sparsel_gpu musa_python)
 elseif(NOT gpu_vendor STREQUAL "none")
   sparsel_placeholder(torch_${gpu_vendor})
-  sparsel_torch_gpu_library(${gpu_name} cuda.cpp sparsel_gpu torch_${gpu_vendor})
+  sparsel_torch_library(sparsel_torch_${gpu_name} cuda.cpp sparsel_gpu torch_${gpu_vendor})
 endif()
 if(gpu_emulator)
-  sparsel_torch_gpu_library(emulator emulator.cpp sparsel_gpu_emulator)
-  sparsel_torch_objects(vendors cuda.cpp musa.cpp)  # Only so that they are compiled and linted.
+  sparsel_torch_library(sparsel_torch_emulator emulator.cpp sparsel_gpu_emulator)
+  add_library(sparsel_torch_vendors OBJECT cuda.cpp musa.cpp)  # Only to be compiled and linted.
+  target_link_libraries(sparsel_torch_vendors PRIVATE sparsel_internal)
 endif()

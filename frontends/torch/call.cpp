@@ -1,33 +1,25 @@
 #include "call.h"
 
-#include <algorithm>
+#include <memory>
 
 #include "ops/errors.h"
 
 namespace sparsel::pytorch {
 namespace {
 
-bool remove_suffix(std::string_view& text, std::string_view suffix) {
-  if (!text.ends_with(suffix)) return false;
-  text.remove_suffix(suffix.size());
-  return true;
-}
+constexpr const char* kMismatch = "its schema and its kernel take different arguments";
 
 AtenTensorOpaque* as_tensor(uint64_t word) { return reinterpret_cast<AtenTensorOpaque*>(word); }
 
-}  // namespace
-
-Call::Argument::Argument(std::string_view parameter, uint64_t given)
-    : name(parameter), word(given) {
-  if (remove_suffix(name, "?")) {
-    is_none = word == 0;
-    if (!is_none) word = *std::unique_ptr<uint64_t>(reinterpret_cast<uint64_t*>(word));
+void unpack(const Parameter& parameter, uint64_t word, Arguments::Given& given) {
+  if (parameter.is_optional) {
+    given.is_none = word == 0;
+    if (given.is_none) return;
+    word = *std::unique_ptr<uint64_t>(reinterpret_cast<uint64_t*>(word));
   }
-  const bool is_list = remove_suffix(name, "[]");
-  const bool is_scalar = remove_suffix(name, "#");
-  if (is_none) return;
-  if (!is_list) {
-    if (!is_scalar && word != 0) tensor.emplace(as_tensor(word));
+  given.word = word;
+  if (!parameter.is_list) {
+    if (parameter.is_tensor && word != 0) given.tensor.emplace(as_tensor(word));
     return;
   }
   const std::unique_ptr<StableListOpaque, int32_t (*)(StableListOpaque*)> list(
@@ -37,89 +29,82 @@ Call::Argument::Argument(std::string_view parameter, uint64_t given)
   for (size_t at = 0; at < size; ++at) {
     uint64_t item = 0;
     check_status(torch_list_get_item(list.get(), at, &item), "read a list");
-    if (is_scalar) {
-      integers.push_back(static_cast<int64_t>(item));
+    if (parameter.is_tensor) {
+      given.tensors.emplace_back(as_tensor(item));
     } else {
-      tensors.emplace_back(as_tensor(item));
+      given.integers.push_back(static_cast<int64_t>(item));
     }
   }
 }
 
-Call::Call(std::string_view operator_name, std::string_view parameters, uint64_t* stack,
-           uint64_t arguments)
-    : operator_name_(operator_name), stack_(stack) {
-  const auto expected =
-      static_cast<uint64_t>(std::count(parameters.begin(), parameters.end(), ' ') + 1);
-  require(arguments == expected, operator_name,
-          ": the Python package and its library do not match");
-  arguments_.reserve(arguments);
-  for (size_t at = 0; at < arguments; ++at) {
-    const std::string_view parameter = parameters.substr(0, parameters.find(' '));
-    parameters.remove_prefix(std::min(parameter.size() + 1, parameters.size()));
-    arguments_.emplace_back(parameter, stack[at]);
-  }
-  context_ = make_context(first_device());
+}  // namespace
+
+Arguments::Arguments(std::span<const Parameter> parameters, const uint64_t* stack)
+    : parameters_(parameters) {
+  for (size_t at = 0; at < parameters.size(); ++at) unpack(parameters[at], stack[at], given_[at]);
 }
 
-Device Call::first_device() const {
-  for (const Argument& argument : arguments_) {
-    if (argument.tensor) return argument.tensor->device();
-    if (!argument.tensors.empty()) return argument.tensors.front().device();
+Device Arguments::first_device() const {
+  for (const Given& given : given_) {
+    if (given.tensor) return given.tensor->device();
+    if (!given.tensors.empty()) return given.tensors.front().device();
   }
-  fail(operator_name_, ": no tensor was given");
+  fail("no tensor was given");
 }
 
-void Call::require_tensor() const {
-  require(arguments_[next_].tensor.has_value(), operator_name_, ": ", arguments_[next_].name,
-          " must be a tensor");
+std::pair<Arguments::Given&, std::string_view> Arguments::take() {
+  require(has_next(), kMismatch);
+  const size_t at = next_++;
+  return {given_[at], parameters_[at].name};
+}
+
+void Call::finish_reading() const { require(!arguments_->has_next(), kMismatch); }
+
+std::pair<const Tensor&, std::string_view> Call::take_tensor() {
+  const auto [given, name] = arguments_->take();
+  require(given.tensor.has_value(), Argument{name}, " must be a tensor");
+  return {*given.tensor, name};
 }
 
 View Call::tensor() {
-  require_tensor();
-  return *optional_tensor();
+  const auto [given, name] = take_tensor();
+  return context_->view(name, given);
 }
 
 std::optional<View> Call::optional_tensor() {
-  const Argument& argument = next();
-  if (!argument.tensor) return std::nullopt;
-  return run_operator(operator_name_,
-                      [&] { return context_->view(argument.name, *argument.tensor); });
+  const auto [given, name] = arguments_->take();
+  if (!given.tensor) return std::nullopt;
+  return context_->view(name, *given.tensor);
 }
 
 MutableView Call::mutable_tensor() {
-  require_tensor();
-  return *optional_mutable_tensor();
+  const auto [given, name] = take_tensor();
+  return context_->mutable_view(name, given);
 }
 
 std::optional<MutableView> Call::optional_mutable_tensor() {
-  const Argument& argument = next();
-  if (!argument.tensor) return std::nullopt;
-  return run_operator(operator_name_,
-                      [&] { return context_->mutable_view(argument.name, *argument.tensor); });
+  const auto [given, name] = arguments_->take();
+  if (!given.tensor) return std::nullopt;
+  return context_->mutable_view(name, *given.tensor);
 }
 
 MutableView Call::staged_tensor() {
-  require_tensor();
-  const Argument& argument = next();
-  return run_operator(operator_name_,
-                      [&] { return context_->staged_view(argument.name, *argument.tensor); });
+  const auto [given, name] = take_tensor();
+  return context_->staged_view(name, given);
 }
 
 std::vector<View> Call::tensors() {
-  const Argument& argument = next();
+  const auto [given, name] = arguments_->take();
   std::vector<View> views;
-  views.reserve(argument.tensors.size());
-  for (const Tensor& tensor : argument.tensors) {
-    views.push_back(
-        run_operator(operator_name_, [&] { return context_->view(argument.name, tensor); }));
-  }
+  views.reserve(given.tensors.size());
+  for (const Tensor& tensor : given.tensors) views.push_back(context_->view(name, tensor));
   return views;
 }
 
 std::optional<int64_t> Call::optional_integer() {
-  const Argument& argument = next();
-  if (argument.is_none) return std::nullopt;
-  return static_cast<int64_t>(argument.word);
+  const Arguments::Given& given = arguments_->take().first;
+  if (given.is_none) return std::nullopt;
+  return static_cast<int64_t>(given.word);
 }
 
 uint64_t Call::to_word(Array array) {

@@ -1,9 +1,10 @@
 // Torch's calling convention: arguments and results are 64-bit words on a stack that we own.
 #pragma once
 
+#include <array>
 #include <bit>
-#include <memory>
 #include <optional>
+#include <span>
 #include <string_view>
 #include <vector>
 
@@ -11,19 +12,48 @@
 
 namespace sparsel::pytorch {
 
-/// The context for an operator's device. Each library, for CPU or GPU, supplies its own.
-std::unique_ptr<TorchContext> make_context(Device device);
+/// One argument of a schema, as python/sparsel/_ops/native.py describes it.
+struct Parameter {
+  const char* name;
+  bool is_tensor;  ///< Or else an int, a float or a bool.
+  bool is_list;
+  bool is_optional;
+};
+
+/// The arguments of one call. All tensors are taken over at once, so none can leak.
+class Arguments {
+ public:
+  static constexpr size_t kMost = 32;
+
+  struct Given {
+    bool is_none = false;
+    uint64_t word = 0;
+    std::optional<Tensor> tensor;
+    std::vector<Tensor> tensors;
+    std::vector<int64_t> integers;
+  };
+
+  Arguments(std::span<const Parameter> parameters, const uint64_t* stack);
+
+  Device first_device() const;
+  bool has_next() const { return next_ < parameters_.size(); }
+
+  /// The next argument, and its name.
+  std::pair<Given&, std::string_view> take();
+
+ private:
+  std::span<const Parameter> parameters_;
+  size_t next_ = 0;
+  std::array<Given, kMost> given_;
+};
 
 /// One call of an operator.
 class Call {
  public:
-  /// `parameters` names the arguments, separated by spaces. A bare name is a tensor, and "name#" an
-  /// int, a float or a bool. "[]" after either makes a list, and a final "?" allows None. All
-  /// tensors are taken over at once, so none can leak.
-  Call(std::string_view operator_name, std::string_view parameters, uint64_t* stack,
-       uint64_t arguments);
+  Call(Arguments& arguments, TorchContext& context, uint64_t* stack)
+      : arguments_(&arguments), context_(&context), stack_(stack) {}
 
-  Context& context() { return *context_; }
+  TorchContext& context() { return *context_; }
 
   // Each of these takes the next argument.
   View tensor();
@@ -32,14 +62,14 @@ class Call {
   std::optional<MutableView> optional_mutable_tensor();
   MutableView staged_tensor();  // May be strided; changes then take effect with write_back.
   std::vector<View> tensors();  // None counts as an empty list.
-  int64_t integer() { return static_cast<int64_t>(next().word); }
+  int64_t integer() { return static_cast<int64_t>(word()); }
   std::optional<int64_t> optional_integer();
-  std::vector<int64_t> integers() { return std::move(next().integers); }
-  double number() { return std::bit_cast<double>(next().word); }
-  bool flag() { return (next().word & 0xFF) != 0; }
+  std::vector<int64_t> integers() { return std::move(arguments_->take().first.integers); }
+  double number() { return std::bit_cast<double>(word()); }
+  bool flag() { return (word() & 0xFF) != 0; }
 
-  void write_back() { context_->write_back(); }
-  std::string_view expanded_argument() const { return context_->expanded_argument(); }
+  /// Throws if the schema has more arguments than were taken.
+  void finish_reading() const;
 
   /// Each result is an Array, an optional one, a vector of them, or an integer.
   template <class... Results>
@@ -49,31 +79,17 @@ class Call {
   }
 
  private:
-  struct Argument {
-    Argument(std::string_view parameter, uint64_t given);
-
-    std::string_view name;
-    bool is_none = false;
-    uint64_t word = 0;
-    std::optional<Tensor> tensor;
-    std::vector<Tensor> tensors;
-    std::vector<int64_t> integers;
-  };
-
   static uint64_t to_word(uint64_t integer) { return integer; }
   static uint64_t to_word(Array array);
   static uint64_t to_word(std::optional<Array> array);
   static uint64_t to_word(std::vector<Array> arrays);
 
-  Argument& next() { return arguments_[next_++]; }
-  Device first_device() const;
-  void require_tensor() const;
+  uint64_t word() { return arguments_->take().first.word; }
+  std::pair<const Tensor&, std::string_view> take_tensor();
 
-  std::string_view operator_name_;
+  Arguments* arguments_;
+  TorchContext* context_;
   uint64_t* stack_;
-  size_t next_ = 0;
-  std::vector<Argument> arguments_;
-  std::unique_ptr<TorchContext> context_;
 };
 
 }  // namespace sparsel::pytorch

@@ -109,7 +109,7 @@ void TorchContext::parallel_for(int workers, FunctionRef<void(int)> work) {
 
 View TorchContext::view(std::string_view name, const Tensor& tensor) {
   if (tensor.device() != device_) {
-    fail(name, " is on ", describe(tensor.device()), ", but the first argument is on ",
+    fail(Argument{name}, " is on ", describe(tensor.device()), ", but the first argument is on ",
          describe(device_));
   }
   int32_t number = 0;
@@ -124,11 +124,12 @@ View TorchContext::view(std::string_view name, const Tensor& tensor) {
                    torch_get_const_data_ptr(handle, &data),
                "describe a tensor");
   const auto* found = std::find(torch_dtypes().begin(), torch_dtypes().end(), number);
-  require(found != torch_dtypes().end(), name,
+  require(found != torch_dtypes().end(), Argument{name},
           " must have a real dtype, but has a complex, quantized or other special one");
   const auto dtype = static_cast<DType>(found - torch_dtypes().begin());
   const Shape shape(std::span(sizes, rank));
-  require(data != nullptr || shape.elements() == 0, name, " of shape ", shape, " has no memory");
+  require(data != nullptr || shape.elements() == 0, Argument{name}, " of shape ", shape,
+          " has no memory");
   if (contiguous && reinterpret_cast<uintptr_t>(data) % size_of(dtype) == 0) {
     return {data, dtype, shape};
   }
@@ -144,7 +145,7 @@ View TorchContext::view(std::string_view name, const Tensor& tensor) {
 MutableView TorchContext::mutable_view(std::string_view name, const Tensor& tensor) {
   const size_t copies = copies_.size();
   const MutableView elements = staged_view(name, tensor);
-  require(copies_.size() == copies, name,
+  require(copies_.size() == copies, Argument{name},
           " is written in place, so it must be contiguous and aligned");
   return elements;
 }

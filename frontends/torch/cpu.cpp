@@ -1,23 +1,13 @@
-// The entry point of the library that serves CPU tensors.
-#include "call.h"
-#include "families.h"
+// Serves CPU tensors.
+#include "library.h"
 
 namespace sparsel::pytorch {
 
-const char* dispatch_key() { return "CPU"; }
+const Backend& library_backend() { return cpu_backend(); }
 
-std::unique_ptr<TorchContext> make_context(Device device) {
-  return std::make_unique<TorchContext>(device);
+void with_context(Device device, FunctionRef<void(TorchContext&)> body) {
+  TorchContext context(device);
+  body(context);
 }
 
-namespace {
-
-__attribute__((constructor)) void on_load() {
-  TorchLibraryOpaque* library = open_library();
-  register_graphs(library);
-  register_jagged(library);
-  register_tables(library);
-}
-
-}  // namespace
 }  // namespace sparsel::pytorch

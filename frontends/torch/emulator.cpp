@@ -1,7 +1,6 @@
 // Gives CPU tensors to the GPU emulator.
-#include "call.h"
-#include "families.h"
 #include "gpu/emulator/memory.h"
+#include "library.h"
 #include "sparsel/gpu.h"
 
 namespace sparsel::pytorch {
@@ -20,10 +19,11 @@ class EmulatorContext : public TorchContext {
 
 }  // namespace
 
-const char* dispatch_key() { return "CPU"; }
+const Backend& library_backend() { return gpu_backend(); }
 
-std::unique_ptr<TorchContext> make_context(Device device) {
-  return std::make_unique<EmulatorContext>(device);
+void with_context(Device device, FunctionRef<void(TorchContext&)> body) {
+  EmulatorContext context(device);
+  body(context);
 }
 
 }  // namespace sparsel::pytorch

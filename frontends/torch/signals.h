@@ -11,7 +11,7 @@ class SignalWatch {
   /// Now and then runs Python's signal handlers, and throws if one has raised.
   ///
   /// Torch lets no Python exception through a kernel. So this does nothing unless the kernel was
-  /// called by `interruptible` of sparsel._ops.process, which raises that exception again.
+  /// called by `interruptible` of sparsel._ops.native, which raises that exception again.
   void poll();
 
  private:

@@ -23,4 +23,15 @@ class StreamContext : public TorchContext {
   void* stream_ = nullptr;
 };
 
+template <class Card>
+void with_card(int32_t card_type, Device device, FunctionRef<void(TorchContext&)> body) {
+  // The first tensor may be the one on the wrong device. Viewing the others will say so.
+  if (device.type != card_type) {
+    TorchContext context(device);
+    return body(context);
+  }
+  Card context(device);
+  body(context);
+}
+
 }  // namespace sparsel::pytorch

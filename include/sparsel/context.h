@@ -1,14 +1,16 @@
 // The memory, threads and stream that operators borrow from their caller.
 //
 // Every operator checks its arguments. It throws std::out_of_range for a bad id and
-// std::invalid_argument for anything else, naming itself, the argument and the value. Operators
-// write only to what they allocate and to a MutableView; a refused call has changed nothing. On one
-// instruction set, results repeat bit for bit at any thread count. If another thread writes to an
-// argument during a call, the CPU gives any result or an error, but stays inside the arrays.
+// std::invalid_argument for anything else, naming itself, the argument and the value; see
+// refusal.h. Operators write only to what they allocate and to a MutableView; a refused call has
+// changed nothing. On one instruction set, results repeat bit for bit at any thread count. If
+// another thread writes to an argument during a call, the CPU gives any result or an error, but
+// stays inside the arrays.
 #pragma once
 
 #include "sparsel/array.h"
 #include "sparsel/function_ref.h"
+#include "sparsel/refusal.h"
 
 namespace sparsel {
 

@@ -57,7 +57,7 @@ struct VariableSizes {
 /// Bag i holds ids[offsets[i]] to ids[offsets[i + 1] - 1]. Each feature's bags lie together, and
 /// without `variable` each feature has as many. Id -1 is a pruned row: it reads as zeros, is never
 /// updated, and counts in a mean.
-struct Batch {
+struct Bags {
   View ids;
   View offsets;
   Pooling pooling = Pooling::kSum;
@@ -71,17 +71,17 @@ struct Batch {
 /// The result is [bags of a feature, size], where `size` is the sum of the widths. With kNone it is
 /// [ids, size], and every width must be `size`. For a variable batch it is [size]. The caller gives
 /// `size` so that no back end has to read the metadata on the host; a wrong one is an error.
-SPARSEL_EXPORT Array lookup(Context& context, const Tables& tables, const Batch& bags, int64_t size,
+SPARSEL_EXPORT Array lookup(Context& context, const Tables& tables, const Bags& bags, int64_t size,
                             DType dtype = DType::kFloat32);
 
 // In what follows, `grad` is the float32 gradient of the lookup's result.
 
 /// The gradient of bags.weights.
-SPARSEL_EXPORT Array lookup_weights_grad(Context& context, const Tables& tables, const Batch& bags,
+SPARSEL_EXPORT Array lookup_weights_grad(Context& context, const Tables& tables, const Bags& bags,
                                          const View& grad);
 
 /// The dense gradient of tables.weights, which must not be packed.
-SPARSEL_EXPORT Array lookup_tables_grad(Context& context, const Tables& tables, const Batch& bags,
+SPARSEL_EXPORT Array lookup_tables_grad(Context& context, const Tables& tables, const Bags& bags,
                                         const View& grad);
 
 /// With g the sum of a row's gradients in the batch, and lr the learning rate:
@@ -138,7 +138,7 @@ struct Optimizer {
 /// Updates each row that the bags refer to, and its state, once. `weights` is tables.weights, which
 /// must not be packed. Working memory grows with the ids, not with the tables.
 SPARSEL_EXPORT void update_tables(Context& context, const MutableView& weights,
-                                  const Tables& tables, const Batch& bags, const View& grad,
+                                  const Tables& tables, const Bags& bags, const View& grad,
                                   const Optimizer& optimizer);
 
 /// Turns each row of a float32, float16 or bfloat16 matrix into codes of 8, 4 or 2 bits, as

@@ -10,7 +10,7 @@
 
 namespace sparsel {
 
-struct Bags {
+struct JaggedArrays {
   Array lengths;
   Array values;
   std::optional<Array> weights;
@@ -19,21 +19,20 @@ struct Bags {
 /// Bag i of the result is bag permute[i]. Bags may repeat or be left out.
 ///
 ///   permute [1, 0], lengths [2, 1], values [5, 6, 7]  ->  lengths [1, 2], values [7, 5, 6]
-SPARSEL_EXPORT Bags permute_1d_sparse_data(Context& context, const View& permute,
-                                           const View& lengths, const View& values,
-                                           const std::optional<View>& weights = std::nullopt,
-                                           std::optional<int64_t> permuted_lengths_sum = {});
+SPARSEL_EXPORT JaggedArrays
+permute_1d_sparse_data(Context& context, const View& permute, const View& lengths,
+                       const View& values, const std::optional<View>& weights = std::nullopt,
+                       std::optional<int64_t> permuted_lengths_sum = {});
 
 /// The same for whole rows of `lengths`, which is [features, batch]. With a `stride`, lengths are
 /// flat, in and out, and that is the batch.
-SPARSEL_EXPORT Bags permute_2d_sparse_data(Context& context, const View& permute,
-                                           const View& lengths, const View& values,
-                                           const std::optional<View>& weights = std::nullopt,
-                                           std::optional<int64_t> permuted_lengths_sum = {},
-                                           std::optional<int64_t> stride = {});
+SPARSEL_EXPORT JaggedArrays permute_2d_sparse_data(
+    Context& context, const View& permute, const View& lengths, const View& values,
+    const std::optional<View>& weights = std::nullopt,
+    std::optional<int64_t> permuted_lengths_sum = {}, std::optional<int64_t> stride = {});
 
 /// For each key k, then each j in `indices`, takes bag k * batch_size + j.
-SPARSEL_EXPORT Bags keyed_jagged_index_select_dim1(
+SPARSEL_EXPORT JaggedArrays keyed_jagged_index_select_dim1(
     Context& context, const View& values, const View& lengths, const View& offsets,
     const View& indices, int64_t batch_size, const std::optional<View>& weights = std::nullopt,
     std::optional<int64_t> selected_lengths_sum = {});

@@ -1,67 +1,69 @@
-// Gather-and-reduce for entries that name their segment, as TensorFlow's operators give them.
-//
-// Ids are int32 or int64, each array on its own. Dense operands are [rows, ...] of a floating
-// dtype; half types are summed in float. Entries, rows and segments number fewer than 2^31.
+// Entries in segments, and their reduction.
 #pragma once
 
 #include <optional>
 
 #include "sparsel/context.h"
+#include "sparsel/reduce.h"
 
 namespace sparsel {
 
-/// What the sum of a segment's n rows is divided by: 1, n, or the square root of n.
-enum class Combiner : uint8_t { kSum, kMean, kSqrtN };
-
-/// Entry e puts row ids[e] into segment segment_ids[e]. Both are vectors of one length.
-struct SegmentEntries {
-  View ids;
-  View segment_ids;
-  Combiner combiner = Combiner::kSum;
-  /// A factor for each entry, in the dtype of the rows. Only with kSum.
-  std::optional<View> weights = std::nullopt;
+/// What the `index` of Segments holds.
+enum class Grouping : uint8_t {
+  kPointers,      ///< Segment i holds the entries index[i] to index[i + 1] - 1.
+  kSortedIds,     ///< Entry e is in segment index[e], and these ascend.
+  kIds,           ///< The same in any order.
+  kIdsOrNone,     ///< Likewise, but a negative id leaves its entry out. There is no `value`.
+  kPairs,         ///< Row e is entry e's segment and its `col`, in any order.
+  kSwappedPairs,  ///< Row e is its `col` and its segment.
 };
 
-/// Combines the rows of `data` in each of `segments`. segment_ids must ascend. Empty ones give 0.
-///
-///   data [[1], [2]], ids [0, 1, 1], segment_ids [0, 0, 2], 3 segments  ->  sum [[3], [0], [2]]
-SPARSEL_EXPORT Array sparse_segment_reduce(Context& context, const View& data,
-                                           const SegmentEntries& entries, int64_t segments);
+/// Entries that each put a weighted row of a dense operand into a segment. Each index array may be
+/// int32 or int64. Without pointers, entries, rows and segments number fewer than 2^31.
+struct Segments {
+  View index;
 
-/// Its gradient for a `data` of `rows` rows. Here segment_ids may come in any order.
-SPARSEL_EXPORT Array sparse_segment_grad(Context& context, const View& grad,
-                                         const SegmentEntries& entries, int64_t rows);
+  /// The row that each entry reads. If absent, entry e reads row e.
+  std::optional<View> col = std::nullopt;
+
+  /// The weight of each entry, in the dtype of the dense operand. If absent, all are 1.
+  std::optional<View> value = std::nullopt;
+
+  /// If present, entry e has weight value[order[e]]. A transposed pattern reads its values so. Only
+  /// with pointers.
+  std::optional<View> order = std::nullopt;
+
+  Grouping grouping = Grouping::kPointers;
+
+  /// How many segments there are, unless pointers tell.
+  int64_t count = 0;
+
+  int64_t rows() const { return grouping == Grouping::kPointers ? index.size() - 1 : count; }
+};
+
+/// out[s] = reduction over the entries e of segment s of value[e] * data[col[e]].
+///
+/// `data` is [rows, ...] of any dtype but bool. Without `col`, ids may have the shape of any of its
+/// first dimensions. kSqrtN needs sorted ids, floats and no `value`.
+///
+///   index [1, -1, 1], kIdsOrNone, count 2, data [1, 2, 4]  ->  sum [0, 5], product [1, 4]
+SPARSEL_EXPORT Array segment_reduce(Context& context, const Segments& segments, const View& data,
+                                    Reduce reduce);
+
+/// The gradient of its sum, mean or kSqrtN, for a floating `data` of `rows` rows. It takes ids in
+/// any order and `col`, and only for a sum a `value`. The segments are the rows of `grad`.
+SPARSEL_EXPORT Array segment_grad(Context& context, const Segments& segments, const View& grad,
+                                  Reduce reduce, int64_t rows);
 
 struct SparseRows {
   Array values;
-  /// Ascending, distinct, and of the dtype of the entries' ids.
+  /// Ascending, distinct, and of the dtype of `col`.
   Array ids;
 };
 
-/// The same, but only the rows that some entry names, and without weights. Memory does not grow
+/// The same, but only the rows that some entry names, and without `value`. Memory does not grow
 /// with `rows`.
-SPARSEL_EXPORT SparseRows sparse_segment_grad_rows(Context& context, const View& grad,
-                                                   const SegmentEntries& entries, int64_t rows);
-
-/// out[s] = the sum of data[e] over the e with segment_ids[e] = s. A negative id drops its entry.
-/// The shape of `segment_ids` is the start of that of `data`, and the result is [segments, rest].
-///
-///   data [1, 2, 4], segment_ids [1, -1, 1], 2 segments  ->  [0, 5]
-SPARSEL_EXPORT Array unsorted_segment_sum(Context& context, const View& data,
-                                          const View& segment_ids, int64_t segments);
-
-/// A matrix of `rows` by `columns` whose entry e is value[e] at (indices[e, 0], indices[e, 1]).
-/// Entries come in any order, and duplicates add up.
-struct CooMatrix {
-  View indices;
-  View value;
-  int64_t rows;
-  int64_t columns;
-};
-
-/// The product of `matrix` and the 2-D `dense`, either of which may be transposed first. It is
-/// fastest if the rows of the left factor come in order.
-SPARSEL_EXPORT Array spmm_coo(Context& context, const CooMatrix& matrix, const View& dense,
-                              bool transpose_matrix = false, bool transpose_dense = false);
+SPARSEL_EXPORT SparseRows segment_grad_rows(Context& context, const Segments& segments,
+                                            const View& grad, Reduce reduce, int64_t rows);
 
 }  // namespace sparsel

@@ -4,33 +4,15 @@
 #include <optional>
 
 #include "sparsel/context.h"
-#include "sparsel/reduce.h"
+#include "sparsel/segments.h"
 #include "sparsel/sparse.h"
 
 namespace sparsel {
 
-/// Lists of weighted row ids. Each index array may be int32 or int64.
-struct Segments {
-  /// Segment i holds the entries rowptr[i] to rowptr[i + 1] - 1.
-  View rowptr;
-
-  /// The row that each entry reads. If absent, entry e reads row e.
-  std::optional<View> col = std::nullopt;
-
-  /// The weight of each entry, in the dtype of the dense matrix. If absent, all are 1.
-  std::optional<View> value = std::nullopt;
-
-  /// If present, entry e has weight value[order[e]]. A transposed pattern reads its values so.
-  std::optional<View> order = std::nullopt;
-
-  int64_t rows() const { return rowptr.size() - 1; }
-};
-
 /// out[..., i, :] = reduction over the entries e of segment i of value[e] * mat[..., col[e], :].
 ///
-/// `mat` is [..., n, k] of any dtype but bool, and the result [..., rows, k]. Half types are summed
-/// in float and integers in int64, whose mean rounds toward zero. Empty segments give 0. NaN wins
-/// a min or a max.
+/// The segments have pointers, which errors call `rowptr`. `mat` is [..., n, k] of any dtype but
+/// bool, and the result [..., rows, k].
 ///
 ///   rowptr [0, 2, 2], col [0, 1], value [1, 10], mat [[2], [3]]  ->  sum [[32], [0]]
 SPARSEL_EXPORT Array spmm(Context& context, const Segments& segments, const View& mat,

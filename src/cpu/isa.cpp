@@ -83,7 +83,7 @@ const InstructionSet* chosen() {
 
 const Kernels& kernels() {
   if (chosen() == nullptr) {
-    fail("SPARSEL_ISA is '", forced_name(),
+    fail(Argument{"SPARSEL_ISA"}, " is '", forced_name(),
          "', but this machine runs only: ", sparsel_supported_instruction_sets());
   }
   return *chosen()->kernels;

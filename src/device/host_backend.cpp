@@ -3,21 +3,11 @@
 #include <cfenv>
 
 #include "ops/backend.h"
-#include "ops/dense/backend.h"
 
 namespace sparsel::device {
 namespace {
 
 HostLane& lane_of(const Context& context) { return *static_cast<HostLane*>(context.stream()); }
-
-template <auto Entry>
-auto cpu_entry() {
-  if constexpr (std::is_invocable_v<decltype(Entry), const Backend&>) {
-    return cpu_backend().*Entry;
-  } else {
-    return cpu_backend().dense->*Entry;
-  }
-}
 
 // Each is about a few microseconds of work.
 constexpr int64_t kFewElements = 1 << 14;
@@ -32,19 +22,19 @@ bool is_small(const dense::ProductPlan& plan) {
   return static_cast<double>(plan.count) * plan.m * plan.n * plan.k <= kFewProducts;
 }
 
-template <auto Entry, class Plan>
+template <auto Operator, class Plan>
 void queued(Context& context, const Plan& plan) {
   const HostLane& lane = lane_of(context);
   if (is_small(plan)) {
     if (const auto turn = lane.queue->turn_if_idle())
-      return cpu_entry<Entry>()(*lane.workers, plan);
+      return cpu_backend().find<Operator>()(*lane.workers, plan);
   }
   // The caller's framework may have told its threads to flush subnormal numbers.
   femode_t mode;
   fegetmode(&mode);
   lane.queue->push([workers = lane.workers, mode, plan] {
     fesetmode(&mode);
-    cpu_entry<Entry>()(*workers, plan);
+    cpu_backend().find<Operator>()(*workers, plan);
   });
 }
 
@@ -65,40 +55,34 @@ class Unqueued : public Context {
   Context* caller_;
 };
 
-template <auto Entry, class Result, class... Arguments>
+template <auto Operator, class Result, class... Arguments>
 Result in_turn(Context& context, Arguments... arguments) {
   const std::unique_lock turn = lane_of(context).queue->take_turn();
   Unqueued unqueued(context);
-  return cpu_entry<Entry>()(unqueued, arguments...);
+  return cpu_backend().find<Operator>()(unqueued, arguments...);
 }
 
-constexpr dense::Backend kDense{
-    .map = queued<&dense::Backend::map>,
-    .reduce = queued<&dense::Backend::reduce>,
-    .copy = queued<&dense::Backend::copy>,
-    .multiply = queued<&dense::Backend::multiply>,
-    .gather = in_turn<&dense::Backend::gather>,
-    .scatter = in_turn<&dense::Backend::scatter>,
-};
+template <auto... Operators>
+void add_queued(Backend& backend) {
+  (backend.add<Operators>(queued<Operators>), ...);
+}
 
-template <auto... Entries>
-constexpr Backend backend_with() {
-  Backend backend{};
-  ((backend.*Entries = in_turn<Entries>), ...);
-  backend.dense = &kDense;
-  return backend;
+template <auto... Operators>
+void add_in_turn(Backend& backend) {
+  (backend.add<Operators>(in_turn<Operators>), ...);
 }
 
 }  // namespace
 
 const Backend& host_backend() {
-  static constexpr Backend kBackend =
-      backend_with<&Backend::layer_norm, &Backend::layer_norm_grad, &Backend::interaction,
-                   &Backend::interaction_grad, &Backend::sparse_segment_reduce,
-                   &Backend::sparse_segment_grad, &Backend::sparse_segment_grad_rows,
-                   &Backend::unsorted_segment_sum, &Backend::spmm_coo, &Backend::unique,
-                   &Backend::lookup, &Backend::lookup_weights_grad, &Backend::update_tables,
-                   &Backend::apply_slices>();
+  static const Backend kBackend = [] {
+    Backend backend(Backend::Memory::kDevice);
+    add_queued<dense::run_map, dense::run_reduce, dense::run_copy, dense::run_product>(backend);
+    add_in_turn<dense::gather, dense::scatter, layer_norm, layer_norm_grad, interaction,
+                interaction_grad, segment_reduce, segment_grad, segment_grad_rows, unique, lookup,
+                lookup_weights_grad, update_tables, apply_slices>(backend);
+    return backend;
+  }();
   return kBackend;
 }
 

@@ -15,10 +15,15 @@ inline constexpr std::array kInt64{DType::kInt64};
 inline constexpr std::array kIndexDTypes{DType::kInt32, DType::kInt64};
 inline constexpr std::array kFloatDTypes{DType::kFloat16, DType::kBFloat16, DType::kFloat32,
                                          DType::kFloat64};
+inline constexpr std::array kNumberDTypes{DType::kFloat16, DType::kBFloat16, DType::kFloat32,
+                                          DType::kFloat64, DType::kUInt8,    DType::kInt8,
+                                          DType::kInt16,   DType::kInt32,    DType::kInt64};
 
 void check_size(std::string_view name, int64_t size);
 /// For a size that will be given size + 1 pointers.
 void check_pointer_count(std::string_view name, int64_t size);
+/// For a number of `things` that a kernel counts in int32.
+void check_count(std::string_view things, int64_t count);
 void check_dtype(std::string_view name, const View& view, DTypes allowed);
 void check_shape(std::string_view name, const View& view, const Shape& shape);
 void check_vector(std::string_view name, const View& view, DTypes allowed = kInt64);

@@ -34,7 +34,7 @@ inline int64_t entry_count(const Segments& segments, const View& mat) {
   return segments.col ? segments.col->size() : mat.shape()[-2];
 }
 
-inline Shape lookup_shape(const Tables& tables, const Batch& bags, int64_t size) {
+inline Shape lookup_shape(const Tables& tables, const Bags& bags, int64_t size) {
   if (bags.variable) return {size};
   if (bags.pooling == Pooling::kNone) return {bags.ids.size(), size};
   return {(bags.offsets.size() - 1) / tables.starts.size(), size};

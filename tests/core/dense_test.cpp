@@ -38,6 +38,12 @@ Floats added(const Ids& keys, const Ids& ids, const Floats& weights, const Float
   return out;
 }
 
+using enum Reduce;
+
+Segments by_id(const View& ids, int64_t count) {
+  return {.index = ids, .grouping = Grouping::kIdsOrNone, .count = count};
+}
+
 TEST(Segments, EveryFormAddsTheSameRows) {
   HostContext context(3);
   for (const Pattern& a : patterns()) {
@@ -51,40 +57,62 @@ TEST(Segments, EveryFormAddsTheSameRows) {
       const Floats forward = added(a.row, a.col, weights, data, a.m(), width);
       const Floats backward = added(a.col, a.row, weights, grad, a.n, width);
 
-      const SegmentEntries entries{a.col, a.row, Combiner::kSum, View(weights)};
-      EXPECT_EQ(to_vector<float>(sparse_segment_reduce(context, data_view, entries, a.m())),
-                forward);
-      EXPECT_EQ(to_vector<float>(sparse_segment_grad(context, grad_view, entries, a.n)), backward);
+      for (const Grouping grouping : {Grouping::kSortedIds, Grouping::kIds}) {
+        const Segments entries{a.row, a.col, weights, {}, grouping, a.m()};
+        EXPECT_EQ(to_vector<float>(segment_reduce(context, entries, data_view, kSum)), forward);
+        EXPECT_EQ(to_vector<float>(segment_grad(context, entries, grad_view, kSum, a.n)), backward);
+      }
+      EXPECT_EQ(
+          to_vector<float>(segment_reduce(context, {a.rowptr, a.col, weights}, data_view, kSum)),
+          forward);
 
       std::vector<int32_t> indices(2 * a.entries());
       for (int64_t e = 0; e < a.entries(); ++e) {
         indices[2 * e] = static_cast<int32_t>(a.row[e]);
         indices[2 * e + 1] = static_cast<int32_t>(a.col[e]);
       }
-      const CooMatrix matrix{View(indices.data(), {a.entries(), 2}), weights, a.m(), a.n};
-      EXPECT_EQ(to_vector<float>(spmm_coo(context, matrix, data_view)), forward);
-      EXPECT_EQ(to_vector<float>(spmm_coo(context, matrix, grad_view, true)), backward);
-      if (width != 1) continue;
-      const View as_row(data.data(), {1, a.n});
-      EXPECT_EQ(to_vector<float>(spmm_coo(context, matrix, as_row, false, true)), forward);
+      const View pairs(indices.data(), {a.entries(), 2});
+      const Segments matrix{pairs, {}, weights, {}, Grouping::kPairs, a.m()};
+      const Segments transposed{pairs, {}, weights, {}, Grouping::kSwappedPairs, a.n};
+      EXPECT_EQ(to_vector<float>(segment_reduce(context, matrix, data_view, kSum)), forward);
+      EXPECT_EQ(to_vector<float>(segment_reduce(context, transposed, grad_view, kSum)), backward);
     }
   }
 }
 
-TEST(Segments, CombinersAndSparseGradients) {
+TEST(Segments, SharesAndSparseGradients) {
   HostContext context(2);
   const Ids ids{5, 0, 5, 5, 2};
   const Ids segment_ids{0, 0, 0, 0, 2};
   const Floats data{1, 0, 4, 0, 0, 3};
-  const SegmentEntries root{ids, segment_ids, Combiner::kSqrtN};
-  const SegmentEntries mean{ids, segment_ids, Combiner::kMean};
-  EXPECT_EQ(to_vector<float>(sparse_segment_reduce(context, data, root, 4)), (Floats{5, 0, 4, 0}));
+  const Segments entries{segment_ids, ids, {}, {}, Grouping::kSortedIds, 4};
+  EXPECT_EQ(to_vector<float>(segment_reduce(context, entries, data, kSqrtN)), (Floats{5, 0, 4, 0}));
   const Floats grad{8, 9, 1};
-  EXPECT_EQ(to_vector<float>(sparse_segment_grad(context, grad, mean, 6)),
+  EXPECT_EQ(to_vector<float>(segment_grad(context, entries, grad, kMean, 6)),
             (Floats{2, 0, 1, 0, 0, 6}));
-  const SparseRows rows = sparse_segment_grad_rows(context, grad, root, INT32_MAX);
+  const SparseRows rows = segment_grad_rows(context, entries, grad, kSqrtN, INT32_MAX);
   EXPECT_EQ(to_vector(rows.ids), (Ids{0, 2, 5}));
   EXPECT_EQ(to_vector<float>(rows.values), (Floats{4, 1, 12}));
+}
+
+TEST(Segments, EveryReductionTakesIdsInAnyOrder) {
+  HostContext context(2);
+  const Ids ids{2, 0, -1, 2, 2};
+  const Ids data{-3, 5, 100, 2, -6};
+  const auto reduced = [&](Reduce reduce) {
+    return to_vector(segment_reduce(context, by_id(ids, 3), data, reduce));
+  };
+  EXPECT_EQ(reduced(kSum), (Ids{5, 0, -7}));
+  EXPECT_EQ(reduced(kMean), (Ids{5, 0, -2}));
+  EXPECT_EQ(reduced(kMin), (Ids{5, 0, -6}));
+  EXPECT_EQ(reduced(kMax), (Ids{5, 0, 2}));
+  EXPECT_EQ(reduced(kProduct), (Ids{5, 1, 36}));
+
+  const Ids one_segment(3001, 0);
+  Floats factors(3001, -1);
+  factors[7] = factors[2500] = 2;
+  EXPECT_EQ(to_vector<float>(segment_reduce(context, by_id(one_segment, 1), factors, kProduct)),
+            Floats{-4});
 }
 
 TEST(Segments, UnsortedSumDropsNegativeIdsAndRepeatsAtAnyThreadCount) {
@@ -97,7 +125,7 @@ TEST(Segments, UnsortedSumDropsNegativeIdsAndRepeatsAtAnyThreadCount) {
     const auto sum_with = [&](int threads) {
       HostContext context(threads);
       return to_vector<float>(
-          unsorted_segment_sum(context, View(data.data(), {kEntries, width}), keys, 10));
+          segment_reduce(context, by_id(keys, 10), View(data.data(), {kEntries, width}), kSum));
     };
     EXPECT_EQ(sum_with(3), added(keys, positions, Floats(kEntries, 1), data, 10, width));
     for (float& number : data) number /= 7;
@@ -106,21 +134,25 @@ TEST(Segments, UnsortedSumDropsNegativeIdsAndRepeatsAtAnyThreadCount) {
 }
 
 TEST(Segments, BadIdsAreNamed) {
+  const auto sorted = [](const View& segment_ids, const View& ids) {
+    return Segments{segment_ids, ids, {}, {}, Grouping::kSortedIds, 2};
+  };
   HostContext context(1);
   const Floats data{1, 2};
   const Ids zero_one{0, 1};
   const Ids one_zero{1, 0};
   const Ids vast{0, int64_t{1} << 32};
   EXPECT_EQ(message_of<std::invalid_argument>(
-                [&] { sparse_segment_reduce(context, data, {zero_one, one_zero}, 2); }),
-            "sparse_segment_reduce: segment_ids must not decrease");
-  EXPECT_EQ(message_of<std::out_of_range>([&] { unsorted_segment_sum(context, data, vast, 2); }),
-            "unsorted_segment_sum: segment_ids[1] is 4294967296, outside [0, 2)");
-  EXPECT_THROW(sparse_segment_reduce(context, data, {vast, zero_one}, 2), std::out_of_range);
-  EXPECT_THROW(sparse_segment_grad(context, data, {zero_one, vast, Combiner::kMean}, 2),
+                [&] { segment_reduce(context, sorted(one_zero, zero_one), data, kSum); }),
+            "segment_reduce: segment_ids must not decrease");
+  EXPECT_EQ(
+      message_of<std::out_of_range>([&] { segment_reduce(context, by_id(vast, 2), data, kSum); }),
+      "segment_reduce: segment_ids[1] is 4294967296, outside [0, 2)");
+  EXPECT_THROW(segment_reduce(context, sorted(zero_one, vast), data, kSum), std::out_of_range);
+  EXPECT_THROW(segment_grad(context, sorted(vast, zero_one), data, kMean, 2), std::out_of_range);
+  EXPECT_THROW(segment_grad_rows(context, sorted(zero_one, zero_one), data, kSum, 1),
                std::out_of_range);
-  EXPECT_THROW(sparse_segment_grad_rows(context, data, {zero_one, zero_one}, 1), std::out_of_range);
-  EXPECT_THROW(unsorted_segment_sum(context, data, zero_one, int64_t{1} << 31),
+  EXPECT_THROW(segment_reduce(context, by_id(zero_one, int64_t{1} << 31), data, kSum),
                std::invalid_argument);
 }
 

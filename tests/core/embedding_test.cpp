@@ -29,7 +29,7 @@ struct Shared {
   }
 
   Tables tables() const { return {weights, starts, columns}; }
-  Batch batch() const { return {ids, bags.rowptr}; }
+  Bags batch() const { return {ids, bags.rowptr}; }
   View gradient() const { return {grad.data(), {bags.m() / 2, 2 * width}}; }
 
   /// Calls visit(entry, element of the table, element of the result) for every term of the lookup.

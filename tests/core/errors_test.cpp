@@ -3,6 +3,7 @@
 #include <stdexcept>
 
 #include "cases.h"
+#include "ops/backend.h"
 
 namespace sparsel::test {
 namespace {
@@ -31,6 +32,31 @@ TEST(Errors, NameTheArgumentAndItsValue) {
             "ind2ptr: size is 9223372036854775807, too many to give each a pointer");
   EXPECT_EQ(message([] { Shape({INT64_MAX, 2}); }), "shape [9223372036854775807, 2] is too large");
 }
+
+TEST(Errors, CarryTheirPartsAsData) {
+  HostContext context(1);
+  try {
+    ind2ptr(context, Ids{0, 7}, 2);
+    FAIL() << "the call was not refused";
+  } catch (const Refusal& refusal) {
+    EXPECT_EQ(refusal.kind, Refusal::Kind::kBadId);
+    EXPECT_EQ(refusal.operator_name, "ind2ptr");
+    EXPECT_EQ(refusal.argument, "ind");
+    EXPECT_EQ(refusal.problem, "[1] is 7, outside [0, 2)");
+  }
+}
+
+template <auto Operator>
+void expect_on_cpu(const Kernel<Operator>& kernel) {
+  EXPECT_NE(cpu_backend().find<Operator>(), nullptr) << kernel.name;
+}
+
+template <class... Items>
+void expect_on_cpu(const KernelList<Items...>& list) {
+  (expect_on_cpu(static_cast<const Items&>(list)), ...);
+}
+
+TEST(Errors, TheCpuLacksNoKernel) { expect_on_cpu(kAllKernels); }
 
 // The sanitizers do the checking here.
 TEST(Errors, CorruptIndicesNeverLeadOutsideAnArray) {

@@ -91,7 +91,7 @@ TEST_F(JaggedOperators, ASumThatOverflowsIsRefused) {
 TEST_F(JaggedOperators, BagsMoveWithTheirWeights) {
   for (const Jagged& a : batches()) {
     const auto weights = as<int16_t>(a.values);
-    const auto expect = [&](const Bags& bags, const Ids& picks) {
+    const auto expect = [&](const JaggedArrays& bags, const Ids& picks) {
       EXPECT_EQ(to_vector(bags.values), a.take(picks));
       EXPECT_EQ(to_vector<int16_t>(*bags.weights), as<int16_t>(a.take(picks)));
       Ids lengths;
@@ -283,7 +283,7 @@ TEST_F(JaggedOperators, OneBadNumberAnywhereIsRefused) {
 }
 
 TEST(JaggedErrors, ABackEndWithoutTheKernelSaysSo) {
-  static constexpr Backend kEmpty{};
+  static constexpr Backend kEmpty(Backend::Memory::kHost);
   struct EmptyContext : Context {
     EmptyContext() : Context(kEmpty) {}
     Array allocate(DType /*dtype*/, const Shape& /*shape*/) override { throw std::bad_alloc(); }

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from sparsel import _native
-from sparsel._ops import backends
+from sparsel._ops import backends, native
 
 ROCM = {"hip": "6.4.1"}
 CUDA = {"cuda": "12.8"}
@@ -21,14 +21,14 @@ def load(monkeypatch, tmp_path):
             monkeypatch.setattr(torch.version, name, versions.get(name))
         if "musa" in versions:
             monkeypatch.setattr(torch, "musa", object(), raising=False)
-        really_load = backends.load_kernels
+        really_load = native.load
 
         def load_library(path):
             if not loadable and path.name != "sparsel_torch":
                 really_load(path)
 
         _native.instruction_set()
-        monkeypatch.setattr(backends, "load_kernels", load_library)
+        monkeypatch.setattr(native, "load", load_library)
         monkeypatch.setattr(_native, "library_path", lambda name: tmp_path / name)
         monkeypatch.setattr(backends, "_FORCED", forced)
         monkeypatch.setattr(backends, "_CHOICES", backends._load())

@@ -67,26 +67,28 @@ const Operator<Gather> kGather({
     .shapes = Gather::infer,
 });
 
+constexpr std::array kCombiners{Reduce::kSum, Reduce::kMean, Reduce::kSqrtN};
+
 template <bool IsVariable>
 struct Lookup {
   explicit Lookup(const Attributes& attributes)
-      : combiner(attributes.choice<Combiner>("combiner", {"sum", "mean", "sqrtn"})) {}
+      : reduce(kCombiners[attributes.choice<size_t>("combiner", {"sum", "mean", "sqrtn"})]) {}
 
   void operator()(Call& call) const {
-    SegmentEntries entries = entries_of(call, combiner);
+    Segments entries = entries_of(call);
     std::optional<Broadcast> ids;
     std::optional<Broadcast> weights;
     if (call.inputs() > 3) {
       const View given = flat(call.input(3));
-      const Shape terms = dense::broadcast_shape(std::array{entries.ids, given});
-      entries.ids = ids.emplace(call, entries.ids, terms).view();
-      entries.weights = weights.emplace(call, given, terms).view();
+      const Shape terms = dense::broadcast_shape(std::array{*entries.col, given});
+      entries.col = ids.emplace(call, *entries.col, terms).view();
+      entries.value = weights.emplace(call, given, terms).view();
     }
-    const int64_t segments = count_segments(call, entries.segment_ids);
+    entries.count = count_segments(call, entries.index);
     std::optional<Variables> variable;
     if (IsVariable) variable.emplace(call, std::vector{0}, Access::kRead, DType::kFloat32);
     const View table = IsVariable ? variable->view(0) : call.input(0);
-    call.set_output(0, sparse_segment_reduce(call.context(), table, entries, segments));
+    call.set_output(0, segment_reduce(call.context(), entries, table, reduce));
   }
 
   static Operator<Lookup> define(const char* name) noexcept {
@@ -102,7 +104,7 @@ struct Lookup {
     });
   }
 
-  Combiner combiner;
+  Reduce reduce;
 };
 
 const auto kLookup = Lookup<false>::define("_SparselLookup");
@@ -110,15 +112,15 @@ const auto kVariableLookup = Lookup<true>::define("_SparselVariableLookup");
 
 struct LookupGrad {
   void operator()(Call& call) const {
-    const SegmentEntries given = entries_of(call, Combiner::kSum);
+    const Segments given = entries_of(call);
     const View factors = flat(call.input(3));
-    const Shape terms = dense::broadcast_shape(std::array{given.segment_ids, factors});
-    const Broadcast ids(call, given.ids, terms);
-    const Broadcast segments(call, given.segment_ids, terms);
+    const Shape terms = dense::broadcast_shape(std::array{given.index, factors});
+    const Broadcast ids(call, *given.col, terms);
+    const Broadcast segments(call, given.index, terms);
     const Broadcast weights(call, factors, terms);
-    const SegmentEntries entries{ids.view(), segments.view(), Combiner::kSum, weights.view()};
-    call.set_output(0,
-                    sparse_segment_grad(call.context(), call.input(0), entries, call.integer(4)));
+    const Segments entries{segments.view(), ids.view(), weights.view(), {}, Grouping::kIds};
+    call.set_output(
+        0, segment_grad(call.context(), entries, call.input(0), Reduce::kSum, call.integer(4)));
   }
 
   static void infer(Shapes& shapes) { shapes.set(0, {kUnknown, shapes.input(0, 2)[1]}); }

@@ -38,7 +38,7 @@ int64_t sum_of(const std::vector<int64_t>& widths) {
 
 /// For each id, one over the number of ids in its bag that do not pad. Nothing if none pads, or if
 /// the offsets are bad, which the core reports.
-std::optional<Array> shares_of_mean(Call& call, const Batch& batch) {
+std::optional<Array> shares_of_mean(Call& call, const Bags& batch) {
   constexpr int64_t kPadding = -1;
   const std::vector<int64_t> ids = call.download_integers(batch.ids);
   if (std::ranges::find(ids, kPadding) == ids.end()) return std::nullopt;
@@ -78,7 +78,7 @@ class PaddedBatch {
     batch_.weights = *weights_;
   }
 
-  const Batch& get() const { return batch_; }
+  const Bags& get() const { return batch_; }
 
   /// Turns the gradient of get().weights into that of the weights that were given.
   void chain(Call& call, Array& grad) const {
@@ -86,14 +86,14 @@ class PaddedBatch {
   }
 
  private:
-  Batch batch_;
+  Bags batch_;
   std::optional<Array> shares_;
   std::optional<Array> weights_;
 };
 
-class Bags {
+class Pooled {
  public:
-  explicit Bags(const Attributes& attributes)
+  explicit Pooled(const Attributes& attributes)
       : pooling_(attributes.text("combiner") == "mean" ? Pooling::kMean : Pooling::kSum) {}
 
   static Tables tables(const Call& call, const View& weights) {
@@ -106,9 +106,9 @@ class Bags {
   Pooling pooling_;
 };
 
-struct Lookup : Bags {
+struct Lookup : Pooled {
   explicit Lookup(const Attributes& attributes)
-      : Bags(attributes), width(sum_of(attributes.integers("widths"))) {}
+      : Pooled(attributes), width(sum_of(attributes.integers("widths"))) {}
 
   void operator()(Call& call) const {
     const Variables locked(call, {kTables}, Access::kRead, DType::kFloat32);
@@ -135,8 +135,8 @@ const Operator<Lookup> kLookup({
         },
 });
 
-struct WeightsGrad : Bags {
-  using Bags::Bags;
+struct WeightsGrad : Pooled {
+  using Pooled::Pooled;
 
   void operator()(Call& call) const {
     const Variables locked(call, {kTables}, Access::kRead, DType::kFloat32);
@@ -164,9 +164,9 @@ Method method_named(const std::string& name) {
   return name == "adam" ? Method::kAdam : Method::kSgd;
 }
 
-struct Update : Bags {
+struct Update : Pooled {
   explicit Update(const Attributes& attributes)
-      : Bags(attributes),
+      : Pooled(attributes),
         settings{.method = method_named(attributes.text("optimizer")),
                  .eps = attributes.number("epsilon"),
                  .weight_decay = attributes.number("weight_decay"),

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "call.h"
+#include "ops/dense/copy.h"
 #include "ops/errors.h"
 #include "ops/visit.h"
 #include "sparsel/segments.h"
@@ -27,83 +28,102 @@ inline int64_t count_segments(Call& call, const View& segment_ids) {
   return std::clamp<int64_t>(visit_index(segment_ids.dtype(), last), -1, INT32_MAX) + 1;
 }
 
-inline SegmentEntries entries_of(Call& call, Combiner combiner) {
-  return {call.resident_input(1), call.resident_input(2), combiner};
+/// The ids and the segment ids, which follow the first input.
+inline Segments entries_of(Call& call) {
+  const View ids = call.resident_input(1);
+  return {.index = call.resident_input(2), .col = ids, .grouping = Grouping::kSortedIds};
 }
 
 /// SparseTensorDenseMatMul
 struct SparseProduct {
-  SparseProduct(Call& call, bool its_adjoint_a, bool its_adjoint_b)
-      : matrix{call.resident_input(0), call.input(1), 0, 0},
+  SparseProduct(Call& call, bool adjoint_a, bool its_adjoint_b)
+      : matrix{.index = call.resident_input(0),
+               .value = call.input(1),
+               .grouping = adjoint_a ? Grouping::kSwappedPairs : Grouping::kPairs},
         dense(call.input(3)),
-        adjoint_a(its_adjoint_a),
         adjoint_b(its_adjoint_b) {
     require(call.input(2).shape() == Shape{2} && dense.shape().rank() == 2,
             "both factors must be matrices");
     const std::vector<int64_t> sizes = call.integers(2);
-    matrix.rows = sizes[0];
-    matrix.columns = sizes[1];
-    if (matrix.rows < 0 || matrix.columns < 0) {  // The stock kernel may abort.
+    if (sizes[0] < 0 || sizes[1] < 0) {  // The stock kernel may abort.
       throw StatusError(TF_INVALID_ARGUMENT, joined("a_shape must not be negative, but is [",
-                                                    matrix.rows, ", ", matrix.columns, "]"));
+                                                    sizes[0], ", ", sizes[1], "]"));
     }
+    matrix.count = sizes[adjoint_a ? 1 : 0];
+    const int64_t inner = sizes[adjoint_a ? 0 : 1];
+    require(dense.shape()[adjoint_b ? 1 : 0] == inner, "cannot multiply a matrix of ", inner,
+            " columns by ", adjoint_b ? "the transpose of " : "", dense.shape());
   }
 
   void run(Call& call) const {
-    call.set_output(0, spmm_coo(call.context(), matrix, dense, adjoint_a, adjoint_b));
+    Context& context = call.context();
+    std::optional<Array> turned;
+    if (adjoint_b) {
+      const Shape shape{dense.shape()[1], dense.shape()[0]};
+      turned = context.allocate(dense.dtype(), shape);
+      sparsel::dense::copy(context, shape, dense, {0, {1, shape[0]}}, *turned,
+                           sparsel::dense::row_major(shape));
+    }
+    const View& rows = turned ? static_cast<const View&>(*turned) : dense;
+    call.set_output(0, segment_reduce(context, matrix, rows, Reduce::kSum));
   }
 
-  CooMatrix matrix;
+  Segments matrix;
   View dense;
-  bool adjoint_a;
   bool adjoint_b;
 };
 
 /// SparseSegmentSum, Mean and SqrtN, with or without a number of segments.
 struct SegmentReduction {
-  SegmentReduction(Call& call, Combiner combiner)
-      : data(call.input(0)),
-        entries(entries_of(call, combiner)),
-        segments(call.inputs() > 3 ? size_input(call, 3)
-                                   : count_segments(call, entries.segment_ids)) {}
+  SegmentReduction(Call& call, Reduce its_reduce)
+      : data(call.input(0)), entries(entries_of(call)), reduce(its_reduce) {
+    entries.count = call.inputs() > 3 ? size_input(call, 3) : count_segments(call, entries.index);
+  }
 
   void run(Call& call) const {
-    call.set_output(0, sparse_segment_reduce(call.context(), data, entries, segments));
+    call.set_output(0, segment_reduce(call.context(), entries, data, reduce));
   }
 
   View data;
-  SegmentEntries entries;
-  int64_t segments;
+  Segments entries;
+  Reduce reduce;
 };
 
 /// Their Grad, and their GradV2, which gives only the rows that are named.
 struct SegmentGradient {
-  SegmentGradient(Call& call, Combiner combiner)
-      : grad(call.input(0)), entries(entries_of(call, combiner)), rows(size_input(call, 3)) {}
+  SegmentGradient(Call& call, Reduce its_reduce)
+      : grad(call.input(0)),
+        entries(entries_of(call)),
+        reduce(its_reduce),
+        rows(size_input(call, 3)) {}
 
   void run(Call& call) const {
-    call.set_output(0, sparse_segment_grad(call.context(), grad, entries, rows));
+    call.set_output(0, segment_grad(call.context(), entries, grad, reduce, rows));
   }
 
   void run_for_rows(Call& call) const {
-    SparseRows named = sparse_segment_grad_rows(call.context(), grad, entries, rows);
+    SparseRows named = segment_grad_rows(call.context(), entries, grad, reduce, rows);
     call.set_output(0, std::move(named.values));
     call.set_output(1, std::move(named.ids));
   }
 
   View grad;
-  SegmentEntries entries;
+  Segments entries;
+  Reduce reduce;
   int64_t rows;
 };
 
-/// UnsortedSegmentSum
-struct UnsortedSum {
-  explicit UnsortedSum(Call& call)
+/// UnsortedSegmentSum, and its like.
+struct UnsortedReduction {
+  explicit UnsortedReduction(Call& call)
       : data(call.input(0)), ids(call.resident_input(1)), segments(size_input(call, 2)) {}
 
-  void run(Call& call) const {
-    call.set_output(0, unsorted_segment_sum(call.context(), data, ids, segments));
+  Array reduced(Call& call, const View& rows, Reduce reduce) const {
+    const Segments entries{.index = ids, .grouping = Grouping::kIdsOrNone, .count = segments};
+    return segment_reduce(call.context(), entries, rows, reduce);
   }
+
+  void run(Call& call) const { call.set_output(0, reduced(call, data, Reduce::kSum)); }
 
   /// Whether a segment has more entries than float16 can count. A mean would then divide by
   /// infinity, where TensorFlow's sums, rounded at every step, stop short of it. False for bad

@@ -46,32 +46,32 @@ bool product_pays(int64_t entries, int64_t width, int64_t rows) {
 
 bool sparse_times_dense(Call& call, const Flags& adjoint) {
   const SparseProduct product(call, adjoint[0], adjoint[1]);
-  const CooMatrix& matrix = product.matrix;
+  const Segments& matrix = product.matrix;
   const int64_t width = product.dense.shape()[adjoint[1] ? 0 : 1];
-  const int64_t count = matrix.value.size();
+  const int64_t count = matrix.value->size();
   const bool must_serve =
       product.dense.dtype() == DType::kBFloat16 && count > kExactInHalf && width > 0;
-  if (!must_serve && !product_pays(count, width, adjoint[0] ? matrix.columns : matrix.rows)) {
+  if (!must_serve && !product_pays(count, width, matrix.count)) {
     return false;
   }
   product.run(call);
   return true;
 }
 
-template <Combiner Kind>
+template <Reduce Kind>
 bool sparse_segment(Call& call, const Flags& /*flags*/) {
   const SegmentReduction reduction(call, Kind);
-  if (!pays(reduction.entries.ids.size(), width_of(reduction.data), reduction.segments))
+  if (!pays(reduction.entries.col->size(), width_of(reduction.data), reduction.entries.count))
     return false;
   reduction.run(call);
   return true;
 }
 
-template <Combiner Kind>
+template <Reduce Kind>
 bool dense_gradient(Call& call, const Flags& /*flags*/) {
   const SegmentGradient gradient(call, Kind);
   const View& grad = gradient.grad;
-  const int64_t count = gradient.entries.ids.size();
+  const int64_t count = gradient.entries.col->size();
   // Given no entries, the stock kernel returns uninitialised memory.
   if (count > 0 && !pays(count, width_of(grad), gradient.rows, is_full_precision(grad)))
     return false;
@@ -79,16 +79,16 @@ bool dense_gradient(Call& call, const Flags& /*flags*/) {
   return true;
 }
 
-template <Combiner Kind>
+template <Reduce Kind>
 bool sparse_gradient(Call& call, const Flags& /*flags*/) {
   const SegmentGradient gradient(call, Kind);
-  if (!pays(gradient.entries.ids.size(), width_of(gradient.grad), 0)) return false;
+  if (!pays(gradient.entries.col->size(), width_of(gradient.grad), 0)) return false;
   gradient.run_for_rows(call);
   return true;
 }
 
 bool unsorted_sum(Call& call, const Flags& /*flags*/) {
-  const UnsortedSum sum(call);
+  const UnsortedReduction sum(call);
   const int64_t count = sum.ids.size();
   const int64_t width = width_of(sum.data, count);
   const bool serves = is_full_precision(sum.data)
@@ -123,15 +123,15 @@ void override_stock_kernels() {
   const std::vector types{values, index("Tidx"), index("Tsegmentids")};
   std::vector with_count = types;
   with_count.push_back({"Tnumsegments", {DType::kInt32}});
-  const auto install_family = [&]<Combiner Kind>(const std::string& op) {
+  const auto install_family = [&]<Reduce Kind>(const std::string& op) {
     install({op, types, {}, sparse_segment<Kind>});
     install({op + "WithNumSegments", with_count, {}, sparse_segment<Kind>});
     install({op + "Grad", types, {}, dense_gradient<Kind>});
     install({op + "GradV2", types, {}, sparse_gradient<Kind>});
   };
-  install_family.operator()<Combiner::kSum>("SparseSegmentSum");
-  install_family.operator()<Combiner::kMean>("SparseSegmentMean");
-  install_family.operator()<Combiner::kSqrtN>("SparseSegmentSqrtN");
+  install_family.operator()<Reduce::kSum>("SparseSegmentSum");
+  install_family.operator()<Reduce::kMean>("SparseSegmentMean");
+  install_family.operator()<Reduce::kSqrtN>("SparseSegmentSqrtN");
 }
 
 }  // namespace sparsel::tf

@@ -14,6 +14,7 @@ if tuple(map(int, torch.__version__.split(".")[:2])) < (2, 10):
         f"sparsel needs PyTorch 2.10 or later, but found {torch.__version__}: pip install -U torch"
     )
 
-from .backends import backend_name, time_kernels
+from .backends import backend_name
+from .timing import time_kernels
 
 __all__ = ["backend_name", "time_kernels"]

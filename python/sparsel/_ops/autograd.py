@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.autograd import forward_ad
 
-from .graph.fingerprint import can_fingerprint, fingerprint
+from .fingerprint import can_fingerprint, fingerprint
 
 
 def needs_gradient(*args: Any) -> bool:

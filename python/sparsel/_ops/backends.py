@@ -1,21 +1,14 @@
 """Loads the native kernels, and tells which back end serves a device."""
 
-import functools
 import os
-import time
-import warnings
-from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 
 from sparsel import _native
 
-from .library import LIBRARY, for_each_kernel
-from .process import load_kernels
-
-Recorder = Callable[[str, str, float], None]
+from . import native
 
 _SETTINGS = ("cpu", "gpu", "gpu-emulator", "portable")
 _FORCED = os.environ.get("SPARSEL_BACKEND", "")
@@ -49,7 +42,7 @@ def _toolchain() -> _Toolchain | None:
 
 def _loaded(backend: str, reason: str, name: str) -> Choice:
     library = _native.library_path(name)
-    load_kernels(library)
+    native.load(library)
     return Choice(backend, reason, library=library)
 
 
@@ -82,7 +75,7 @@ def _load_for_gpu(toolchain: _Toolchain) -> Choice:
     try:
         return _loaded("gpu", f"sparsel was built with {toolchain.name} kernels", name)
     except OSError as error:
-        reason = f"the {toolchain.name} kernels did not load: {error.__cause__ or error}"
+        reason = f"the {toolchain.name} kernels did not load: {error}"
         return Choice("portable", reason, remedy)
 
 
@@ -112,46 +105,33 @@ def backend_name(device: torch.device | str = "cpu") -> str:
     return explain(torch.device(device).type).backend
 
 
-def _dispatch_key(device_type: str) -> str:
+def dispatch_key(device_type: str) -> str:
     is_private = device_type == torch._C._get_privateuse1_backend_name()
     return "PrivateUse1" if is_private else device_type.upper()
 
 
-def native_libraries() -> dict[str, Path]:
-    """The loaded library that serves each dispatch key which has one."""
-    return {_dispatch_key(kind): each.library for kind, each in _CHOICES.items() if each.library}
+def native_libraries(kernel: str | None = None) -> dict[str, Path]:
+    """The loaded library of each dispatch key that has one, and in it `kernel`, if given."""
+    return {
+        dispatch_key(kind): each.library
+        for kind, each in _CHOICES.items()
+        if each.library and (kernel is None or native.has_kernel(each.library, kernel))
+    }
 
 
-def may_displace(dispatch_key: str) -> bool:
+def may_displace(key: str) -> bool:
     """Whether our kernels should replace those that another library has under this key.
 
     GPU kernels have yet to prove themselves on a card, so they do only if SPARSEL_BACKEND asks.
     """
-    return dispatch_key == "CPU" or (_FORCED == "gpu" and dispatch_key in native_libraries())
+    return key == "CPU" or (_FORCED == "gpu" and key in native_libraries())
 
 
-def time_kernels(record: Recorder) -> None:
-    """Calls `record(operator, backend, seconds)` after every kernel call from now on."""
-    accelerator = torch.accelerator.current_accelerator(check_available=True)
-    for device_type in ["cpu"] if accelerator is None else ["cpu", accelerator.type]:
-        for_each_kernel(functools.partial(_time_kernel, device_type, record))
-
-
-def _time_kernel(device_type: str, record: Recorder, name: str) -> None:
-    key = _dispatch_key(device_type)
-    is_native = torch._C._dispatch_has_kernel_for_dispatch_key(f"sparsel::{name}", key)
-    backend = backend_name(device_type) if is_native else "portable"
-    original = torch.library.get_kernel(f"sparsel::{name}", key)
-    wait = torch.get_device_module(device_type).synchronize
-
-    def timed(keys: Any, *args: Any) -> Any:
-        wait()
-        start = time.perf_counter()
-        result = original.call_boxed(keys, *args)
-        wait()
-        record(name, backend, time.perf_counter() - start)
-        return result
-
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # Torch warns that a kernel is being replaced.
-        LIBRARY.impl(name, timed, key, with_keyset=True, allow_override=True)
+def attach_kernels(schema: torch.FunctionSchema, on_host: bool) -> None:
+    """Gives one of our operators each kernel that a back end has. Other devices get `portable`."""
+    name = schema.name.removeprefix("sparsel::")
+    libraries = native_libraries(name)
+    if on_host:
+        libraries.setdefault("CPU", _native.library_path("sparsel_torch"))
+    for key, library in libraries.items():
+        native.register(library, name, schema, key)

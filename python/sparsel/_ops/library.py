@@ -1,85 +1,136 @@
-"""Defines the private `torch.ops.sparsel` operators. C++ only implements them."""
+"""`@declare`: the one way to define a private `torch.ops.sparsel` operator."""
 
 import functools
-import inspect
-from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from collections.abc import Callable, Collection, Sequence
+from typing import Any, NamedTuple, cast
 
 import torch
 from torch import Tensor
+from torch.utils._pytree import tree_leaves, tree_map_only
 
-Function = TypeVar("Function", bound=Callable[..., Any])
+from . import backends
+from .errors import Function, bad_argument, reported_as
+from .native import calling
+from .schemas import Signature, flattened
 
 LIBRARY = torch.library.Library("sparsel", "DEF")
-KERNEL_NAMES: list[str] = []
-_kernel_watchers: list[Callable[[str], None]] = []
 
 
-def kernel(schema: str, portable: Callable[..., Any]) -> Callable[[Function], Function]:
-    """Defines an operator without gradients. Decorates the function that gives its shapes.
+class Kernel(NamedTuple):
+    """Both functions take the arguments of the schema."""
 
-    `portable` serves every device for which no native kernel is registered.
+    name: str
+    portable: Callable[..., Any]
+    shapes: Callable[..., Any]
+
+
+KERNELS: dict[Callable[..., Any], Kernel] = {}
+"""For each function that `declare` has returned, if a back end may have a kernel for it."""
+
+_watchers: list[Callable[[str], None]] = []
+
+
+def declare(
+    shapes: Callable[..., Any] | None = None,
+    *,
+    writes: Collection[str] = (),
+    on_host: bool = False,
+    is_native: bool = True,
+    keeps_memory: bool = False,
+) -> Callable[[Function], Function]:
+    """Turns a function into a call of the operator that has its name, less any final `_kernel`.
+
+    The annotations are the schema. The body, made of ATen's operators and ours, runs on every
+    device whose back end lacks a kernel of that name. The operator has no gradient.
+
+    Args:
+        shapes: gives empty results, from the parameters that it names. Without it, the operator is
+            only what its body calls, gradients included. That hides the body from torch.compile.
+        writes: the arguments that it changes.
+        on_host: it has no body, but is run by the CPU's kernel, on copies if need be.
+        is_native: False if no back end is meant to have a kernel.
+        keeps_memory: it holds tensors between calls, which CUDA graphs must know.
     """
 
-    def define(shapes: Function) -> Function:
-        name = LIBRARY.define(schema)
-        names = [each.name for each in torch._C.parse_schema(schema).arguments]
-        LIBRARY.impl(name, guarded(name, portable, names), "CompositeExplicitAutograd")
-        torch.library.register_fake(f"sparsel::{name}", guarded(name, shapes, names), lib=LIBRARY)
-        KERNEL_NAMES.append(name)
-        for watcher in _kernel_watchers:
-            watcher(name)
-        return shapes
+    def define(function: Function) -> Function:
+        name, signature = function.__name__.removesuffix("_kernel"), Signature(function)
+        tags = [torch.Tag.cudagraph_unsafe] if keeps_memory else []
+        LIBRARY.define(signature.schema(name, writes), tags=tags)
+        operator = getattr(torch.ops.sparsel, name).default
+        body = signature.taking_arguments(function)
+        if shapes is None:
+            LIBRARY.impl(name, body, "CompositeImplicitAutograd")
+            return cast(Function, functools.wraps(function)(_composite(operator, function)))
+
+        call = calling(operator, may_stop=not writes)
+        kernel = Kernel(
+            name, _via_host(call) if on_host else body, signature.taking_arguments(shapes)
+        )
+        names = list(signature.arguments)
+        LIBRARY.impl(name, guarded(name, kernel.portable, names), "CompositeExplicitAutograd")
+        torch.library.register_fake(operator, guarded(name, kernel.shapes, names), lib=LIBRARY)
+        call = functools.wraps(function)(_grouped(call) if signature.has_groups else call)
+        if is_native:
+            backends.attach_kernels(operator._schema, on_host)
+            KERNELS[call] = kernel
+            for watcher in _watchers:
+                watcher(name)
+        return cast(Function, call)
 
     return define
+
+
+def _grouped(call: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda *args: call(*flattened(args))
+
+
+def _composite(operator: Callable[..., Any], function: Callable[..., Any]) -> Callable[..., Any]:
+    def call(*args: Any) -> Any:
+        # The detour through the dispatcher is a tenth of a small graph's time.
+        if torch.compiler.is_compiling() or torch._C._is_tracing():
+            return operator(*flattened(args))
+        return function(*args)
+
+    return call
+
+
+def _via_host(call: Callable[..., Any]) -> Callable[..., Any]:
+    def via_host(*args: Any) -> Any:
+        device = next(leaf.device for leaf in tree_leaves(args) if isinstance(leaf, Tensor))
+        results = call(*tree_map_only(Tensor, Tensor.cpu, args))
+        return tree_map_only(Tensor, functools.partial(Tensor.to, device=device), results)
+
+    return via_host
 
 
 def for_each_kernel(watcher: Callable[[str], None]) -> None:
-    """Calls `watcher(name)` for every kernel, also those that a front end defines later."""
-    _kernel_watchers.append(watcher)
-    for name in KERNEL_NAMES:
-        watcher(name)
-
-
-def differentiable(schema: str) -> Callable[[Function], Function]:
-    """Makes an operator of a function that applies autograd, so that TorchScript can call it."""
-
-    def define(function: Function) -> Function:
-        LIBRARY.impl(LIBRARY.define(schema), function, "CompositeImplicitAutograd")
-        return function
-
-    return define
+    """Calls `watcher(name)` for every one of KERNELS, also those that are declared later."""
+    _watchers.append(watcher)
+    for kernel in KERNELS.values():
+        watcher(kernel.name)
 
 
 def data_dependent_size() -> Any:
     return torch.library.get_ctx().new_dynamic_size()
 
 
-def guarded(
-    name: str, function: Callable[..., Any], parameters: Sequence[str] = ()
-) -> Callable[..., Any]:
+def guarded(name: str, function: Callable[..., Any], names: Sequence[str]) -> Callable[..., Any]:
     """Refuses mixed devices and names the operator in errors, as the native kernels do."""
-    parameters = parameters or list(inspect.signature(function).parameters)
 
-    @functools.wraps(function)
     def call(*args: Any) -> Any:
-        try:
-            tensors = [
-                (parameter, item)
-                for parameter, arg in zip(parameters, args, strict=False)
-                for item in (arg if isinstance(arg, list) else [arg])
-                if isinstance(item, Tensor)
-            ]
-            first_name, first = tensors[0]
-            for parameter, tensor in tensors:
-                if tensor.layout != torch.strided:
-                    raise ValueError(f"{parameter} must be dense, but has layout {tensor.layout}")
-                if tensor.device != first.device:
-                    raise ValueError(
-                        f"{parameter} is on {tensor.device}, but {first_name} is on {first.device}"
-                    )
-            return function(*args)
-        except (IndexError, ValueError) as error:
-            raise type(error)(f"{name}: {error}") from None
+        tensors = [
+            (argument, item)
+            for argument, arg in zip(names, args, strict=False)
+            for item in (arg if isinstance(arg, list) else [arg])
+            if isinstance(item, Tensor)
+        ]
+        for argument, tensor in tensors:
+            if tensor.layout != torch.strided:
+                raise bad_argument(argument, f" must be dense, but has layout {tensor.layout}")
+            if tensor.device != (device := tensors[0][1].device):
+                raise bad_argument(
+                    argument, f" is on {tensor.device}, but the first argument is on {device}"
+                )
+        return function(*args)
 
-    return call
+    return reported_as(name, call)

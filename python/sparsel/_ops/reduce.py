@@ -3,14 +3,14 @@
 import torch
 from torch import Tensor
 
-SUM, MEAN, MIN, MAX = range(4)
-NAMES = ("sum", "mean", "min", "max")
-_CODES = {"sum": SUM, "add": SUM, "mean": MEAN, "min": MIN, "max": MAX}
+SUM, MEAN, MIN, MAX, PRODUCT = range(5)
+NAMES = ("sum", "mean", "min", "max", "mul")
+_CODES = {"sum": SUM, "add": SUM, "mean": MEAN, "min": MIN, "max": MAX, "mul": PRODUCT}
 
 
 def reduce_code(reduce: str) -> int:
     if reduce not in _CODES:
-        raise ValueError(f"reduce must be 'sum', 'add', 'mean', 'min' or 'max', but is '{reduce}'")
+        raise ValueError(f"reduce must be one of {list(_CODES)}, but is '{reduce}'")
     return _CODES[reduce]
 
 

@@ -1,4 +1,9 @@
-"""Keeps our operators out of scripted, traced and exported programs, which may load without us."""
+"""Keeps our operators out of scripted, traced and exported programs, which may load without us.
+
+An operator's saved form is made of ATen's alone. It scripts, traces and exports, so no Python
+branch or number in it may depend on a tensor's contents. `torch.func` and forward mode use it
+too.
+"""
 
 import functools
 from collections.abc import Callable
@@ -6,8 +11,7 @@ from typing import Any, cast
 
 import torch
 
-from .library import Function
-from .process import interruptible
+from .errors import Function
 
 _MAKE_FX = torch._C._TorchDispatchModeKey.PROXY
 
@@ -25,17 +29,22 @@ def _is_traced() -> bool:
     return torch._C._is_tracing()
 
 
-def saved_as(plain: Callable[..., Any]) -> Callable[[Function], Function]:
-    """Puts `plain` in the decorated function's place in a program that can be saved."""
+def saved_as(saved_form: Callable[..., Any]) -> Callable[[Function], Function]:
+    """Puts `saved_form` in the decorated function's place in a program that can be saved."""
 
     def decorate(native: Function) -> Function:
         @functools.wraps(native)
         def call(*args: Any) -> Any:
             if torch.compiler.is_compiling():
-                return (plain if is_recorded() else native)(*args)
-            return plain(*args) if _is_traced() else interruptible(native, *args)
+                return (saved_form if is_recorded() else native)(*args)
+            return saved_form(*args) if _is_traced() else native(*args)
 
-        call.__prepare_scriptable__ = lambda: plain  # type: ignore[attr-defined]
+        call.__prepare_scriptable__ = lambda: saved_form  # type: ignore[attr-defined]
         return cast(Function, call)
 
     return decorate
+
+
+def native_form(function: Function) -> Function:
+    """What `saved_as` has decorated."""
+    return cast(Function, function.__wrapped__)  # type: ignore[attr-defined]

@@ -17,7 +17,7 @@ import torch
 from torch import Tensor
 
 from sparsel import _profile
-from sparsel._ops.renaming import reported_as
+from sparsel._ops.errors import reported_as
 from sparsel._ops.sampling import typed_sampling
 from sparsel._ops.sampling.sampling import as_vector
 

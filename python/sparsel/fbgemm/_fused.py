@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from sparsel._ops.jagged.forms import leading
-from sparsel._ops.tables import autograd, kernels
+from sparsel._ops.tables import autograd, ops
 from sparsel._ops.tables.arguments import (
     ADAGRAD,
     ADAM,
@@ -125,7 +125,7 @@ def _lookup(read_optimizer: Callable[..., Optimizer], *args: Any) -> Tensor:
     bags = bags_of(indices, offsets, pooling, sample_weights, *aux_tensor[:3])
     size = _tables.result_size(bags, total_width, max_width, variable_size)
     if optimizer is None:
-        return kernels.lookup(tables, bags, size, output_dtype)
+        return ops.lookup(tables, bags, size, output_dtype)
 
     # The rate that counts is the one at the time of the lookup.
     rate = _tables.rate_beside(weights, optimizer.learning_rate)
@@ -149,7 +149,7 @@ def update_tables(
             optimizer = optimizer._replace(**{name: leading(starts, tables.starts.numel())})  # type: ignore[arg-type]
     if rounds_stochastically:
         optimizer = optimizer._replace(rounding_seed=rounding_seed(tables.weights, bags.ids, grad))
-    kernels.update_tables(tables, bags, grad, optimizer)
+    ops.update_tables(tables, bags, grad, optimizer)
 
 
 def _warn_of_differences(

@@ -4,7 +4,7 @@ from typing import Any
 
 from torch import Tensor
 
-from sparsel._ops.tables import kernels
+from sparsel._ops.tables import ops
 from sparsel._ops.tables.arguments import ADAGRAD, Optimizer
 
 from . import _tables
@@ -26,7 +26,7 @@ def _forward(weights: Tensor, managed: Tensor, cache: Tensor, *args: Any) -> Ten
     indices, offsets, pooling = bag_arguments
     bags = bags_of(indices, offsets, pooling, None)
     size = _tables.result_size(bags, total_width, max_width, 0)
-    return kernels.lookup(
+    return ops.lookup(
         _tables.tables_of(weights.detach(), starts, columns), bags, size, output_dtype
     )
 

@@ -7,22 +7,12 @@ import torch
 from torch import Tensor
 
 from sparsel._ops.autograd import save, saved
-from sparsel._ops.jagged import padding as portable
-from sparsel._ops.library import data_dependent_size
+from sparsel._ops.jagged import padding
 
 from ._autograd import autograd_kernel, below_autograd
-from ._serving import Support, compose, has_autograd, serve_natively
+from ._serving import Support, has_autograd, serve
 
 _ops = torch.ops.fbgemm
-
-
-def _padded_shape(values: Tensor, offsets: list[Tensor], lengths: list[int], _: float) -> Tensor:
-    return values.new_empty([offsets[0].numel() - 1, *lengths, *values.shape[1:][-1:]])
-
-
-def _jagged_shape(dense: Tensor, offsets: list[Tensor], total: int | None) -> Tensor:
-    rows = data_dependent_size() if total is None else total
-    return dense.new_empty([rows, *dense.shape[len(offsets) + 1 :]])
 
 
 class _ToPadded(torch.autograd.Function):
@@ -75,49 +65,46 @@ def _vector_to_dense(values: Tensor, offsets: Tensor, length: int, padding_value
 _PADDING = "Tensor values, Tensor[] offsets, SymInt[] max_lengths, float padding_value=0."
 _UNPADDING = "Tensor dense, Tensor[] x_offsets, SymInt? total_L=None"
 
-serve_natively(
+serve(
     f"jagged_to_padded_dense_forward({_PADDING}) -> Tensor",
-    portable.to_padded,
-    fake=_padded_shape,
+    padding.to_padded,
     autograd=_autograd("jagged_to_padded_dense_forward", _ToPadded),
     support=Support("any", "values"),
 )
-serve_natively(
+serve(
     "jagged_to_padded_dense_backward(Tensor grad_output, Tensor[] offsets, SymInt total_L)"
     " -> Tensor",
-    portable.padding_gradient,
-    fake=_jagged_shape,
+    padding.padding_gradient,
     autograd=_autograd("jagged_to_padded_dense_backward", _ToJagged),
     support=Support("any"),
 )
-serve_natively(
+serve(
     f"dense_to_jagged_forward({_UNPADDING}) -> Tensor",
-    portable.to_jagged_rows,
-    fake=_jagged_shape,
+    padding.to_jagged_rows,
     autograd=_autograd("dense_to_jagged_forward", _ToJagged),
     support=Support("any", "dense"),
     error=ValueError,
 )
 
-compose(
+serve(
     f"jagged_to_padded_dense({_PADDING}) -> Tensor",
     lambda *args: _ops.jagged_to_padded_dense_forward(*args),
     support=Support("any", "values"),
 )
-compose(
+serve(
     "jagged_1d_to_dense(Tensor values, Tensor offsets, SymInt max_sequence_length,"
     " int padding_value) -> Tensor",
     _vector_to_dense,
     support=Support("any", "values"),
 )
-compose(
+serve(
     "jagged_2d_to_dense(Tensor values, Tensor offsets, SymInt max_sequence_length) -> Tensor",
     lambda values, offsets, length: _ops.jagged_to_padded_dense_forward(
         values, [offsets], [length]
     ),
     support=Support("any", "values"),
 )
-compose(
+serve(
     f"dense_to_jagged({_UNPADDING}) -> (Tensor, Tensor[])",
     lambda dense, offsets, total: (_ops.dense_to_jagged_forward(dense, offsets, total), offsets),
     support=Support("any", "dense"),

@@ -8,47 +8,15 @@ import torch
 from torch import Tensor
 
 from sparsel._ops.autograd import save, saved
-from sparsel._ops.jagged import permute as portable
-from sparsel._ops.jagged.forms import bag_weights
-from sparsel._ops.jagged.permute import Bags
-from sparsel._ops.library import data_dependent_size
+from sparsel._ops.jagged import permute as jagged
+from sparsel._ops.jagged.permute import Jagged
 from sparsel._ops.reduce import widened
 
 from ._autograd import autograd_kernel, below_autograd
 from ._recording import can_read
-from ._serving import Support, serve_natively
+from ._serving import Support, serve
 
 _ops = torch.ops.fbgemm
-
-
-def _bag_shapes(lengths: Tensor, values: Tensor, weights: Tensor | None, total: Any) -> Bags:
-    total = data_dependent_size() if total is None else total
-    new_weights = None if weights is None else weights.new_empty([total, *weights.shape[1:]])
-    return lengths, values.new_empty(total), new_weights
-
-
-def _permuted_shapes(lengths: Tensor, values: Tensor, weights: Tensor | None, total: Any) -> Bags:
-    return _bag_shapes(lengths, values, bag_weights(weights, values), total)
-
-
-def _shapes_1d(permute: Tensor, lengths: Tensor, *rest: Any) -> Bags:
-    return _permuted_shapes(lengths.new_empty(permute.numel()), *rest)
-
-
-def _shapes_2d(permute: Tensor, lengths: Tensor, *rest: Any) -> Bags:
-    return _permuted_shapes(lengths.new_empty([permute.numel(), lengths.size(1)]), *rest)
-
-
-def _shapes_flat(permute: Tensor, lengths: Tensor, values: Tensor, stride: int, *rest: Any) -> Bags:
-    return _permuted_shapes(lengths.new_empty(permute.numel() * stride), values, *rest)
-
-
-def _shapes_keyed(
-    values: Tensor, lengths: Tensor, offsets: Tensor, indices: Tensor, batch_size: int, *rest: Any
-) -> list[Tensor]:
-    bags = lengths.numel() // torch.sym_max(batch_size, 1) * indices.numel()
-    lengths, values, weights = _bag_shapes(lengths.new_empty(bags), values, *rest)
-    return [values, lengths] + ([] if weights is None else [weights])
 
 
 def _added_back(grad: Tensor, shape: torch.Size, move: Callable[[Tensor], Tensor]) -> Tensor:
@@ -67,7 +35,7 @@ class _Permute2D(torch.autograd.Function):
     @staticmethod
     def forward(
         ctx: Any, permute: Tensor, lengths: Tensor, values: Tensor, weights: Any, total: Any
-    ) -> Bags:
+    ) -> Jagged:
         out = below_autograd(_ops.permute_2D_sparse_data, permute, lengths, values, weights, total)
         save(ctx, permute.flatten(), lengths, out[0])
         ctx.shapes = values.shape, None if weights is None else weights.shape
@@ -118,38 +86,33 @@ class _SelectKeyed(torch.autograd.Function):
 _BAGS = "Tensor permute, Tensor lengths, Tensor values"
 _OPTIONS = "Tensor? weights=None, SymInt? permuted_lengths_sum=None) -> (Tensor, Tensor, Tensor?)"
 
-serve_natively(
+serve(
     f"permute_1D_sparse_data({_BAGS}, {_OPTIONS}",
-    portable.permute_1d,
-    fake=_shapes_1d,
+    jagged.permute_1d,
     support=Support("any"),
 )
-serve_natively(
+serve(
     f"permute_2D_sparse_data({_BAGS}, {_OPTIONS}",
-    portable.permute_2d,
-    fake=_shapes_2d,
+    jagged.permute_2d,
     autograd=autograd_kernel("permute_2D_sparse_data", _Permute2D.apply),
     support=Support("any", "values, weights"),
 )
-serve_natively(
+serve(
     f"permute_2D_sparse_data_input1D({_BAGS}, SymInt stride, {_OPTIONS}",
-    portable.permute_2d_flat,
-    fake=_shapes_flat,
+    jagged.permute_2d_flat,
     support=Support("any"),
 )
-serve_natively(
+serve(
     "keyed_jagged_index_select_dim1(Tensor values, Tensor lengths, Tensor offsets, Tensor indices,"
     " SymInt batch_size, Tensor? weights=None, SymInt? selected_lengths_sum=None) -> Tensor[]",
-    portable.keyed_select,
-    fake=_shapes_keyed,
+    jagged.keyed_select,
     autograd=autograd_kernel(
         "keyed_jagged_index_select_dim1", lambda *args: list(_SelectKeyed.apply(*args))
     ),
     support=Support("any", "values"),
 )
-serve_natively(
+serve(
     "invert_permute(Tensor permute) -> Tensor",
-    portable.invert_permute,
-    fake=lambda permute: permute.new_empty(permute.shape),
+    jagged.invert_permute,
     support=Support("indices"),
 )

@@ -8,31 +8,24 @@ from torch import Tensor
 
 from sparsel._ops.autograd import apply, needs_gradient, save, saved
 from sparsel._ops.graph.carry import is_kernel_dtype
-from sparsel._ops.jagged import permute as portable
+from sparsel._ops.jagged import permute as jagged
 from sparsel._ops.jagged.forms import flat
 from sparsel._ops.jagged.offsets import offsets_of
-from sparsel._ops.library import guarded, kernel
+from sparsel._ops.library import KERNELS, guarded
 
 from ._autograd import below_autograd
 from ._recording import can_read
 from ._serving import Declined, Support, serve
 
-_check_blocks = guarded("permute_pooled_embs", portable.check_blocks)
-
-
-@kernel(
-    "permute_pooled_embs(Tensor pooled_embs, Tensor offset_dim_list, Tensor permute_list)"
-    " -> Tensor",
-    portable.permute_pooled_embs,
+_check_blocks = guarded(
+    "permute_pooled_embs", jagged.check_blocks, ("pooled_embs", "offset_dim_list", "permute_list")
 )
-def _shapes(pooled_embs: Tensor, *lists: Tensor) -> Tensor:
-    return pooled_embs.new_empty(pooled_embs.shape)
 
 
 class _Permute(torch.autograd.Function):
     @staticmethod
     def compute(pooled_embs: Tensor, offsets: Tensor, permute: Tensor, *inverse: Tensor) -> Tensor:
-        return torch.ops.sparsel.permute_pooled_embs.default(pooled_embs, offsets, permute)
+        return jagged.permute_pooled_embs(pooled_embs, offsets, permute)
 
     @staticmethod
     def forward(ctx: Any, pooled_embs: Tensor, *lists: Tensor) -> Tensor:
@@ -94,6 +87,6 @@ for _suffix in ("", "_split", "_auto_grad", "_auto_grad_split"):
         " Tensor permute_list, Tensor inv_offset_dim_list, Tensor inv_permute_list) -> Tensor",
         _permute,
         autograd=functools.partial(_differentiable, f"permute_pooled_embs{_suffix}"),
-        fake=_shapes,
+        fake=KERNELS[jagged.permute_pooled_embs].shapes,
         support=Support("any", "pooled_embs"),
     )

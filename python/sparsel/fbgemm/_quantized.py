@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from sparsel._ops.jagged.forms import leading
-from sparsel._ops.tables import kernels
+from sparsel._ops.tables import ops
 from sparsel._ops.tables.arguments import INT4, NONE, Packing
 
 from . import _tables
@@ -48,7 +48,7 @@ def _lookup(weights: Tensor, managed: Tensor, _: Tensor, starts: Tensor, *args: 
     # Without a float8 table, either may be left at -1.
     if (exponent_bits or 0) > 0 and (max_float8_width or (exponent_bias or 0) >= 0):
         packing = packing._replace(exponent_bits=exponent_bits, exponent_bias=exponent_bias or 0)
-    return kernels.lookup_packed(
+    return ops.lookup_packed(
         tables,
         packing,
         bags_of(indices, offsets, pooling, sample_weights),
@@ -74,7 +74,7 @@ def _quantize(rows: Tensor, bit_rate: int) -> Tensor:
     _check_bit_rate(_QUANTIZE, rows, bit_rate)
     _tables.require_float_tables(rows)
     if bit_rate in (2, 4, 8):
-        return kernels.quantize_rows(rows.detach(), bit_rate, header_last=True)
+        return ops.quantize_rows(rows.detach(), bit_rate, header_last=True)
     if not rows.is_contiguous():  # FBGEMM would read it as if it were.
         return getattr(torch.ops.fbgemm, _QUANTIZE)(rows.contiguous(), bit_rate)
     raise Declined(f"bit_rate is {bit_rate}")

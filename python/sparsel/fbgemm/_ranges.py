@@ -3,35 +3,23 @@
 import torch
 from torch import Tensor
 
-from sparsel._ops.jagged import ranges as portable
-from sparsel._ops.library import kernel
+from sparsel._ops.jagged import ranges
 
 from ._recording import is_being_saved
-from ._serving import Support, compose, serve_natively
+from ._serving import Support, serve
 
-serve_natively(
+serve(
     "offsets_range(Tensor offsets, SymInt range_size) -> Tensor",
-    portable.offsets_range,
-    fake=lambda offsets, range_size: offsets.new_empty(range_size),
+    ranges.offsets_range,
     support=Support("indices"),
 )
 
-serve_natively(
+serve(
     "expand_into_jagged_permute(Tensor permute, Tensor input_offset, Tensor output_offset,"
     " SymInt output_size) -> Tensor",
-    portable.expand_into_jagged_permute,
-    fake=lambda permute, input_offset, output_offset, size: permute.new_empty(size),
+    ranges.expand_into_jagged_permute,
     support=Support("indices"),
 )
-
-
-@kernel(
-    "init_address_lookup(Tensor(a!) address_lookups, Tensor buffer_offsets, Tensor emb_sizes)"
-    " -> ()",
-    portable.init_address_lookup,
-)
-def _no_result(address_lookups: Tensor, buffer_offsets: Tensor, emb_sizes: Tensor) -> None:
-    pass
 
 
 def _in_torch_operators(slots: Tensor, offsets: Tensor, sizes: Tensor) -> None:
@@ -49,7 +37,7 @@ def _init_address_lookup(slots: Tensor, offsets: Tensor, sizes: Tensor) -> None:
     # An expanded tensor cannot take the results back, so the kernel gets it to refuse.
     staged = slots if 0 in slots.stride() else slots.contiguous()
     try:
-        torch.ops.sparsel.init_address_lookup.default(staged, offsets, sizes)
+        ranges.init_address_lookup(staged, offsets, sizes)
     except ValueError as error:
         raise RuntimeError(str(error)) from error  # As FBGEMM's errors are.
     if staged is not slots:
@@ -57,7 +45,7 @@ def _init_address_lookup(slots: Tensor, offsets: Tensor, sizes: Tensor) -> None:
 
 
 # FBGEMM's schema hides the write. Made of an operator that declares it, it survives compilation.
-compose(
+serve(
     "init_address_lookup(Tensor address_lookups, Tensor buffer_offsets, Tensor emb_sizes) -> ()",
     _init_address_lookup,
     support=Support("int64"),

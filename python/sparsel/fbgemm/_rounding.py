@@ -10,7 +10,7 @@ import weakref
 import torch
 from torch import Tensor
 
-from sparsel._ops.library import LIBRARY
+from sparsel._ops.library import declare
 from sparsel._ops.tables.rounding import scramble
 
 _SAMPLES = 1021
@@ -23,11 +23,13 @@ _repeats: "weakref.WeakKeyDictionary[torch.UntypedStorage, dict[int, int]]" = (
 _recent: "weakref.WeakKeyDictionary[torch.UntypedStorage, Tensor]" = weakref.WeakKeyDictionary()
 
 
+@declare(
+    lambda weights: weights.new_empty((), dtype=torch.int64), is_native=False, keeps_memory=True
+)
 def rounding_seed(weights: Tensor, ids: Tensor, grad: Tensor) -> Tensor:
-    return torch.ops.sparsel.rounding_seed.default(weights, ids, grad)
-
-
-def _rounding_seed(weights: Tensor, ids: Tensor, grad: Tensor) -> Tensor:
+    """An operator, so that a compiled graph computes the seed anew on each step."""
+    if weights.is_cuda:
+        return seed_without_waiting(weights, ids, grad)
     digest = hash(tuple(map(int, _digests(ids, grad))))
     repeats = _repeats.setdefault(weights.untyped_storage(), {})
     repeats[digest] = count = repeats.pop(digest, 0) + 1
@@ -56,18 +58,3 @@ def _digest(words: Tensor) -> Tensor:
     sample = words[:: words.numel() // _SAMPLES | 1].long()
     places = torch.arange(1, sample.numel() + 1, device=words.device)
     return (sample * scramble(places)).sum()
-
-
-def _shapes(weights: Tensor, ids: Tensor, grad: Tensor) -> Tensor:
-    return weights.new_empty((), dtype=torch.int64)
-
-
-# An operator, so that a compiled graph computes the seed anew on each step. It keeps memory,
-# which must not come from the pool of Inductor's CUDA graphs.
-LIBRARY.define(
-    "rounding_seed(Tensor weights, Tensor ids, Tensor grad) -> Tensor",
-    tags=[torch.Tag.cudagraph_unsafe],
-)
-LIBRARY.impl("rounding_seed", _rounding_seed, "CompositeExplicitAutograd")
-LIBRARY.impl("rounding_seed", seed_without_waiting, "CUDA")
-torch.library.register_fake("sparsel::rounding_seed", _shapes, lib=LIBRARY)

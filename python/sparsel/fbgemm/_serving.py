@@ -1,11 +1,10 @@
-"""How an FBGEMM operator is served: one call of `serve`, `serve_natively` or `compose` for each.
+"""How an FBGEMM operator is served: one call of `serve` for each.
 
 We take over the CPU, and a GPU if SPARSEL_BACKEND asks. Otherwise a device is ours only if nobody
 else has a kernel for it.
 """
 
 import contextlib
-import ctypes
 import functools
 import re
 import time
@@ -18,8 +17,9 @@ from typing import Any
 import torch
 
 from sparsel import _profile, _takeover
-from sparsel._ops import backends
-from sparsel._ops.library import guarded
+from sparsel._ops import backends, native
+from sparsel._ops.errors import reported_as
+from sparsel._ops.library import KERNELS, Kernel, guarded
 
 from . import _original
 from ._autograd import autograd_kernel
@@ -28,6 +28,8 @@ from ._recording import is_being_saved
 Function = Callable[..., Any]
 
 _OTHER_DEVICES = ("CUDA", "XPU", "MPS", "HPU", "XLA", "PrivateUse1")
+# Later ones make a RuntimeError of a native kernel's ValueError, unless Python restores it.
+_KEEPS_VALUE_ERRORS = torch.__version__ < "2.15"
 
 
 class Declined(Exception):
@@ -53,51 +55,29 @@ _installed = contextlib.ExitStack()
 
 def serve(
     schema: str,
-    kernel: Function,
+    function: Function,
     *,
-    fake: Function,
     support: Support,
-    autograd: Function | None = None,
-) -> None:
-    """Serves an operator. Each function gets all of its arguments, by position.
-
-    `kernel` runs on the device's key and `autograd` on its Autograd key, which inference mode
-    skips. Both may raise `Declined`. Their ValueError and IndexError become the RuntimeError that
-    FBGEMM raises. `schema` and `fake` are used only if the operator lacks them.
-    """
-    operator = _Operator(schema, support)
-    if operator.claim(fake):
-        autograd = autograd and operator.unless_saved(autograd)
-        _install(functools.partial(operator.install, kernel, autograd))
-
-
-def serve_natively(
-    schema: str,
-    portable: Function,
-    *,
-    fake: Function,
-    support: Support,
+    fake: Function | None = None,
     autograd: Function | None = None,
     error: type[Exception] = RuntimeError,
 ) -> None:
-    """`serve` for an operator that frontends/torch/jagged.cpp implements under the same schema.
+    """Makes an FBGEMM operator a name for `function`. `schema` is used only if it lacks one.
 
-    On a native back end no Python runs, so nothing can be declined. Bad input raises `error`.
-    `fake` replaces the original's, which does not know the shapes of the calls that only we serve.
+    If that is a kernel of ours, it takes the same arguments, and no Python runs on a back end that
+    has it. Any other function runs on the device's key or, without `fake`, stands for the operators
+    that it calls. `autograd` runs on the Autograd key, which inference mode skips.
+
+    Each gets all of the arguments, by position, and may raise `Declined`. Bad input raises `error`.
     """
-    operator = _Operator(schema, support, error)
-    has_fake = not operator.is_ours and operator.has_kernel("Meta")
-    if operator.claim(fake):
-        if has_fake:
-            _install(functools.partial(operator.replace_fake, fake))
-        kernel = _counted(operator.name, "portable", guarded(operator.name, portable))
-        _install(functools.partial(operator.install, kernel, autograd, natively=True))
-
-
-def compose(schema: str, function: Function, *, support: Support) -> None:
-    """Serves an operator that only calls others, where the original does not do so already."""
-    operator = _Operator(schema, support)
-    if operator.claim() and not operator.has_kernel("CompositeImplicitAutograd"):
+    operator, kernel = _Operator(schema, support, error), KERNELS.get(function)
+    if kernel is not None:
+        operator.serve_kernel(function, kernel, autograd)
+    elif fake is not None:
+        if operator.claim(fake):
+            autograd = autograd and operator.unless_saved(autograd)
+            _install(functools.partial(operator.install, function, autograd))
+    elif operator.claim() and not operator.has_kernel("CompositeImplicitAutograd"):
         key = "CompositeImplicitAutograd" if operator.is_ours else "CompositeExplicitAutograd"
         _definitions.impl(operator.name, operator.filled(function), key)
 
@@ -173,14 +153,6 @@ def _counted(name: str, backend: str, function: Function) -> Function:
     return call if _profile.is_on() else function
 
 
-@functools.cache
-def _glue(library: Path) -> ctypes.CDLL:
-    glue = ctypes.CDLL(str(library))
-    glue.sparsel_take_over_fbgemm.restype = ctypes.c_void_p
-    glue.sparsel_give_back_fbgemm.argtypes = [ctypes.c_void_p]
-    return glue
-
-
 def _is_defined(name: str) -> bool:
     try:
         torch._C._get_schema(f"fbgemm::{name}", "")
@@ -234,11 +206,24 @@ class _Operator:
         """The dispatcher leaves out the last arguments if they have their default values."""
         return lambda *args: function(*args, *self._defaults[len(args) :])
 
-    def install(self, kernel: Function, autograd: Function | None, natively: bool = False) -> None:
-        libraries = backends.native_libraries()
-        displaced = {"CPU", *filter(backends.may_displace, libraries)}
-        native = [key for key in libraries if natively and (key in displaced or self._is_free(key))]
-        others = [device for device in _OTHER_DEVICES if device not in {*displaced, *native}]
+    def serve_kernel(self, call: Function, kernel: Kernel, autograd: Function | None) -> None:
+        has_fake = not self.is_ours and self.has_kernel("Meta")
+        if not self.claim(kernel.shapes):
+            return
+        if has_fake:  # The original's does not know the shapes of the calls that only we serve.
+            _install(functools.partial(self.replace_fake, kernel.shapes))
+        if self._error is not RuntimeError and not _KEEPS_VALUE_ERRORS:
+            _install(functools.partial(self.install, reported_as(self.name, call), autograd))
+            return
+        names = [argument.name for argument in self._schema.arguments]
+        portable = _counted(self.name, "portable", guarded(self.name, kernel.portable, names))
+        _install(functools.partial(self.install, portable, autograd, kernel.name))
+
+    def install(self, kernel: Function, autograd: Function | None, native_name: str = "") -> None:
+        libraries = backends.native_libraries(native_name)
+        displaced = {"CPU", *filter(backends.may_displace, backends.native_libraries())}
+        direct = [key for key in libraries if key in displaced or self._is_free(key)]
+        others = [device for device in _OTHER_DEVICES if device not in {*displaced, *direct}]
         taken = [device for device in others if self.has_kernel(device)]
         routes = {}
         for device in displaced:
@@ -250,7 +235,7 @@ class _Operator:
         if autograd is not None and self.is_ours:
             routes["Autograd"] = self.route(autograd, None)
         elif autograd is not None:
-            for device in {*displaced, *native}:
+            for device in {*displaced, *direct}:
                 routes[f"Autograd{device}"] = self.route(autograd, f"Autograd{device}")
             for device in others:
                 if device not in taken and not self.has_kernel(key := f"Autograd{device}"):
@@ -259,8 +244,8 @@ class _Operator:
             for device in taken:
                 routes[device] = self.route(self._unless_taken(device, kernel), device)
         _register(self.name, routes)
-        for device in native:
-            self._install_native(device, _glue(libraries[device]))
+        for device in direct:
+            self._install_native(device, libraries[device], native_name)
 
     def replace_fake(self, fake: Function) -> None:
         with _replacing() as library:
@@ -276,15 +261,13 @@ class _Operator:
         """Whether the original has no kernel for it, not even one for all devices."""
         return not self._is_composite and not self.has_kernel(device)
 
-    def _install_native(self, device: str, glue: ctypes.CDLL) -> None:
-        registration = glue.sparsel_take_over_fbgemm(self.name.encode())
-        if registration is None:
-            raise ImportError(f"{self.name}: the Python package and its library do not match")
-        _installed.callback(glue.sparsel_give_back_fbgemm, registration)
+    def _install_native(self, device: str, library: Path, kernel: str) -> None:
+        hides_kind = self._error is RuntimeError
+        _installed.callback(native.register(library, kernel, self._schema, device, hides_kind))
         if _profile.is_on():
-            native = torch.library.get_kernel(self.qualified, device)
+            boxed = torch.library.get_kernel(self.qualified, device).call_boxed
             backend = backends.backend_name("cpu") if device == "CPU" else "gpu"
-            _register(self.name, {device: _counted(self.name, backend, native.call_boxed)})
+            _register(self.name, {device: _counted(self.name, backend, boxed)})
 
     def unless_saved(self, autograd: Function) -> Function:
         """A graph records what an Autograd kernel calls, and a saved one must load without us."""

@@ -1,6 +1,5 @@
 """Tables that train themselves in the backward pass."""
 
-import re
 import warnings
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, cast
@@ -8,9 +7,10 @@ from typing import Any, cast
 import torch
 from torch import Tensor
 
+from sparsel._ops import schemas
 from sparsel._ops.autograd import is_eager
-from sparsel._ops.library import differentiable
-from sparsel._ops.tables import autograd, kernels
+from sparsel._ops.library import declare
+from sparsel._ops.tables import autograd, ops
 from sparsel._ops.tables.arguments import FORMAT_OF_DTYPE, Bags, Optimizer, Tables
 
 from ._base import Size, TableModule, TorchTable, check_dtype, read_modules, sizes_of
@@ -131,9 +131,10 @@ class FusedEmbeddingBags(TableModule):
                 stacklevel=1,
             )
         max_gradient = self.optimizer.param_groups[0]["max_gradient"]
-        run = _lookup_and_update if is_eager() else torch.ops.sparsel.lookup_and_update
         result_format = FORMAT_OF_DTYPE[self.weight.dtype]
-        return run(trained, max_gradient, *tables, *bags, size, result_format, *self._settings())
+        return lookup_and_update(
+            trained, max_gradient, tables, bags, size, result_format, self._settings()
+        )
 
     def extra_repr(self) -> str:
         return f"{super().extra_repr()}, optimizer={type(self.optimizer).__name__}"
@@ -198,26 +199,25 @@ def _is_replicated() -> bool:
     return wrapper is not None and wrapper.process_group.size() > 1
 
 
-# The forward pass writes nothing, so the marks of the update's schema are dropped.
-_SETTINGS = re.sub(r"\(.!\)", "", kernels.OPTIMIZER_SCHEMA)
-
-
-@differentiable(
-    f"lookup_and_update(Tensor trained, float? max_gradient, {kernels.LOOKUP_SCHEMA}, {_SETTINGS})"
-    " -> Tensor"
-)
-def _lookup_and_update(trained: Tensor, max_gradient: float | None, *args: Any) -> Tensor:
-    optimizer = Optimizer(*args[11:])
+@declare()
+def lookup_and_update(
+    trained: Tensor,
+    max_gradient: float | None,
+    tables: Tables,
+    bags: Bags,
+    size: schemas.Size,
+    result_format: int,
+    optimizer: Optimizer,
+) -> Tensor:
     steps = cast(Tensor, optimizer.step)
 
     def update(tables: Tables, bags: Bags, grad: Tensor) -> None:
         if tables.weights.is_inference():
             raise RuntimeError("tables that were made in inference mode cannot be trained")
-        kernels.update_tables(tables, bags, grad, optimizer._replace(step=steps + 1))
+        ops.update_tables(tables, bags, grad, optimizer._replace(step=steps + 1))
         steps.add_(1)
         # A gradient that still needs the old rows must fail, and not be quietly wrong.
         torch.autograd.graph.increment_version(tables.weights)
 
-    tables, bags, (size, result_format) = Tables(*args[:4]), Bags(*args[4:9]), args[9:11]
     backward = autograd.Backward(update, max_gradient)
     return autograd.lookup(trained, tables, bags, size, result_format, backward)

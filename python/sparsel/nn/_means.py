@@ -5,7 +5,7 @@ from torch import Tensor
 
 from sparsel._ops.autograd import is_eager
 from sparsel._ops.checks import INDEX_DTYPES
-from sparsel._ops.library import LIBRARY
+from sparsel._ops.library import declare
 
 
 def weights_for_mean(ids: Tensor, offsets: Tensor, weights: Tensor | None) -> Tensor | None:
@@ -14,7 +14,7 @@ def weights_for_mean(ids: Tensor, offsets: Tensor, weights: Tensor | None) -> Te
     )
     if not is_sound or (is_eager() and _is_known_unpadded(ids)):  # The kernel names any fault.
         return weights
-    factors = torch.ops.sparsel.mean_factors.default(ids, offsets)
+    factors = mean_factors(ids, offsets)
     return factors if weights is None else weights * factors
 
 
@@ -23,8 +23,12 @@ def _is_known_unpadded(ids: Tensor) -> bool:
     return type(ids) is Tensor and ids.is_cpu and (ids.numel() == 0 or int(ids.min()) >= 0)
 
 
-def _mean_factors(ids: Tensor, offsets: Tensor) -> Tensor:
-    """For each id, its bag's length over the bag's ids that do not pad. Offsets may be bad."""
+@declare(lambda ids: ids.new_empty(ids.shape, dtype=torch.float32), is_native=False)
+def mean_factors(ids: Tensor, offsets: Tensor) -> Tensor:
+    """For each id, its bag's length over the bag's ids that do not pad. Offsets may be bad.
+
+    An operator, so that a compiled or traced graph too looks for padding before it pays for it.
+    """
     count = ids.numel()
     if offsets.numel() < 2 or _is_known_unpadded(ids):
         return ids.new_ones(count, dtype=torch.float32)
@@ -34,13 +38,3 @@ def _mean_factors(ids: Tensor, offsets: Tensor) -> Tensor:
     starts = ends[1:-1]
     bags = ends.new_zeros(count + 1).index_add_(0, starts, torch.ones_like(starts)).cumsum(0)
     return factors.index_select(0, bags[:count])
-
-
-def _shapes(ids: Tensor, offsets: Tensor) -> Tensor:
-    return ids.new_empty(ids.shape, dtype=torch.float32)
-
-
-# An operator, so that a compiled or traced graph too looks for padding before it pays for it.
-LIBRARY.define("mean_factors(Tensor ids, Tensor offsets) -> Tensor")
-LIBRARY.impl("mean_factors", _mean_factors, "CompositeExplicitAutograd")
-torch.library.register_fake("sparsel::mean_factors", _shapes, lib=LIBRARY)

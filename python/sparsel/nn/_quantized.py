@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from sparsel._ops.tables import arguments, kernels
+from sparsel._ops.tables import arguments, ops
 from sparsel._ops.tables.arguments import CODED_FORMATS, DTYPE_OF_FORMAT, Packing
 
 from ._base import Size, TableModule, TorchTable, check_dtype, read_modules, sizes_of
@@ -85,7 +85,7 @@ class QuantizedEmbeddingBags(TableModule):
         rows, width = self.sizes[index]
         device = stored.device
         ids = torch.arange(rows, device=device)
-        return kernels.lookup_packed(
+        return ops.lookup_packed(
             arguments.Tables(
                 stored.flatten(), ids[:1], torch.tensor([0, width], device=device), None
             ),
@@ -102,7 +102,7 @@ class QuantizedEmbeddingBags(TableModule):
         with torch.no_grad():
             tables, bags, size = self._arguments(ids, offsets, per_sample_weights)
             result_format = arguments.FORMAT_OF_DTYPE[self._output_dtype]
-            return kernels.lookup_packed(tables, Packing(self._formats), bags, size, result_format)
+            return ops.lookup_packed(tables, Packing(self._formats), bags, size, result_format)
 
     def extra_repr(self) -> str:
         return f"{super().extra_repr()}, formats={list(self.formats)}"
@@ -110,7 +110,7 @@ class QuantizedEmbeddingBags(TableModule):
     def _store(self, table: int, first: int, rows: Tensor) -> None:
         row_format = _FORMATS[self.formats[table]]
         if row_format in CODED_FORMATS:
-            packed = kernels.quantize_rows(rows, arguments.ELEMENT_BITS[row_format])
+            packed = ops.quantize_rows(rows, arguments.ELEMENT_BITS[row_format])
             numbers = packed[:, : arguments.HEADER_BYTES].clone(
                 memory_format=torch.contiguous_format
             )

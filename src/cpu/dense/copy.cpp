@@ -1,6 +1,6 @@
 #include <cstdlib>
 
-#include "cpu/dense/operators.h"
+#include "cpu/backend.h"
 #include "cpu/dense/scalars.h"
 #include "cpu/dense/tiles.h"
 
@@ -58,5 +58,7 @@ void run_copy(Context& context, const dense::CopyPlan& plan) {
   strip.sizes[last] = even_part(strip.sizes[last], columns);
   copy_tiles(context, turned, row_major_extents(strip, kElementsInTile, kCopyRank));
 }
+
+const Provides<dense::run_copy, run_copy> kRunCopy;
 
 }  // namespace sparsel::cpu

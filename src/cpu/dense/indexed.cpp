@@ -1,6 +1,6 @@
 #include <cstring>
 
-#include "cpu/dense/operators.h"
+#include "cpu/backend.h"
 #include "cpu/dense/scalars.h"
 #include "cpu/dense/tiles.h"
 #include "cpu/indices.h"
@@ -143,5 +143,8 @@ void update_rows(Context& context, dense::Update update, const MutableView& tabl
         }
       });
 }
+
+const Provides<dense::gather, gather_rows> kGatherRows;
+const Provides<dense::scatter, update_rows> kUpdateRows;
 
 }  // namespace sparsel::cpu

@@ -1,8 +1,8 @@
 #include <algorithm>
 
+#include "cpu/backend.h"
 #include "cpu/dense/layer_kernels.h"
 #include "cpu/indices.h"
-#include "cpu/operators.h"
 #include "cpu/parallel.h"
 #include "ops/shapes.h"
 
@@ -77,5 +77,8 @@ Array interaction_grad(Context& context, const View& grad, const View& x,
                        const std::optional<View>& pairs) {
   return run_samples(context, x, pairs, &grad);
 }
+
+const Provides<sparsel::interaction, interaction> kInteraction;
+const Provides<sparsel::interaction_grad, interaction_grad> kInteractionGrad;
 
 }  // namespace sparsel::cpu

@@ -1,7 +1,7 @@
 #include <algorithm>
 
+#include "cpu/backend.h"
 #include "cpu/dense/layer_kernels.h"
-#include "cpu/operators.h"
 #include "cpu/parallel.h"
 #include "cpu/simd/elements.h"
 #include "cpu/simd_kernels.h"
@@ -89,5 +89,8 @@ LayerNormGrads layer_norm_grad(Context& context, const View& grad, const View& x
   });
   return out;
 }
+
+const Provides<sparsel::layer_norm, layer_norm> kLayerNorm;
+const Provides<sparsel::layer_norm_grad, layer_norm_grad> kLayerNormGrad;
 
 }  // namespace sparsel::cpu

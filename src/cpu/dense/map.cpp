@@ -1,7 +1,7 @@
 // A map works on tiles of consecutive results. It reads an operand where it lies if the tile's
 // share of it is consecutive scalars, or one. Any other is repeated or converted into a stage
 // first, so that short rows share one call and functions need no kernel for each dtype.
-#include "cpu/dense/operators.h"
+#include "cpu/backend.h"
 #include "cpu/dense/scalars.h"
 #include "cpu/dense/tiles.h"
 #include "ops/dense/planning.h"
@@ -132,5 +132,7 @@ void run_map(Context& context, const MapPlan& plan) {
     }
   });
 }
+
+const Provides<dense::run_map, run_map> kRunMap;
 
 }  // namespace sparsel::cpu

@@ -4,7 +4,7 @@
 #include <atomic>
 #include <optional>
 
-#include "cpu/dense/operators.h"
+#include "cpu/backend.h"
 #include "cpu/dense/scalars.h"
 #include "cpu/dense/tiles.h"
 #include "ops/dense/matmul.h"
@@ -212,6 +212,8 @@ void run_product(Context& context, const ProductPlan& plan) {
   return plan.dtype == DType::kFloat64 ? multiply<double>(context, plan)
                                        : multiply<float>(context, plan);
 }
+
+const Provides<dense::run_product, run_product> kRunProduct;
 
 }  // namespace cpu
 }  // namespace sparsel

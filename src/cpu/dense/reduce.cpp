@@ -2,7 +2,7 @@
 // reduced in the same way, which keeps long sums accurate and gives every thread work.
 #include <optional>
 
-#include "cpu/dense/operators.h"
+#include "cpu/backend.h"
 #include "cpu/dense/scalars.h"
 #include "cpu/dense/tiles.h"
 #include "cpu/simd/conversions.h"
@@ -123,7 +123,9 @@ void run_reduce(Context& context, const ReducePlan& plan) {
   ReducePlan rest = plan;
   rest.length = blocks;
   rest.x = {partial.data(), scalars.dtype};
-  run_reduce(context, rest);
+  cpu::run_reduce(context, rest);
 }
+
+const Provides<dense::run_reduce, run_reduce> kRunReduce;
 
 }  // namespace sparsel::cpu

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cpu/dense/simd_kernels.h"
-#include "ops/dense/backend.h"
+#include "ops/dense/plans.h"
 
 namespace sparsel::cpu {
 

@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "cpu/parallel.h"
-#include "ops/dense/backend.h"
+#include "ops/dense/plans.h"
 #include "ops/shapes.h"
 
 namespace sparsel::cpu {

@@ -1,11 +1,11 @@
 // Packs (row, col) into the narrowest key that holds both, and hands the records to the sort.
 #include <optional>
 
+#include "cpu/backend.h"
 #include "cpu/graph/survey.h"
 #include "cpu/indices.h"
 #include "cpu/loops/carrier.h"
 #include "cpu/loops/group_apply.h"
-#include "cpu/operators.h"
 
 namespace sparsel::cpu {
 namespace {
@@ -126,5 +126,8 @@ Groups group_coo(Context& context, const Coo& entries, const Carry& carry, int64
   });
   return {std::move(*rows), std::move(*cols), std::move(*pointers), std::move(carried)};
 }
+
+const Provides<sparsel::sort_coo, sort_coo> kSortCoo;
+const Provides<sparsel::group_coo, group_coo> kGroupCoo;
 
 }  // namespace sparsel::cpu

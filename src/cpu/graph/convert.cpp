@@ -2,8 +2,8 @@
 #include <atomic>
 #include <vector>
 
+#include "cpu/backend.h"
 #include "cpu/indices.h"
-#include "cpu/operators.h"
 #include "cpu/parallel.h"
 #include "cpu/simd_kernels.h"
 #include "ops/errors.h"
@@ -70,5 +70,8 @@ Array ptr2ind(Context& context, const View& ptr, int64_t entries) {
   });
   return out;
 }
+
+const Provides<sparsel::ind2ptr, ind2ptr> kInd2ptr;
+const Provides<sparsel::ptr2ind, ptr2ind> kPtr2ind;
 
 }  // namespace sparsel::cpu

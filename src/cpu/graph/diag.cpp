@@ -1,9 +1,9 @@
 #include <algorithm>
 #include <numeric>
 
+#include "cpu/backend.h"
 #include "cpu/indices.h"
 #include "cpu/loops/carrier.h"
-#include "cpu/operators.h"
 #include "cpu/parallel.h"
 #include "ops/shapes.h"
 
@@ -91,5 +91,8 @@ Array non_diag_mask(Context& context, const Coo& entries, int64_t m, int64_t n, 
   });
   return out;
 }
+
+const Provides<sparsel::set_diag, set_diag> kSetDiag;
+const Provides<sparsel::non_diag_mask, non_diag_mask> kNonDiagMask;
 
 }  // namespace sparsel::cpu

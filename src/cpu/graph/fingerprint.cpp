@@ -3,7 +3,7 @@
 #include <atomic>
 #include <cstring>
 
-#include "cpu/operators.h"
+#include "cpu/backend.h"
 #include "cpu/parallel.h"
 
 namespace sparsel::cpu {
@@ -44,5 +44,7 @@ uint64_t fingerprint(Context& context, const View& indices) {
   });
   return total;
 }
+
+const Provides<sparsel::fingerprint, fingerprint> kFingerprint;
 
 }  // namespace sparsel::cpu

@@ -1,9 +1,9 @@
 #include <algorithm>
 #include <cstring>
 
+#include "cpu/backend.h"
 #include "cpu/indices.h"
 #include "cpu/loops/carrier.h"
-#include "cpu/operators.h"
 #include "cpu/parallel.h"
 #include "ops/shapes.h"
 
@@ -86,5 +86,8 @@ CooArrays filter_entries(Context& context, const Coo& entries, const Carry& carr
   });
   return out;
 }
+
+const Provides<sparsel::select_rows, select_rows> kSelectRows;
+const Provides<sparsel::filter_entries, filter_entries> kFilterEntries;
 
 }  // namespace sparsel::cpu

@@ -1,10 +1,12 @@
 // Deals rows out to threads, and feeds them in batches to the gather-and-reduce kernel.
+#include "cpu/graph/spmm.h"
+
 #include <algorithm>
 #include <cmath>
 
+#include "cpu/backend.h"
 #include "cpu/indices.h"
 #include "cpu/loops/row_walk.h"
-#include "cpu/operators.h"
 #include "cpu/parallel.h"
 #include "cpu/simd/elements.h"
 #include "cpu/simd_kernels.h"
@@ -26,6 +28,8 @@ void combine_blocks(Reduce reduce, int64_t length, int64_t width, Accumulator<T>
       const Scalar part = partials[at];
       if (is_sum) {
         total = common::add<Scalar, 1>(total, part);
+      } else if (reduce == Reduce::kProduct) {
+        total = common::multiply_add<Scalar, 1>(total, part, -Scalar{0});
       } else if ((reduce == Reduce::kMax ? part > total : part < total) ||
                  (std::isnan(part) && !std::isnan(total))) {
         total = part;
@@ -41,30 +45,28 @@ void combine_blocks(Reduce reduce, int64_t length, int64_t width, Accumulator<T>
 }
 
 /// One product. The walks over its batch of matrices are laid end to end.
-class Product {
+class Reduction {
  public:
-  Product(Context& context, const Segments& segments, const View& mat, Reduce reduce, bool with_arg,
-          int64_t length_bits)
+  Reduction(Context& context, const Segments& segments, const View& mat, Reduce reduce,
+            const MutableView& out, int64_t* arg, int64_t length_bits)
       : segments_(segments),
         mat_(mat),
-        walk_(segments.rowptr, entry_count(segments, mat), length_bits),
+        walk_(segments.index, entry_count(segments, mat), length_bits),
         sizes_(mat),
         reduce_(reduce),
-        with_arg_(with_arg),
+        out_(out.mutable_data<char>()),
+        arg_(arg),
         element_bytes_(size_of(mat.dtype())),
         partial_bytes_(visit_number(
             mat.dtype(), [](auto zero) { return int64_t{sizeof(Accumulator<decltype(zero)>)}; })),
-        kernel_(kernels().reduce_kernel(mat.dtype(), reduce, with_arg, sizes_.width)),
-        result_{context.allocate(mat.dtype(), with_rows(mat, segments.rows())),
-                context.allocate(DType::kInt64,
-                                 with_arg ? with_rows(mat, segments.rows()) : Shape{0})} {
+        kernel_(kernels().reduce_kernel(mat.dtype(), reduce, arg != nullptr, sizes_.width)) {
     if (walk_.blocks() == 0) return;
     const int64_t elements = sizes_.batches * walk_.blocks() * sizes_.width;
     partials_.emplace(context, elements * partial_bytes_);
-    partial_args_.emplace(context, with_arg ? elements : 0);
+    if (arg != nullptr) partial_args_.emplace(context, elements);
   }
 
-  Extremes run(Context& context) && {
+  void run(Context& context) {
     const int64_t path = walk_.steps();
     const int64_t grain = RowWalk::grain(sizes_.width);
     parallel_ranges(context, sizes_.batches * path, grain, [&](int64_t begin, int64_t end) {
@@ -77,7 +79,6 @@ class Product {
     parallel_ranges(context, sizes_.batches * count, grain, [&](int64_t begin, int64_t end) {
       for (int64_t at = begin; at < end; ++at) finish(at / count, walk_.long_rows()[at % count]);
     });
-    return std::move(result_);
   }
 
  private:
@@ -87,11 +88,11 @@ class Product {
       if (batch.partial) {
         const int64_t at = (matrix * walk_.blocks() + place) * sizes_.width;
         batch.out = partials_->data() + at * partial_bytes_;
-        if (with_arg_) batch.arg = partial_args_->data() + at;
+        if (arg_ != nullptr) batch.arg = partial_args_->data() + at;
       } else {
         const int64_t at = (matrix * walk_.rows() + place) * sizes_.width;
-        batch.out = result_.out.mutable_data<char>() + at * element_bytes_;
-        if (with_arg_) batch.arg = result_.arg.mutable_data<int64_t>() + at;
+        batch.out = out_ + at * element_bytes_;
+        if (arg_ != nullptr) batch.arg = arg_ + at;
       }
       run_kernel(gather, batch);
     });
@@ -103,9 +104,8 @@ class Product {
     visit_number(mat_.dtype(), [&]<class T>(T) {
       combine_blocks(reduce_, long_row.length, sizes_.width,
                      reinterpret_cast<Accumulator<T>*>(partials_->data()) + from,
-                     with_arg_ ? partial_args_->data() + from : nullptr,
-                     result_.out.mutable_data<T>() + to,
-                     with_arg_ ? result_.arg.mutable_data<int64_t>() + to : nullptr);
+                     arg_ != nullptr ? partial_args_->data() + from : nullptr,
+                     reinterpret_cast<T*>(out_) + to, arg_ != nullptr ? arg_ + to : nullptr);
     });
   }
 
@@ -138,26 +138,42 @@ class Product {
   RowWalk walk_;
   DenseSizes sizes_;
   Reduce reduce_;
-  bool with_arg_;
+  char* out_;
+  int64_t* arg_;
   int64_t element_bytes_;
   int64_t partial_bytes_;
   ReduceKernel kernel_;
-  Extremes result_;
   std::optional<Scratch<char>> partials_;
   std::optional<Scratch<int64_t>> partial_args_;
 };
 
+void multiply(Context& context, const Segments& segments, const View& mat, Reduce reduce,
+              const MutableView& out, int64_t* arg) {
+  const int64_t length_bits =
+      check_pointers(context, "rowptr", segments.index, entry_count(segments, mat));
+  if (out.size() > 0) {
+    Reduction(context, segments, mat, reduce, out, arg, length_bits).run(context);
+  } else if (segments.col) {
+    check_ids(context, "col", *segments.col, mat.shape()[-2]);
+  }
+}
+
 }  // namespace
 
-Extremes spmm(Context& context, const Segments& segments, const View& mat, Reduce reduce,
-              bool with_arg) {
-  const int64_t length_bits =
-      check_pointers(context, "rowptr", segments.rowptr, entry_count(segments, mat));
-  if (const Shape shape = with_rows(mat, segments.rows()); shape.elements() == 0) {
-    if (segments.col) check_ids(context, "col", *segments.col, mat.shape()[-2]);
-    return {context.allocate(mat.dtype(), shape), context.allocate(DType::kInt64, shape)};
-  }
-  return Product(context, segments, mat, reduce, with_arg, length_bits).run(context);
+Array spmm(Context& context, const Segments& segments, const View& mat, Reduce reduce) {
+  Array out = context.allocate(mat.dtype(), with_rows(mat, segments.rows()));
+  multiply(context, segments, mat, reduce, out, nullptr);
+  return out;
 }
+
+Extremes spmm_with_arg(Context& context, const Segments& segments, const View& mat, Reduce reduce) {
+  const Shape shape = with_rows(mat, segments.rows());
+  Extremes result{context.allocate(mat.dtype(), shape), context.allocate(DType::kInt64, shape)};
+  multiply(context, segments, mat, reduce, result.out, result.arg.mutable_data<int64_t>());
+  return result;
+}
+
+const Provides<sparsel::spmm, spmm> kSpmm;
+const Provides<sparsel::spmm_with_arg, spmm_with_arg> kSpmmWithArg;
 
 }  // namespace sparsel::cpu

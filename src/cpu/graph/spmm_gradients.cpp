@@ -2,8 +2,8 @@
 #include <algorithm>
 #include <array>
 
+#include "cpu/backend.h"
 #include "cpu/indices.h"
-#include "cpu/operators.h"
 #include "cpu/parallel.h"
 #include "cpu/simd_kernels.h"
 #include "ops/shapes.h"
@@ -154,5 +154,9 @@ Array extreme_mat_grad(Context& context, const View& col, const std::optional<Vi
     return mat_grad(context, col, value ? value->data<T>() : nullptr, arg, grad, n);
   });
 }
+
+const Provides<sparsel::sddmm, sddmm> kSddmm;
+const Provides<sparsel::extreme_value_grad, extreme_value_grad> kExtremeValueGrad;
+const Provides<sparsel::extreme_mat_grad, extreme_mat_grad> kExtremeMatGrad;
 
 }  // namespace sparsel::cpu

@@ -3,10 +3,10 @@
 #include <numeric>
 #include <vector>
 
+#include "cpu/backend.h"
 #include "cpu/graph/column_sorter.h"
 #include "cpu/graph/used_columns.h"
 #include "cpu/indices.h"
-#include "cpu/operators.h"
 #include "cpu/parallel.h"
 #include "cpu/simd/vector.h"
 #include "ops/shapes.h"
@@ -256,5 +256,8 @@ Array spspmm_sampled(Context& context, const Csr& given, const Factor& given_a,
     return sample<T>(context, pattern, used.renumber(a), used.renumber(b), used.count());
   });
 }
+
+const Provides<sparsel::spspmm, spspmm> kSpspmm;
+const Provides<sparsel::spspmm_sampled, spspmm_sampled> kSpspmmSampled;
 
 }  // namespace sparsel::cpu

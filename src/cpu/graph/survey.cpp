@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <mutex>
 
-#include "cpu/operators.h"
+#include "cpu/backend.h"
 #include "cpu/parallel.h"
 #include "ops/shapes.h"
 
@@ -71,5 +71,7 @@ Array survey(Context& context, const std::optional<View>& row, const View& col) 
   std::copy(numbers.begin(), numbers.end(), out.mutable_data<int64_t>());
   return out;
 }
+
+const Provides<sparsel::survey, survey> kSurvey;
 
 }  // namespace sparsel::cpu

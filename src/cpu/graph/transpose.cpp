@@ -1,43 +1,15 @@
 // Rows come in order, so grouping entries by column takes a single counting sort.
 #include <array>
 
+#include "cpu/backend.h"
 #include "cpu/indices.h"
 #include "cpu/loops/carrier.h"
 #include "cpu/loops/counting_sort.h"
-#include "cpu/operators.h"
 #include "ops/shapes.h"
 #include "ops/visit.h"
 
 namespace sparsel::cpu {
 namespace {
-
-/// Up to here the output stays in the cache while it is scattered.
-constexpr int64_t kCachedEntries = int64_t{1} << 17;
-
-template <class Cursor, class Id, class Index, class Carrier>
-void place_entries(const Csr& matrix, int64_t begin, int64_t end, int64_t n, Cursor* cursors,
-                   Index* rows_out, Carrier carrier) {
-  constexpr int64_t kAhead = 16;
-  const Id* col = matrix.col.data<Id>();
-  const int64_t entries = matrix.col.size();
-  const int64_t prefetch_end = entries > kCachedEntries ? end - 2 * kAhead : 0;
-  std::array<int64_t, kBlock> rows;  // NOLINT(*-member-init): filled as far as it is read
-  for (; begin < end; begin += kBlock) {
-    const int64_t last = std::min(begin + kBlock, end);
-    expand_rows(Indices(matrix.rowptr), begin, last, rows.data());
-    for (int64_t entry = begin; entry < last; ++entry) {
-      if (entry < prefetch_end) {
-        __builtin_prefetch(cursors + confined(col[entry + 2 * kAhead], n), 1);
-        const int64_t slot_ahead = cursors[confined(col[entry + kAhead], n)];
-        __builtin_prefetch(rows_out + slot_ahead, 1);
-        carrier.prefetch(slot_ahead);
-      }
-      const int64_t slot = confined(cursors[confined(col[entry], n)]++, entries);
-      rows_out[slot] = static_cast<Index>(rows[entry - begin]);
-      carrier.write(slot, carrier.read(entry));
-    }
-  }
-}
 
 template <class Cursor, class Id, class Index>
 void transpose_as(Context& context, const Csr& matrix, const Carry& carry, int64_t n,
@@ -54,8 +26,13 @@ void transpose_as(Context& context, const Csr& matrix, const Carry& carry, int64
       },
       [&](int64_t begin, int64_t end, Cursor* cursors) {
         visit_carrier<Index>(carry, out.carried, [&](auto carrier) {
-          place_entries<Cursor, Id>(matrix, begin, end, n, cursors, out.col.mutable_data<Index>(),
-                                    carrier);
+          std::array<int64_t, kBlock> rows;  // NOLINT(*-member-init): filled as far as it is read
+          for (; begin < end; begin += kBlock) {
+            const int64_t count = std::min<int64_t>(kBlock, end - begin);
+            expand_rows(Indices(matrix.rowptr), begin, begin + count, rows.data());
+            place_entries(matrix.col.data<Id>() + begin, end - begin, n, rows.data(), begin, count,
+                          matrix.col.size(), cursors, out.col.mutable_data<Index>(), carrier);
+          }
         });
       });
 }
@@ -79,5 +56,7 @@ CsrArrays transpose(Context& context, const Csr& matrix, const Carry& carry, int
   });
   return out;
 }
+
+const Provides<sparsel::transpose, transpose> kTranspose;
 
 }  // namespace sparsel::cpu

@@ -4,8 +4,8 @@
 #include <mutex>
 #include <vector>
 
+#include "cpu/backend.h"
 #include "cpu/indices.h"
-#include "cpu/operators.h"
 #include "cpu/parallel.h"
 #include "ops/errors.h"
 #include "ops/visit.h"
@@ -98,5 +98,19 @@ BoundsFaults bounds_check_indices(Context& context, const View& rows_per_table,
   });
   return faults;
 }
+
+BoundsFaults repair_bounds(Context& context, const View& rows_per_table, const MutableView& indices,
+                           const MutableView& offsets, const std::optional<View>& b_offsets,
+                           const std::optional<MutableView>& count) {
+  BoundsFaults faults =
+      cpu::bounds_check_indices(context, rows_per_table, indices, offsets, true, b_offsets);
+  for (int64_t at = 0; count && at < count->size(); ++at) {
+    count->mutable_data<int64_t>()[at] = at == 0 ? faults.count : 0;
+  }
+  return faults;
+}
+
+const Provides<sparsel::bounds_check_indices, bounds_check_indices> kBoundsCheckIndices;
+const Provides<sparsel::repair_bounds, repair_bounds> kRepairBounds;
 
 }  // namespace sparsel::cpu

@@ -3,11 +3,11 @@
 #include <array>
 #include <vector>
 
+#include "cpu/backend.h"
 #include "cpu/indices.h"
 #include "cpu/jagged/shard_rule.h"
 #include "cpu/loops/counting_sort.h"
 #include "cpu/loops/scan.h"
-#include "cpu/operators.h"
 #include "ops/visit.h"
 
 namespace sparsel::cpu {
@@ -176,5 +176,8 @@ Buckets block_bucketize_sparse_features(Context& context, const Features& featur
   });
   return out;
 }
+
+const Provides<sparsel::block_bucketize_sparse_features, block_bucketize_sparse_features>
+    kBlockBucketizeSparseFeatures;
 
 }  // namespace sparsel::cpu

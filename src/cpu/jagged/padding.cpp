@@ -4,10 +4,10 @@
 #include <array>
 #include <vector>
 
+#include "cpu/backend.h"
 #include "cpu/indices.h"
 #include "cpu/jagged/overrun.h"
 #include "cpu/jagged/segment_writer.h"
-#include "cpu/operators.h"
 #include "cpu/parallel.h"
 #include "ops/errors.h"
 
@@ -135,10 +135,14 @@ Array dense_to_jagged(Context& context, const View& dense, std::span<const View>
   const int64_t last = levels.last;
   const int64_t rows = total_rows.value_or(last);
   const FittedLevels fitted(context, levels.offsets, dense.shape().sizes().subspan(1), rows);
-  require(!fitted.keeps_missing_row(), "total_L is ", rows, ", but offsets ends at ", last);
+  require(!fitted.keeps_missing_row(), Argument{"total_L"}, " is ", rows, ", but offsets ends at ",
+          last);
   const bool has_width = dense.shape().rank() > std::ssize(offsets) + 1;
   return convert<false>(context, fitted.levels(), dense,
                         has_width ? Shape{rows, dense.shape()[-1]} : Shape{rows}, 0);
 }
+
+const Provides<sparsel::jagged_to_padded_dense, jagged_to_padded_dense> kJaggedToPaddedDense;
+const Provides<sparsel::dense_to_jagged, dense_to_jagged> kDenseToJagged;
 
 }  // namespace sparsel::cpu

@@ -4,10 +4,10 @@
 #include <numeric>
 #include <vector>
 
+#include "cpu/backend.h"
 #include "cpu/indices.h"
 #include "cpu/jagged/segment_writer.h"
 #include "cpu/loops/scan.h"
-#include "cpu/operators.h"
 #include "cpu/parallel.h"
 #include "ops/jagged/permute.h"
 #include "ops/shapes.h"
@@ -181,13 +181,13 @@ class Gathering {
   std::vector<int64_t> starts_;
 };
 
-Bags gather_bags(Context& context, const Gathering& gathering, Array lengths, const View& values,
-                 const std::optional<View>& weights, std::string_view total_name,
-                 std::optional<int64_t> given_total) {
+JaggedArrays gather_bags(Context& context, const Gathering& gathering, Array lengths,
+                         const View& values, const std::optional<View>& weights,
+                         std::string_view total_name, std::optional<int64_t> given_total) {
   const int64_t total = gathering.total();
-  require(given_total.value_or(total) == total, total_name, " is ", given_total.value_or(total),
-          ", but the picked lengths add up to ", total);
-  Bags out{std::move(lengths), context.allocate(values.dtype(), {total}), std::nullopt};
+  require(given_total.value_or(total) == total, Argument{total_name}, " is ",
+          given_total.value_or(total), ", but the picked lengths add up to ", total);
+  JaggedArrays out{std::move(lengths), context.allocate(values.dtype(), {total}), std::nullopt};
   if (!weights) {
     gathering.copy(std::array{Payload(values, out.values)});
     return out;
@@ -201,8 +201,8 @@ Bags gather_bags(Context& context, const Gathering& gathering, Array lengths, co
 
 void check_weights_fit(int64_t end, const std::optional<View>& weights) {
   if (!weights) return;
-  require(weights->shape().rank() > 0 && weights->shape()[0] >= end, "weights has shape ",
-          weights->shape(), ", but the bags end at ", end);
+  require(weights->shape().rank() > 0 && weights->shape()[0] >= end, Argument{"weights"},
+          " has shape ", weights->shape(), ", but the bags end at ", end);
 }
 
 void check_lengths_fit(int64_t total, const View& values, const std::optional<View>& weights) {
@@ -217,7 +217,7 @@ void check_lengths_match(Context& context, const View& lengths, const View& offs
     const Indices offset(offsets);
     for (int64_t at = begin; at < end; ++at) {
       if (length[at] == offset[at + 1] - offset[at]) continue;
-      fail("lengths[", at, "] is ", length[at], ", but offsets gives ",
+      fail(Argument{"lengths"}, "[", at, "] is ", length[at], ", but offsets gives ",
            offset[at + 1] - offset[at]);
     }
   });
@@ -227,7 +227,8 @@ void check_lengths_match(Context& context, const View& lengths, const View& offs
   std::vector<bool> is_taken(permute.size());
   for (int64_t at = 0; at < permute.size(); ++at) {
     const int64_t id = confined(permute[at], permute.size());
-    require(!is_taken[id], name, " must be a permutation, but ", name, "[", at, "] repeats ", id);
+    require(!is_taken[id], Argument{name}, " must be a permutation, but ", name, "[", at,
+            "] repeats ", id);
     is_taken[id] = true;
   }
   fail_changed();
@@ -284,9 +285,9 @@ Array inverse_of(Context& context, std::string_view name, const View& permute) {
 
 }  // namespace
 
-Bags permute_1d_sparse_data(Context& context, const View& given, const View& lengths,
-                            const View& values, const std::optional<View>& weights,
-                            std::optional<int64_t> permuted_lengths_sum) {
+JaggedArrays permute_1d_sparse_data(Context& context, const View& given, const View& lengths,
+                                    const View& values, const std::optional<View>& weights,
+                                    std::optional<int64_t> permuted_lengths_sum) {
   const Array permute = checked_ids(context, "permute", given, lengths.size());
   const Array offsets = offsets_of(context, "lengths", lengths);
   check_lengths_fit(Indices(offsets)[lengths.size()], values, weights);
@@ -296,10 +297,10 @@ Bags permute_1d_sparse_data(Context& context, const View& given, const View& len
                      permuted_lengths_sum);
 }
 
-Bags permute_2d_sparse_data(Context& context, const View& given, const View& lengths,
-                            const View& values, const std::optional<View>& weights,
-                            std::optional<int64_t> permuted_lengths_sum,
-                            std::optional<int64_t> stride) {
+JaggedArrays permute_2d_sparse_data(Context& context, const View& given, const View& lengths,
+                                    const View& values, const std::optional<View>& weights,
+                                    std::optional<int64_t> permuted_lengths_sum,
+                                    std::optional<int64_t> stride) {
   const FeatureLengths layout = feature_lengths(given, lengths, stride);
   const int64_t batch = layout.batch;
   const int64_t features = layout.features;
@@ -339,10 +340,11 @@ Bags permute_2d_sparse_data(Context& context, const View& given, const View& len
                      weights, "permuted_lengths_sum", permuted_lengths_sum);
 }
 
-Bags keyed_jagged_index_select_dim1(Context& context, const View& values, const View& lengths,
-                                    const View& given_offsets, const View& given_indices,
-                                    int64_t batch_size, const std::optional<View>& weights,
-                                    std::optional<int64_t> selected_lengths_sum) {
+JaggedArrays keyed_jagged_index_select_dim1(Context& context, const View& values,
+                                            const View& lengths, const View& given_offsets,
+                                            const View& given_indices, int64_t batch_size,
+                                            const std::optional<View>& weights,
+                                            std::optional<int64_t> selected_lengths_sum) {
   const Array indices = checked_ids(context, "indices", given_indices, batch_size);
   const Array offsets = snapshot(context, given_offsets);
   check_weights_fit(check_offsets(context, "offsets", offsets, values.size()), weights);
@@ -393,5 +395,12 @@ Array permute_pooled_embs(Context& context, const View& pooled_embs, const View&
 Array invert_permute(Context& context, const View& permute) {
   return inverse_of(context, "permute", permute);
 }
+
+const Provides<sparsel::permute_1d_sparse_data, permute_1d_sparse_data> kPermute1dSparseData;
+const Provides<sparsel::permute_2d_sparse_data, permute_2d_sparse_data> kPermute2dSparseData;
+const Provides<sparsel::keyed_jagged_index_select_dim1, keyed_jagged_index_select_dim1>
+    kKeyedJaggedIndexSelectDim1;
+const Provides<sparsel::permute_pooled_embs, permute_pooled_embs> kPermutePooledEmbs;
+const Provides<sparsel::invert_permute, invert_permute> kInvertPermute;
 
 }  // namespace sparsel::cpu

@@ -3,10 +3,10 @@
 #include <numeric>
 #include <vector>
 
+#include "cpu/backend.h"
 #include "cpu/indices.h"
 #include "cpu/jagged/offset_block.h"
 #include "cpu/jagged/segment_writer.h"
-#include "cpu/operators.h"
 #include "cpu/parallel.h"
 #include "ops/errors.h"
 #include "ops/visit.h"
@@ -50,7 +50,8 @@ Array offsets_range(Context& context, const View& offsets, int64_t range_size) {
   Array out = context.allocate(offsets.dtype(), {range_size});
   with_checked_offsets(context, "offsets", offsets, range_size, [&] {
     const int64_t last = confined(Indices(offsets)[offsets.size() - 1], range_size + 1);
-    require(Indices(offsets)[0] == 0, "offsets[0] must be 0, but is ", Indices(offsets)[0]);
+    require(Indices(offsets)[0] == 0, Argument{"offsets"}, "[0] must be 0, but is ",
+            Indices(offsets)[0]);
     visit_index(offsets.dtype(), [&]<class T>(T) {
       count_in_segments<T>(context, offsets, out, [](int64_t, T) { return 0; });
       SegmentWriter(out, last * sizeof(T), range_size * sizeof(T))
@@ -65,8 +66,8 @@ Array expand_into_jagged_permute(Context& context, const View& permute, const Vi
   check_ids(context, "permute", permute, permute.size());
   check_offsets(context, "input_offset", input_offset, kNoLimit);
   const int64_t last = Indices(output_offset)[permute.size()];
-  require(output_size == last, "output_size is ", output_size, ", but output_offset ends at ",
-          last);
+  require(output_size == last, Argument{"output_size"}, " is ", output_size,
+          ", but output_offset ends at ", last);
   check_pointers(context, "output_offset", output_offset, output_size);
   Array out = context.allocate(permute.dtype(), {output_size});
   visit_index(permute.dtype(), [&]<class T>(T) {
@@ -102,5 +103,10 @@ void init_address_lookup(Context& context, const MutableView& address_lookups,
                                  });
                   });
 }
+
+const Provides<sparsel::offsets_range, offsets_range> kOffsetsRange;
+const Provides<sparsel::expand_into_jagged_permute, expand_into_jagged_permute>
+    kExpandIntoJaggedPermute;
+const Provides<sparsel::init_address_lookup, init_address_lookup> kInitAddressLookup;
 
 }  // namespace sparsel::cpu

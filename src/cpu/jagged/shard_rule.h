@@ -26,19 +26,20 @@ class ShardRule {
     is_hashed_ = size == 0;
     const int64_t blocks =
         sharding.total_num_blocks ? Indices(*sharding.total_num_blocks)[feature] : sharding.my_size;
-    require(blocks > 0, "total_num_blocks[", feature, "] must be positive, but is ", blocks);
+    require(blocks > 0, Argument{"total_num_blocks"}, "[", feature, "] must be positive, but is ",
+            blocks);
     by_blocks_ = Divisor(blocks);
     if (!sharding.block_bucketize_pos.empty()) {
       boundaries_ = to_vector(sharding.block_bucketize_pos[feature]);
       check_offsets(context, item_name("block_bucketize_pos", feature), boundaries_, kNoLimit);
       return;
     }
-    require(blocks % sharding.my_size == 0, "total_num_blocks[", feature,
+    require(blocks % sharding.my_size == 0, Argument{"total_num_blocks"}, "[", feature,
             "] must be a multiple of my_size, ", sharding.my_size, ", but is ", blocks);
     const int64_t local_blocks = blocks / sharding.my_size;
     int64_t local_rows = 0;
-    require(!__builtin_mul_overflow(size, local_blocks, &local_rows), "block_sizes[", feature,
-            "] is ", size, ", too large for ", local_blocks, " blocks in a bucket");
+    require(!__builtin_mul_overflow(size, local_blocks, &local_rows), Argument{"block_sizes"}, "[",
+            feature, "] is ", size, ", too large for ", local_blocks, " blocks in a bucket");
     by_local_blocks_ = Divisor(local_blocks);
     by_local_rows_ = Divisor(is_hashed_ ? 1 : local_rows);
   }
@@ -86,7 +87,8 @@ class ShardRule {
         new_id = round;
       }
       if (key < static_cast<uint64_t>(boundaries[0])) {
-        fail("indices[", at, "] is ", ids[at], ", below the first of its block_bucketize_pos");
+        fail(Argument{"indices"}, "[", at, "] is ", ids[at],
+             ", below the first of its block_bucketize_pos");
       }
       uint64_t bucket = 0;
       for (int64_t left = count; left > 1; left -= left / 2) {  // As many steps for every id.

@@ -1,11 +1,11 @@
 #include <algorithm>
 #include <array>
 
+#include "cpu/backend.h"
 #include "cpu/indices.h"
 #include "cpu/jagged/offset_block.h"
 #include "cpu/jagged/segment_writer.h"
 #include "cpu/loops/scan.h"
-#include "cpu/operators.h"
 #include "cpu/parallel.h"
 #include "cpu/simd/elements.h"
 #include "ops/errors.h"
@@ -24,7 +24,7 @@ void check_running_sum(const T* in, int64_t begin, int64_t end) {
   T sum = 0;
   for (int64_t at = begin; at < end; ++at) {
     if (!__builtin_add_overflow(sum, in[at], &sum)) continue;
-    fail("t_in[", at, "] is ", static_cast<int64_t>(in[at]),
+    fail(Argument{"t_in"}, "[", at, "] is ", static_cast<int64_t>(in[at]),
          ", which makes the running sum overflow its dtype");
   }
 }
@@ -181,5 +181,8 @@ Array segment_sum_csr(Context& context, int64_t batch_size, const View& csr_seg,
                        [&] { parallel_ranges(context, segments, grain, sum_range); });
   return out;
 }
+
+const Provides<sparsel::cumsum, cumsum> kCumsum;
+const Provides<sparsel::segment_sum_csr, segment_sum_csr> kSegmentSumCsr;
 
 }  // namespace sparsel::cpu

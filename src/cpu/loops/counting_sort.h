@@ -54,4 +54,26 @@ void counting_sort(Context& context, int64_t size, int64_t buckets, int64_t* ptr
   });
 }
 
+/// What `place` does for `count` entries from `first` on, of `entries` in all: each one's id, and
+/// what it carries, go to the next slot of its key. `readable` keys can be read from `keys` on.
+template <class Key, class Id, class Cursor, class Index, class Carrier>
+void place_entries(const Key* keys, int64_t readable, int64_t buckets, const Id* ids, int64_t first,
+                   int64_t count, int64_t entries, Cursor* cursors, Index* ids_out,
+                   Carrier carrier) {
+  constexpr int64_t kAhead = 16;
+  constexpr int64_t kCachedEntries = int64_t{1} << 17;  // Up to here the output stays in the cache.
+  const int64_t prefetch_end = entries > kCachedEntries ? readable - 2 * kAhead : 0;
+  for (int64_t at = 0; at < count; ++at) {
+    if (at < prefetch_end) {
+      __builtin_prefetch(cursors + confined(keys[at + 2 * kAhead], buckets), 1);
+      const int64_t slot_ahead = cursors[confined(keys[at + kAhead], buckets)];
+      __builtin_prefetch(ids_out + slot_ahead, 1);
+      carrier.prefetch(slot_ahead);
+    }
+    const int64_t slot = confined(cursors[confined(keys[at], buckets)]++, entries);
+    ids_out[slot] = static_cast<Index>(ids[at]);
+    carrier.write(slot, carrier.read(first + at));
+  }
+}
+
 }  // namespace sparsel::cpu

@@ -15,9 +15,6 @@ namespace {
 
 using Block = std::array<int32_t, kBlock>;
 
-/// Up to here the output stays in the cache while it is scattered.
-constexpr int64_t kCachedEntries = int64_t{1} << 16;
-
 /// Returns whether all are in [0, bound), by arithmetic that any vector unit has.
 template <int Stride, class Id>
 bool narrow(const Id* __restrict ids, int64_t count, int64_t bound, int32_t* __restrict out) {
@@ -41,29 +38,6 @@ void for_each_block(const IdColumn& column, int64_t begin, int64_t end, const Vi
     column.read(begin, begin + count, keys.data());
     if (!visit(begin, count, keys.data())) return;
   }
-}
-
-template <class Carrier>
-void place_entries(const IdColumn& keys, const IdColumn& ids, int64_t begin, int64_t end,
-                   int64_t entries, uint32_t* cursors, int32_t* ids_out, Carrier carrier) {
-  constexpr int64_t kAhead = 16;
-  for_each_block(keys, begin, end, [=](int64_t first, int64_t count, const int32_t* key) {
-    Block id;  // NOLINT(*-member-init): filled as far as it is read
-    ids.read(first, first + count, id.data());
-    const int64_t prefetch_end = entries > kCachedEntries ? count - 2 * kAhead : 0;
-    for (int64_t at = 0; at < count; ++at) {
-      if (at < prefetch_end) {
-        __builtin_prefetch(cursors + key[at + 2 * kAhead], 1);
-        const int64_t slot_ahead = cursors[key[at + kAhead]];
-        __builtin_prefetch(ids_out + slot_ahead, 1);
-        carrier.prefetch(slot_ahead);
-      }
-      const int64_t slot = confined(cursors[key[at]]++, entries);
-      ids_out[slot] = id[at];
-      carrier.write(slot, carrier.read(first + at));
-    }
-    return true;
-  });
 }
 
 }  // namespace
@@ -128,10 +102,11 @@ std::optional<Array> pointers_if_sorted(Context& context, int64_t entries, const
 CsrArrays sort_by_key(Context& context, int64_t entries, const IdColumn& keys, const IdColumn& ids,
                       const std::optional<View>& values) {
   const Carry carry{values};
-  CsrArrays out{allocate<int64_t>(context, keys.bound + 2), allocate<int32_t>(context, entries),
+  const int64_t buckets = keys.bound + (keys.drops_negative ? 1 : 0);
+  CsrArrays out{allocate<int64_t>(context, buckets + 1), allocate<int32_t>(context, entries),
                 allocate_carried(context, carry, entries)};
   counting_sort<uint32_t>(
-      context, entries, keys.bound + 1, out.rowptr.mutable_data<int64_t>(),
+      context, entries, buckets, out.rowptr.mutable_data<int64_t>(),
       [&](int64_t begin, int64_t end, uint32_t* counts) {
         for_each_block(keys, begin, end, [counts](int64_t, int64_t count, const int32_t* key) {
           for (int64_t at = 0; at < count; ++at) ++counts[key[at]];
@@ -140,8 +115,13 @@ CsrArrays sort_by_key(Context& context, int64_t entries, const IdColumn& keys, c
       },
       [&](int64_t begin, int64_t end, uint32_t* cursors) {
         visit_carrier(carry, out.carried, [&](auto carrier) {
-          place_entries(keys, ids, begin, end, entries, cursors, out.col.mutable_data<int32_t>(),
-                        carrier);
+          for_each_block(keys, begin, end, [&](int64_t first, int64_t count, const int32_t* key) {
+            Block id;  // NOLINT(*-member-init): filled as far as it is read
+            ids.read(first, first + count, id.data());
+            place_entries(key, count, buckets, id.data(), first, count, entries, cursors,
+                          out.col.mutable_data<int32_t>(), carrier);
+            return true;
+          });
         });
       });
   return out;

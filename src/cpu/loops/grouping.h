@@ -28,8 +28,8 @@ struct IdColumn {
 std::optional<Array> pointers_if_sorted(Context& context, int64_t entries, const IdColumn& keys,
                                         const IdColumn* ids = nullptr, int32_t* ids_out = nullptr);
 
-/// Sorts the entries by key, stably. `rowptr` has keys.bound + 2 pointers, as dropped entries form
-/// a last row; `col` holds the int32 ids, and `carried` the values, if any.
+/// Sorts the entries by key, stably. If keys drop negative ids, those entries form one more
+/// row. `col` holds the int32 ids, and `carried` the values, if any.
 CsrArrays sort_by_key(Context& context, int64_t entries, const IdColumn& keys, const IdColumn& ids,
                       const std::optional<View>& values = std::nullopt);
 

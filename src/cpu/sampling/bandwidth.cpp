@@ -1,4 +1,4 @@
-#include "cpu/sampling/bandwidth.h"
+#include "cpu/backend.h"
 
 #include <algorithm>
 #include <numeric>
@@ -50,5 +50,7 @@ Array reverse_cuthill_mckee(Context& context, const Csr& given_graph) {
   std::reverse(order, order + n);
   return out;
 }
+
+const Provides<sparsel::reverse_cuthill_mckee, reverse_cuthill_mckee> kReverseCuthillMckee;
 
 }  // namespace sparsel::cpu

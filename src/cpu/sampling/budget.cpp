@@ -1,8 +1,8 @@
 #include <cmath>
 #include <limits>
 
+#include "cpu/backend.h"
 #include "cpu/sampling/draw.h"
-#include "cpu/sampling/operators.h"
 #include "cpu/sampling/typed.h"
 
 namespace sparsel::cpu {
@@ -63,7 +63,8 @@ class Budget {
 }  // namespace
 
 TypedSample sample_by_budget(Context& context, const TypedGraph& graph, int64_t hops,
-                             Random random) {
+                             uint64_t key) {
+  const Random random(key);
   TypedBuilder sample(context, graph, hops, NodeTable::Repeat::kLast);
   sample.add_seeds();
   sample.end_hop();
@@ -100,5 +101,7 @@ TypedSample sample_by_budget(Context& context, const TypedGraph& graph, int64_t 
   });
   return std::move(sample).finish();
 }
+
+const Provides<sparsel::sample_by_budget, sample_by_budget> kSampleByBudget;
 
 }  // namespace sparsel::cpu

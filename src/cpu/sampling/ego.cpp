@@ -1,9 +1,9 @@
 #include <deque>
 
+#include "cpu/backend.h"
 #include "cpu/parallel.h"
 #include "cpu/sampling/draw.h"
 #include "cpu/sampling/induce.h"
-#include "cpu/sampling/operators.h"
 
 namespace sparsel::cpu {
 namespace {
@@ -82,7 +82,8 @@ class Worker {
 }  // namespace
 
 EgoNetworks sample_ego_networks(Context& context, const Csr& graph, const View& given_seeds,
-                                int64_t depth, const Fanout& fanout, Random random) {
+                                int64_t depth, const Fanout& fanout, uint64_t key) {
+  const Random random(key);
   const Adjacency adjacency(graph, graph.rows());
   const Array seeds = checked_ids(context, "seeds", given_seeds, graph.rows());
   const Ids ids = ids_of(seeds);
@@ -117,5 +118,7 @@ EgoNetworks sample_ego_networks(Context& context, const Csr& graph, const View& 
   });
   return out;
 }
+
+const Provides<sparsel::sample_ego_networks, sample_ego_networks> kSampleEgoNetworks;
 
 }  // namespace sparsel::cpu

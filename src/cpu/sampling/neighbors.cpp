@@ -1,8 +1,8 @@
 #include <bit>
 
+#include "cpu/backend.h"
 #include "cpu/sampling/draw.h"
 #include "cpu/sampling/induce.h"
-#include "cpu/sampling/operators.h"
 #include "cpu/sampling/typed.h"
 #include "ops/sampling/graph_types.h"
 
@@ -85,7 +85,8 @@ class Timeline {
 }  // namespace
 
 TypedSample sample_neighbors(Context& context, const TypedGraph& graph,
-                             const NeighborOptions& options, Random random) {
+                             const NeighborOptions& options, uint64_t key) {
+  const Random random(key);
   TypedBuilder sample(context, graph, options.hops, NodeTable::Repeat::kFirst);
   std::optional<Timeline> timeline;
   if (is_temporal(graph)) {
@@ -129,5 +130,7 @@ TypedSample sample_neighbors(Context& context, const TypedGraph& graph,
   }
   return out;
 }
+
+const Provides<sparsel::sample_neighbors, sample_neighbors> kSampleNeighbors;
 
 }  // namespace sparsel::cpu

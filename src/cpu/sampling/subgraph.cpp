@@ -1,8 +1,7 @@
 // The operators that take one step from a list of nodes.
-#include "cpu/operators.h"
+#include "cpu/backend.h"
 #include "cpu/sampling/draw.h"
 #include "cpu/sampling/induce.h"
-#include "cpu/sampling/operators.h"
 
 namespace sparsel::cpu {
 namespace {
@@ -11,7 +10,7 @@ CooArrays finish(Context& context, EdgeList edges, bool sort, int64_t m, int64_t
   CooArrays found{std::move(edges.owner).finish(), std::move(edges.neighbor).finish(),
                   std::move(edges.edge).finish()};
   if (!sort) return found;
-  return cpu::sort_coo(context, {found.row, found.col}, {found.carried}, m, n);
+  return kernel_of<sort_coo>(context)(context, {found.row, found.col}, {found.carried}, m, n);
 }
 
 Array copy_of(Context& context, Ids ids) {
@@ -23,7 +22,8 @@ Array copy_of(Context& context, Ids ids) {
 }  // namespace
 
 Block sample_block(Context& context, const Csr& matrix, const View& given_rows,
-                   const Fanout& fanout, bool sorted, Random random) {
+                   const Fanout& fanout, bool sorted, uint64_t key) {
+  const Random random(key);
   const Adjacency adjacency(matrix, kAnyId);
   const Array rows = checked_ids(context, "rows", given_rows, matrix.rows());
   Drawer drawer(context);
@@ -58,5 +58,9 @@ CooArrays induced_subgraph(Context& context, const Csr& graph, const View& given
   const bool sort = sorted && !std::is_sorted(ids.begin(), ids.end());
   return finish(context, std::move(edges), sort, nodes.size(), nodes.size());
 }
+
+const Provides<sparsel::sample_block, sample_block> kSampleBlock;
+const Provides<sparsel::relabel, relabel> kRelabel;
+const Provides<sparsel::induced_subgraph, induced_subgraph> kInducedSubgraph;
 
 }  // namespace sparsel::cpu

@@ -1,9 +1,10 @@
 // The samplers with one draw for each element of the result.
 #include <array>
 
+#include "cpu/backend.h"
 #include "cpu/parallel.h"
 #include "cpu/sampling/adjacency.h"
-#include "cpu/sampling/operators.h"
+#include "ops/random.h"
 
 namespace sparsel::cpu {
 namespace {
@@ -39,7 +40,8 @@ void walk_abreast(const Adjacency graph, Random random, int64_t first, int64_t c
 }  // namespace
 
 Array random_walk(Context& context, const Csr& graph, const View& start, int64_t length,
-                  Random random) {
+                  uint64_t key) {
+  const Random random(key);
   const Adjacency adjacency(graph, graph.rows());
   check_ids(context, "start", start, graph.rows());
   Array walks = context.allocate(DType::kInt64, {start.size(), length + 1});
@@ -54,7 +56,8 @@ Array random_walk(Context& context, const Csr& graph, const View& start, int64_t
 }
 
 Array sample_columns(Context& context, const Csr& matrix, int64_t n, const View& rows,
-                     int64_t count, Random random) {
+                     int64_t count, uint64_t key) {
+  const Random random(key);
   const Adjacency adjacency(matrix, n);
   check_ids(context, "rows", rows, matrix.rows());
   Array columns = context.allocate(DType::kInt64, {rows.size(), count});
@@ -78,5 +81,8 @@ Array sample_columns(Context& context, const Csr& matrix, int64_t n, const View&
   });
   return columns;
 }
+
+const Provides<sparsel::random_walk, random_walk> kRandomWalk;
+const Provides<sparsel::sample_columns, sample_columns> kSampleColumns;
 
 }  // namespace sparsel::cpu

@@ -4,59 +4,36 @@
 #include <array>
 #include <cmath>
 
+#include "cpu/backend.h"
+#include "cpu/graph/spmm.h"
 #include "cpu/indices.h"
 #include "cpu/loops/group_apply.h"
 #include "cpu/loops/grouping.h"
 #include "cpu/loops/scatter.h"
-#include "cpu/operators.h"
+#include "ops/segments/segments.h"
 #include "ops/shapes.h"
 #include "ops/visit.h"
 
 namespace sparsel::cpu {
 namespace {
 
-/// A dense operand whose first `outer` dimensions count its rows.
-class Rows {
- public:
-  explicit Rows(const View& dense, int outer = 1)
-      : inner_(dense.shape().sizes().subspan(outer)),
-        matrix_(dense.data(), dense.dtype(),
-                {Shape(dense.shape().sizes().first(outer)).elements(), inner_.elements()}) {}
-
-  Array reduce(Context& context, const Segments& segments, Reduce how = Reduce::kSum) const {
-    return reshaped(cpu::spmm(context, segments, matrix_, how, false).out);
+/// Reduces weights[e] * matrix[ids[e]] into row keys[e], for keys in any order.
+Array reduce_by_key(Context& context, int64_t entries, const IdColumn& keys, const IdColumn& ids,
+                    const std::optional<View>& weights, const View& matrix, Reduce reduce) {
+  if (reduce == Reduce::kSum && scatter_suits(matrix.dtype(), matrix.shape()[1])) {
+    return scatter(context, entries, keys, ids, weights, matrix);
   }
-
-  /// out[keys[e]] += weights[e] * rows[ids[e]], for keys in any order.
-  Array sum_by_key(Context& context, int64_t entries, const IdColumn& keys, const IdColumn& ids,
-                   const std::optional<View>& weights) const {
-    if (scatter_suits(matrix_.dtype(), inner_.elements())) {
-      return reshaped(scatter(context, entries, keys, ids, weights, matrix_));
-    }
-    const CsrArrays sorted = sort_by_key(context, entries, keys, ids, weights);
-    const auto* ptr = sorted.rowptr.data<int64_t>();
-    const Shape kept{ptr[keys.bound]};
-    Segments groups{View(ptr, {keys.bound + 1}), View(sorted.col.data<int32_t>(), kept)};
-    if (weights) groups.value = View(sorted.carried.data(), weights->dtype(), kept);
-    return reduce(context, groups);
-  }
-
- private:
-  Array reshaped(Array out) const {
-    std::vector<int64_t> sizes{out.shape()[0]};
-    sizes.insert(sizes.end(), inner_.sizes().begin(), inner_.sizes().end());
-    const Shape shape(sizes);
-    void* data = out.mutable_data();
-    return {data, matrix_.dtype(), shape, std::move(out).release()};
-  }
-
-  Shape inner_;
-  View matrix_;
-};
+  const CsrArrays sorted = sort_by_key(context, entries, keys, ids, weights);
+  const auto* ptr = sorted.rowptr.data<int64_t>();
+  const Shape kept{ptr[keys.bound]};
+  Segments groups{View(ptr, {keys.bound + 1}), View(sorted.col.data<int32_t>(), kept)};
+  if (weights) groups.value = View(sorted.carried.data(), weights->dtype(), kept);
+  return cpu::spmm(context, groups, matrix, reduce);
+}
 
 /// For each of the `segment_ids`, one over what its segment's sum is divided by, in the
 /// dtype in which `dense` is summed.
-Array shares_of(Context& context, const View& given, int64_t segments, Combiner combiner,
+Array shares_of(Context& context, const View& given, int64_t segments, Reduce reduce,
                 const View& dense) {
   const Array segment_ids = checked_ids(context, "segment_ids", given, segments);
   const auto shares_as = [&]<class Scalar>(Scalar) {
@@ -66,7 +43,7 @@ Array shares_of(Context& context, const View& given, int64_t segments, Combiner 
     Scratch<Scalar> shares(context, segments);
     for (int64_t segment = 0; segment < segments; ++segment) {
       const auto count = static_cast<Scalar>(std::max(counts[segment], 1));
-      shares[segment] = 1 / (combiner == Combiner::kMean ? count : std::sqrt(count));
+      shares[segment] = 1 / (reduce == Reduce::kMean ? count : std::sqrt(count));
     }
     Array out = allocate<Scalar>(context, ids.size());
     parallel_ranges(context, ids.size(), 4 * kGrain, [&](int64_t begin, int64_t end) {
@@ -77,60 +54,62 @@ Array shares_of(Context& context, const View& given, int64_t segments, Combiner 
   return dense.dtype() == DType::kFloat64 ? shares_as(double{}) : shares_as(float{});
 }
 
-Array transposed(Context& context, const View& matrix) {
-  constexpr int64_t kTile = 16;
-  const int64_t rows = matrix.shape()[0];
-  const int64_t columns = matrix.shape()[1];
-  Array out = context.allocate(matrix.dtype(), {columns, rows});
-  if (out.size() == 0) return out;
-  visit_bits(matrix.dtype(), [&]<class Bits>(Bits) {
-    parallel_ranges(context, columns, 4 * kGrain / rows, [&](int64_t begin, int64_t end) {
-      const Bits* from = matrix.data<Bits>();
-      Bits* to = out.mutable_data<Bits>();
-      for (int64_t first = begin; first < end; first += kTile) {
-        for (int64_t row = 0; row < rows; ++row) {
-          for (int64_t column = first; column < std::min(first + kTile, end); ++column) {
-            to[column * rows + row] = from[row * columns + column];
-          }
-        }
-      }
-    });
-  });
-  return out;
+Array reduce_sorted(Context& context, const Segments& segments, const View& matrix, Reduce reduce) {
+  const std::optional<Array> ptr = pointers_if_sorted(
+      context, segments.index.size(), {"segment_ids", &segments.index, segments.count});
+  require(ptr.has_value(), Argument{"segment_ids"}, " must not decrease");
+  if (reduce != Reduce::kSqrtN) {
+    return cpu::spmm(context, {*ptr, segments.col, segments.value}, matrix, reduce);
+  }
+  const Array shares = shares_of(context, segments.index, segments.count, reduce, matrix);
+  return cpu::spmm(context, {*ptr, segments.col, shares}, matrix, Reduce::kSum);
+}
+
+Array reduce_pairs(Context& context, const Segments& pairs, const View& matrix, Reduce reduce) {
+  const int64_t entries = pairs.index.shape()[0];
+  const int first = segment_column(pairs);
+  const IdColumn keys{first == 0 ? "row" : "col", &pairs.index, pairs.count, first};
+  const IdColumn ids{first == 0 ? "col" : "row", &pairs.index, matrix.shape()[0], 1 - first};
+  if (const Array col = allocate<int32_t>(context, entries);
+      const auto ptr =
+          pointers_if_sorted(context, entries, keys, &ids, col.mutable_data<int32_t>())) {
+    return cpu::spmm(context, {*ptr, col, pairs.value}, matrix, reduce);
+  }
+  return reduce_by_key(context, entries, keys, ids, pairs.value, matrix, reduce);
 }
 
 }  // namespace
 
-Array sparse_segment_reduce(Context& context, const View& data, const SegmentEntries& entries,
-                            int64_t segments) {
-  const std::optional<Array> ptr = pointers_if_sorted(
-      context, entries.ids.size(), {"segment_ids", &entries.segment_ids, segments});
-  require(ptr.has_value(), "segment_ids must not decrease");
-  if (entries.combiner == Combiner::kSqrtN) {
-    const Array shares = shares_of(context, entries.segment_ids, segments, entries.combiner, data);
-    return Rows(data).reduce(context, {*ptr, entries.ids, shares});
-  }
-  return Rows(data).reduce(context, {*ptr, entries.ids, entries.weights},
-                           entries.combiner == Combiner::kMean ? Reduce::kMean : Reduce::kSum);
+Array segment_reduce(Context& context, const Segments& segments, const View& matrix,
+                     Reduce reduce) {
+  if (has_pairs(segments)) return reduce_pairs(context, segments, matrix, reduce);
+  if (segments.grouping == Grouping::kSortedIds)
+    return reduce_sorted(context, segments, matrix, reduce);
+  const IdColumn keys{.name = "segment_ids",
+                      .ids = &segments.index,
+                      .bound = segments.count,
+                      .drops_negative = segments.grouping == Grouping::kIdsOrNone};
+  const IdColumn ids{"ids", segments.col ? &*segments.col : nullptr, matrix.shape()[0]};
+  return reduce_by_key(context, segments.index.size(), keys, ids, segments.value, matrix, reduce);
 }
 
-Array sparse_segment_grad(Context& context, const View& grad, const SegmentEntries& entries,
-                          int64_t rows) {
+Array segment_grad(Context& context, const Segments& segments, const View& grad, Reduce reduce,
+                   int64_t rows) {
   std::optional<Array> shares;
-  if (entries.combiner != Combiner::kSum) {
-    shares = shares_of(context, entries.segment_ids, grad.shape()[0], entries.combiner, grad);
+  if (reduce != Reduce::kSum) {
+    shares = shares_of(context, segments.index, grad.shape()[0], reduce, grad);
   }
-  return Rows(grad).sum_by_key(context, entries.ids.size(), {"ids", &entries.ids, rows},
-                               {"segment_ids", &entries.segment_ids, grad.shape()[0]},
-                               shares ? std::optional<View>(*shares) : entries.weights);
+  return reduce_by_key(context, segments.index.size(), {"ids", &*segments.col, rows},
+                       {"segment_ids", &segments.index, grad.shape()[0]},
+                       shares ? std::optional<View>(*shares) : segments.value, grad, Reduce::kSum);
 }
 
-SparseRows sparse_segment_grad_rows(Context& context, const View& grad,
-                                    const SegmentEntries& entries, int64_t rows) {
+SparseRows segment_grad_rows(Context& context, const Segments& entries, const View& grad,
+                             Reduce reduce, int64_t rows) {
   using Use = Record<uint32_t, int32_t>;
-  const int64_t count = entries.ids.size();
-  const IdColumn ids{"ids", &entries.ids, rows};
-  const IdColumn segment_ids{"segment_ids", &entries.segment_ids, grad.shape()[0]};
+  const int64_t count = entries.col->size();
+  const IdColumn ids{"ids", &*entries.col, rows};
+  const IdColumn segment_ids{"segment_ids", &entries.index, grad.shape()[0]};
   const SortedRecords<Use> sorted(
       context, count, bit_width(rows), [&](int64_t begin, int64_t end, Use* out) {
         std::array<int32_t, kBlock> id, segment;  // NOLINT(*-member-init): filled as far as read
@@ -152,44 +131,21 @@ SparseRows sparse_segment_grad_rows(Context& context, const View& grad,
   });
   Array segments = allocate<int32_t>(context, count);
   for (int64_t at = 0; at < count; ++at) segments.mutable_data<int32_t>()[at] = uses[at].item;
-  Array distinct = context.allocate(entries.ids.dtype(), {ptr->size() - 1});
+  Array distinct = context.allocate(entries.col->dtype(), {ptr->size() - 1});
   visit_index(distinct.dtype(), [&]<class Id>(Id) {
     std::transform(ptr->data<int32_t>(), ptr->data<int32_t>() + distinct.size(),
                    distinct.mutable_data<Id>(),
                    [uses](int32_t first) { return static_cast<Id>(uses[first].key); });
   });
   std::optional<Array> shares;
-  if (entries.combiner != Combiner::kSum) {
-    shares = shares_of(context, segments, grad.shape()[0], entries.combiner, grad);
+  if (reduce != Reduce::kSum) {
+    shares = shares_of(context, segments, grad.shape()[0], reduce, grad);
   }
-  return {Rows(grad).reduce(context, {*ptr, segments, shares}), std::move(distinct)};
+  return {cpu::spmm(context, {*ptr, segments, shares}, grad, Reduce::kSum), std::move(distinct)};
 }
 
-Array unsorted_segment_sum(Context& context, const View& data, const View& segment_ids,
-                           int64_t segments) {
-  const int64_t entries = segment_ids.size();
-  const IdColumn keys{
-      .name = "segment_ids", .ids = &segment_ids, .bound = segments, .drops_negative = true};
-  return Rows(data, segment_ids.shape().rank())
-      .sum_by_key(context, entries, keys, {"positions", nullptr, entries}, std::nullopt);
-}
-
-Array spmm_coo(Context& context, const CooMatrix& matrix, const View& dense, bool transpose_matrix,
-               bool transpose_dense) {
-  if (transpose_dense) {
-    return cpu::spmm_coo(context, matrix, transposed(context, dense), transpose_matrix, false);
-  }
-  const int64_t entries = matrix.value.size();
-  IdColumn row{"row", &matrix.indices, matrix.rows, 0};
-  IdColumn col{"col", &matrix.indices, matrix.columns, 1};
-  if (transpose_matrix) std::swap(row, col);
-
-  if (const Array ids = allocate<int32_t>(context, entries);
-      const auto ptr =
-          pointers_if_sorted(context, entries, row, &col, ids.mutable_data<int32_t>())) {
-    return Rows(dense).reduce(context, {*ptr, ids, matrix.value});
-  }
-  return Rows(dense).sum_by_key(context, entries, row, col, matrix.value);
-}
+const Provides<sparsel::segment_reduce, segment_reduce> kSegmentReduce;
+const Provides<sparsel::segment_grad, segment_grad> kSegmentGrad;
+const Provides<sparsel::segment_grad_rows, segment_grad_rows> kSegmentGradRows;
 
 }  // namespace sparsel::cpu

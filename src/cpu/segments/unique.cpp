@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <bit>
 
-#include "cpu/operators.h"
+#include "cpu/backend.h"
 #include "ops/shapes.h"
 #include "ops/visit.h"
 
@@ -82,5 +82,7 @@ Uniques unique(Context& context, const View& ids, DType position_dtype) {
   });
   return out;
 }
+
+const Provides<sparsel::unique, unique> kUnique;
 
 }  // namespace sparsel::cpu

@@ -38,6 +38,7 @@ ReduceKernel for_reduction(Reduce reduce, bool with_arg, int64_t width) {
     }
     return kernel_for_width<Family<T, Sum, 8>>(width);
   }
+  if (reduce == Reduce::kProduct) return kernel_for_width<Family<T, Product, 2>>(width);
   return with_arg ? kernel_for_width<Family<T, ExtremeWithArg, 4>>(width)
                   : kernel_for_width<Family<T, ExtremeAlone, 8>>(width);
 }

@@ -74,6 +74,45 @@ struct Sum {
   typename Tile::V result[Tile::kCount]{};
 };
 
+template <class TileType>
+struct Product {
+  using Tile = TileType;
+  using Scalar = typename Tile::Scalar;
+  using V = typename Tile::V;
+  static constexpr bool kTracksArg = false;
+  static constexpr bool kSkipsNan = false;
+
+  SPARSEL_INLINE Product(const Gather& /*gather*/, int /*first_entry*/) {
+    for (V& vector : result) vector = broadcast<Tile::kLanes>(Scalar{1});
+  }
+
+  SPARSEL_INLINE void include(const Tile& tile, const typename Tile::T* row, Scalar weight,
+                              int /*entry*/) {
+    const V weights = broadcast<Tile::kLanes>(weight);
+    SPARSEL_UNROLL
+    for (int i = 0; i < Tile::kCount; ++i) {
+      result[i] = times(result[i], times(weights, load<Tile::kLanes>(row + tile.offset(i))));
+    }
+  }
+
+  SPARSEL_INLINE void merge(const Product& other) {
+    for (int i = 0; i < Tile::kCount; ++i) result[i] = times(result[i], other.result[i]);
+  }
+
+  SPARSEL_INLINE void finish(const Gather& /*gather*/, int /*length*/, bool /*partial*/) {}
+
+  /// Integers wrap.
+  SPARSEL_INLINE static V times(V a, V b) {
+    if constexpr (std::is_integral_v<Scalar>) {
+      return multiply_add<Scalar, Tile::kLanes>(a, b, V{});
+    } else {
+      return a * b;
+    }
+  }
+
+  V result[Tile::kCount];
+};
+
 /// Max, and min as the max of mirrored products.
 ///
 /// Comparisons skip NaN, so the products are also summed. That costs one instruction, and shows the

@@ -25,7 +25,7 @@ int64_t next_above(const std::vector<int64_t>& ascending, int64_t value, int64_t
   return next == ascending.end() ? otherwise : *next;
 }
 
-Batch with_steady_offsets(Snapshots& steady, Batch bags, Layout::Use use) {
+Bags with_steady_offsets(Snapshots& steady, Bags bags, Layout::Use use) {
   if (use == Layout::Use::kBackward) bags.offsets = steady(bags.offsets);
   if (bags.variable) {
     const auto [first_bags, rank_bags, out_starts] = *bags.variable;
@@ -44,7 +44,7 @@ Array unit_pointers(Context& context, int64_t last) {
   return ptr;
 }
 
-Layout::Layout(Context& context, const Tables& given_tables, const Batch& bags, int64_t size,
+Layout::Layout(Context& context, const Tables& given_tables, const Bags& bags, int64_t size,
                Use use)
     : steady_(context),
       bags_(with_steady_offsets(steady_, bags, use)),
@@ -163,8 +163,8 @@ void Layout::place_variable(const VariableSizes& batch, int64_t size) {
     for (int64_t rank = 0; rank < ranks; ++rank) {
       const int64_t first = bag_of(rank);
       const int64_t end = bag_of(rank + 1);
-      require(first <= end && end <= count, "rank_bags[", at, "] must ascend to ", count,
-              ", but has ", end, " after ", first);
+      require(first <= end && end <= count, Argument{"rank_bags"}, "[", at, "] must ascend to ",
+              count, ", but has ", end, " after ", first);
       const int64_t start = out_starts[rank * features + at];
       const int64_t next = out_starts[rank * features + at + 1];
       require(start >= 0 && start <= next && next - start == (end - first) * width,
@@ -198,8 +198,8 @@ void Layout::check_ids(int64_t feature, int64_t begin, int64_t end) const {
   for (int64_t at = begin; at < end; ++at) {
     const int64_t id = ids[at];
     if (id >= -1 && id < rows) continue;
-    fail<std::out_of_range>("ids[", at, "] is ", id, ", but the table of feature ", feature,
-                            " has ", rows, " rows");
+    fail<std::out_of_range>(Argument{"ids"}, "[", at, "] is ", id, ", but the table of feature ",
+                            feature, " has ", rows, " rows");
   }
 }
 

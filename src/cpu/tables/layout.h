@@ -36,7 +36,7 @@ class Layout {
   enum class Use : uint8_t { kForward, kBackward };
 
   /// `size` is the result's last dimension.
-  Layout(Context& context, const Tables& tables, const Batch& bags, int64_t size,
+  Layout(Context& context, const Tables& tables, const Bags& bags, int64_t size,
          Use use = Use::kBackward);
 
   const std::vector<Feature>& features() const { return features_; }
@@ -62,7 +62,7 @@ class Layout {
   int64_t first_bag(int64_t feature) const;
 
   Snapshots steady_;
-  Batch bags_;
+  Bags bags_;
   std::vector<Feature> features_;
   std::vector<BagBlock> blocks_;
   std::optional<Array> unit_ptr_;

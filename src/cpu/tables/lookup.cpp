@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <vector>
 
-#include "cpu/operators.h"
+#include "cpu/backend.h"
 #include "cpu/parallel.h"
 #include "cpu/tables/layout.h"
 #include "cpu/tables/pooling.h"
@@ -13,7 +13,7 @@ namespace sparsel::cpu {
 namespace {
 
 /// Reads a feature's table by the ids, without weights and as a sum.
-Piece piece_of(const Tables& tables, const Batch& bags, const Feature& feature, int64_t first_row,
+Piece piece_of(const Tables& tables, const Bags& bags, const Feature& feature, int64_t first_row,
                int64_t end_row) {
   const int bits = element_bits(feature.format);
   const Table table{tables.weights.data<char>() + feature.start * size_of(tables.weights.dtype()),
@@ -32,7 +32,7 @@ void run(Context& context, const Layout& layout, const RowWalk& walk,
 
 }  // namespace
 
-Array lookup(Context& context, const Tables& tables, const Batch& bags, int64_t size, DType dtype) {
+Array lookup(Context& context, const Tables& tables, const Bags& bags, int64_t size, DType dtype) {
   const Shape shape = lookup_shape(tables, bags, size);
   const Layout layout(context, tables, bags, size, Layout::Use::kForward);
   Array out = context.allocate(dtype, shape);
@@ -60,7 +60,7 @@ Array lookup(Context& context, const Tables& tables, const Batch& bags, int64_t 
   return out;
 }
 
-Array lookup_weights_grad(Context& context, const Tables& tables, const Batch& bags,
+Array lookup_weights_grad(Context& context, const Tables& tables, const Bags& bags,
                           const View& grad) {
   const Layout layout(context, tables, bags, grad.shape()[-1]);
   const int64_t entries = bags.ids.size();
@@ -90,5 +90,8 @@ Array lookup_weights_grad(Context& context, const Tables& tables, const Batch& b
   run(context, layout, RowWalk(each_id_alone, entries, 1), pieces);
   return out;
 }
+
+const Provides<sparsel::lookup, lookup> kLookup;
+const Provides<sparsel::lookup_weights_grad, lookup_weights_grad> kLookupWeightsGrad;
 
 }  // namespace sparsel::cpu

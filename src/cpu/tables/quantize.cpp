@@ -1,4 +1,4 @@
-#include "cpu/operators.h"
+#include "cpu/backend.h"
 #include "cpu/parallel.h"
 #include "cpu/tables/pooling.h"
 #include "ops/tables/row_formats.h"
@@ -19,5 +19,7 @@ Array quantize_rows(Context& context, const View& rows, int64_t bits, bool heade
   });
   return out;
 }
+
+const Provides<sparsel::quantize_rows, quantize_rows> kQuantizeRows;
 
 }  // namespace sparsel::cpu

@@ -1,4 +1,5 @@
 #include "cpu/tables/slices.h"
+#include "cpu/backend.h"
 
 #include <algorithm>
 #include <array>
@@ -46,7 +47,7 @@ Uses group_slices(Context& context, const Shape& table, const View& ids) {
   const Tables tables{.weights = View(nullptr, DType::kFloat32, {table.elements()}),
                       .starts = View(columns.data(), {1}),
                       .columns = View(columns.data(), {2})};
-  const Batch bags{.ids = ids, .offsets = View(offsets.data(), {2}), .pooling = Pooling::kNone};
+  const Bags bags{.ids = ids, .offsets = View(offsets.data(), {2}), .pooling = Pooling::kNone};
   return group_uses(context, Layout(context, tables, bags, width), bags, ids.size() * width);
 }
 
@@ -85,5 +86,7 @@ void apply_slices(Context& context, std::span<const MutableView> variables, cons
     kernel.without_gradient(update, begin * width, end * width);
   });
 }
+
+const Provides<sparsel::apply_slices, apply_slices> kApplySlices;
 
 }  // namespace sparsel::cpu

@@ -2,7 +2,7 @@
 #include <cstring>
 #include <vector>
 
-#include "cpu/operators.h"
+#include "cpu/backend.h"
 #include "cpu/parallel.h"
 #include "cpu/tables/pooling.h"
 #include "cpu/tables/uses.h"
@@ -43,7 +43,7 @@ void apply_to_rows(Context& context, const Layout& layout, const Uses& uses, con
 
 }  // namespace
 
-Array lookup_tables_grad(Context& context, const Tables& tables, const Batch& bags,
+Array lookup_tables_grad(Context& context, const Tables& tables, const Bags& bags,
                          const View& grad) {
   const Layout layout(context, tables, bags, grad.shape()[-1]);
   const Uses uses = group_uses(context, layout, bags, grad.size());
@@ -59,7 +59,7 @@ Array lookup_tables_grad(Context& context, const Tables& tables, const Batch& ba
 }
 
 void update_tables(Context& context, const MutableView& weights, const Tables& tables,
-                   const Batch& bags, const View& grad, const Optimizer& optimizer) {
+                   const Bags& bags, const View& grad, const Optimizer& optimizer) {
   const Layout layout(context, tables, bags, grad.shape()[-1]);
   const Rule rule = rule_of(optimizer);
   const int64_t seed = optimizer.rounding_seed.value_or(0);
@@ -77,5 +77,8 @@ void update_tables(Context& context, const MutableView& weights, const Tables& t
                   update.rule = rule;
                 });
 }
+
+const Provides<sparsel::lookup_tables_grad, lookup_tables_grad> kLookupTablesGrad;
+const Provides<sparsel::update_tables, update_tables> kUpdateTables;
 
 }  // namespace sparsel::cpu

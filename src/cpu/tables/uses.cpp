@@ -68,7 +68,7 @@ class Grouping {
  public:
   using R = Record<Key, std::conditional_t<Weighted, WeightedUse<Place>, Place>>;
 
-  Grouping(const Layout& layout, const Batch& bags, const Order& order)
+  Grouping(const Layout& layout, const Bags& bags, const Order& order)
       : layout_(layout), bags_(bags), order_(order) {}
 
   Uses run(Context& context) const {
@@ -152,11 +152,11 @@ class Grouping {
   }
 
   const Layout& layout_;
-  const Batch& bags_;
+  const Bags& bags_;
   const Order& order_;
 };
 
-Uses group_in_smallest_records(Context& context, const Layout& layout, const Batch& bags,
+Uses group_in_smallest_records(Context& context, const Layout& layout, const Bags& bags,
                                const Order& order, int64_t grad_size) {
   const bool is_narrow = std::max(grad_size, bags.ids.size()) <= INT32_MAX &&
                          std::ranges::all_of(order.key_bits, [](int bits) { return bits < 32; });
@@ -169,7 +169,7 @@ Uses group_in_smallest_records(Context& context, const Layout& layout, const Bat
 
 }  // namespace
 
-Uses group_uses(Context& context, const Layout& layout, const Batch& bags, int64_t grad_size) {
+Uses group_uses(Context& context, const Layout& layout, const Bags& bags, int64_t grad_size) {
   const Order order(layout);
   Uses uses = group_in_smallest_records(context, layout, bags, order, grad_size);
   const Indices ptr(uses.ptr);

@@ -27,7 +27,7 @@ struct Uses {
 };
 
 /// Checks every id, so that nothing can fail once rows are being changed.
-Uses group_uses(Context& context, const Layout& layout, const Batch& bags, int64_t grad_size);
+Uses group_uses(Context& context, const Layout& layout, const Bags& bags, int64_t grad_size);
 
 /// The piece that sums the gradient of each of a table's groups, and hands it to the kernel.
 Piece sums_of(const Uses& uses, const TableGroups& table, const View& grad, int64_t width,

@@ -2,9 +2,9 @@
 // the arrays are dense along different dimensions, tiles are turned in shared memory.
 #include <bit>
 
+#include "gpu/backend.h"
 #include "gpu/dense/nest.h"
 #include "gpu/elements.h"
-#include "gpu/operators.h"
 #include "gpu/threads.h"
 
 namespace sparsel::gpu {
@@ -157,5 +157,7 @@ void copy_elements(Call& call, const dense::CopyPlan& plan) {
   if (bytes == kVectorBytes) return copy_as<Pack<uint64_t, 2>>(call, plan, elements);
   visit_word(bytes, [&]<class Word>(Word) { copy_as<Word>(call, plan, elements); });
 }
+
+const Provides<dense::run_copy, copy_elements> kCopyElements;
 
 }  // namespace sparsel::gpu

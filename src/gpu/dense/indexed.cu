@@ -1,6 +1,7 @@
+#include "gpu/backend.h"
+#include "gpu/dense/steps.h"
 #include "gpu/loops/row_copy.h"
 #include "gpu/loops/runs.h"
-#include "gpu/operators.h"
 
 namespace sparsel::gpu {
 namespace {
@@ -100,5 +101,8 @@ void scatter_rows(Call& call, dense::Update update, const MutableView& table, co
                apply_to_runs(call, sorted, table.shape(), needs_of(update), fold);
              });
 }
+
+const Provides<dense::gather, gather_rows> kGatherRows;
+const Provides<dense::scatter, scatter_rows> kScatterRows;
 
 }  // namespace sparsel::gpu

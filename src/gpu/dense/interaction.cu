@@ -1,9 +1,10 @@
 // Both directions are one small product for each sample: x times its transpose, and the symmetric
 // matrix of the pairs' gradients times x. One tile covers the 27 features of a usual DLRM, of which
 // a BLAS's tiles would be mostly padding.
+#include "gpu/backend.h"
+#include "gpu/dense/steps.h"
 #include "gpu/dense/values.h"
 #include "gpu/loops/sorting.h"
-#include "gpu/operators.h"
 #include "ops/divisor.h"
 #include "ops/visit.h"
 
@@ -230,5 +231,8 @@ Array interaction_grad(Call& call, const View& grad, const View& x,
                 .transposes_right = false});
   return out;
 }
+
+const Provides<sparsel::interaction, interaction> kInteraction;
+const Provides<sparsel::interaction_grad, interaction_grad> kInteractionGrad;
 
 }  // namespace sparsel::gpu

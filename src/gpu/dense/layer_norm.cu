@@ -1,8 +1,9 @@
 // Up to a block of threads share a row. It comes from memory once, and the further passes find it
 // in the cache. The gradients of gamma and beta are sums down the columns, in another kernel.
+#include "gpu/backend.h"
 #include "gpu/bits.h"
+#include "gpu/dense/steps.h"
 #include "gpu/dense/values.h"
-#include "gpu/operators.h"
 #include "ops/divisor.h"
 
 namespace sparsel::gpu {
@@ -250,5 +251,8 @@ LayerNormGrads layer_norm_grad(Call& call, const View& grad, const View& x, cons
   });
   return out;
 }
+
+const Provides<sparsel::layer_norm, layer_norm> kLayerNorm;
+const Provides<sparsel::layer_norm_grad, layer_norm_grad> kLayerNormGrad;
 
 }  // namespace sparsel::gpu

@@ -1,7 +1,8 @@
 // A thread computes one element, or four if every row is made of whole, aligned fours.
+#include "gpu/backend.h"
 #include "gpu/dense/nest.h"
+#include "gpu/dense/steps.h"
 #include "gpu/dense/values.h"
-#include "gpu/operators.h"
 
 namespace sparsel::gpu {
 namespace {
@@ -133,5 +134,7 @@ void map_elements(Call& call, const dense::MapPlan& plan) {
   if (done == plan.nest.elements) return;
   visit_form(plan.arithmetic, false, [&](auto form) { map_from(call, plan, done, form); });
 }
+
+const Provides<dense::run_map, map_elements> kMapElements;
 
 }  // namespace sparsel::gpu

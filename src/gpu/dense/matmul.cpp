@@ -1,6 +1,7 @@
 // The BLAS multiplies, and a map adds the bias and applies the activation.
+#include "gpu/backend.h"
 #include "gpu/blas.h"
-#include "gpu/operators.h"
+#include "gpu/dense/steps.h"
 #include "ops/dense/planning.h"
 
 namespace sparsel::gpu {
@@ -51,5 +52,7 @@ void multiply_matrices(Call& call, const dense::ProductPlan& plan) {
                       .strides = {{{plan.n, 1}, {0, 1}}},
                       .out = out});
 }
+
+const Provides<dense::run_product, multiply_matrices> kMultiplyMatrices;
 
 }  // namespace sparsel::gpu

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "gpu/dialect.h"
-#include "ops/dense/backend.h"
+#include "ops/dense/plans.h"
 #include "ops/divisor.h"
 
 namespace sparsel::gpu {

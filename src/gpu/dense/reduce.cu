@@ -3,9 +3,10 @@
 //
 // A team takes one stretch of the reduced dimension. If there are several, their results are
 // reduced in turn. Teams and stretches, and so the order of sums, depend on the shape alone.
+#include "gpu/backend.h"
+#include "gpu/dense/steps.h"
 #include "gpu/dense/values.h"
 #include "gpu/indices.h"
-#include "gpu/operators.h"
 #include "ops/divisor.h"
 
 namespace sparsel::gpu {
@@ -218,5 +219,7 @@ void reduce_elements(Call& call, const dense::ReducePlan& plan) {
     reduce_elements(call, rest);
   });
 }
+
+const Provides<dense::run_reduce, reduce_elements> kReduceElements;
 
 }  // namespace sparsel::gpu

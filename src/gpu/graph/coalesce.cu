@@ -1,6 +1,7 @@
+#include "gpu/backend.h"
+#include "gpu/graph/coalesce.h"
 #include "gpu/loops/carrier.h"
 #include "gpu/loops/sorting.h"
-#include "gpu/operators.h"
 
 namespace sparsel::gpu {
 
@@ -76,5 +77,8 @@ Groups group_coo(Call& call, const Coo& entries, const Carry& carry, int64_t m, 
   });
   return out;
 }
+
+const Provides<sparsel::sort_coo, sort_coo> kSortCoo;
+const Provides<sparsel::group_coo, group_coo> kGroupCoo;
 
 }  // namespace sparsel::gpu

@@ -1,5 +1,5 @@
+#include "gpu/backend.h"
 #include "gpu/indices.h"
-#include "gpu/operators.h"
 
 namespace sparsel::gpu {
 namespace {
@@ -91,5 +91,9 @@ Array survey(Call& call, const std::optional<View>& row, const View& col) {
                   warp_lanes(), findings);
   return out;
 }
+
+const Provides<sparsel::ind2ptr, ind2ptr> kInd2ptr;
+const Provides<sparsel::ptr2ind, ptr2ind> kPtr2ind;
+const Provides<sparsel::survey, survey> kSurvey;
 
 }  // namespace sparsel::gpu

@@ -1,5 +1,5 @@
+#include "gpu/backend.h"
 #include "gpu/loops/carrier.h"
-#include "gpu/operators.h"
 
 namespace sparsel::gpu {
 namespace {
@@ -67,5 +67,8 @@ Array non_diag_mask(Call& call, const Coo& entries, int64_t m, int64_t n, int64_
   });
   return out;
 }
+
+const Provides<sparsel::set_diag, set_diag> kSetDiag;
+const Provides<sparsel::non_diag_mask, non_diag_mask> kNonDiagMask;
 
 }  // namespace sparsel::gpu

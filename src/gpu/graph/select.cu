@@ -1,5 +1,5 @@
+#include "gpu/backend.h"
 #include "gpu/loops/carrier.h"
-#include "gpu/operators.h"
 
 namespace sparsel::gpu {
 
@@ -51,5 +51,8 @@ CooArrays filter_entries(Call& call, const Coo& entries, const Carry& carry, con
   });
   return out;
 }
+
+const Provides<sparsel::select_rows, select_rows> kSelectRows;
+const Provides<sparsel::filter_entries, filter_entries> kFilterEntries;
 
 }  // namespace sparsel::gpu

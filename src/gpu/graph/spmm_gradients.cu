@@ -1,7 +1,8 @@
 // The gradients of spmm that are not themselves an spmm.
+#include "gpu/backend.h"
 #include "gpu/elements.h"
+#include "gpu/graph/spmm.h"
 #include "gpu/loops/sorting.h"
-#include "gpu/operators.h"
 #include "ops/visit.h"
 
 namespace sparsel::gpu {
@@ -138,5 +139,9 @@ Array extreme_mat_grad(Call& call, const View& col, const std::optional<View>& v
     return route_gradient(call, winners, grad, weights, false, with_rows(grad, n));
   });
 }
+
+const Provides<sparsel::sddmm, sddmm> kSddmm;
+const Provides<sparsel::extreme_value_grad, extreme_value_grad> kExtremeValueGrad;
+const Provides<sparsel::extreme_mat_grad, extreme_mat_grad> kExtremeMatGrad;
 
 }  // namespace sparsel::gpu

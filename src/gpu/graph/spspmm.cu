@@ -1,7 +1,9 @@
 // Lists every product, then groups and sums them. No step depends on how long a row is.
+#include "gpu/backend.h"
 #include "gpu/elements.h"
+#include "gpu/graph/coalesce.h"
+#include "gpu/graph/spmm.h"
 #include "gpu/indices.h"
-#include "gpu/operators.h"
 #include "ops/visit.h"
 
 namespace sparsel::gpu {
@@ -109,5 +111,8 @@ Array spspmm_sampled(Call& call, const Csr& pattern, const Factor& a, const Fact
   });
   return out;
 }
+
+const Provides<sparsel::spspmm, spspmm> kSpspmm;
+const Provides<sparsel::spspmm_sampled, spspmm_sampled> kSpspmmSampled;
 
 }  // namespace sparsel::gpu

@@ -1,7 +1,7 @@
 // Rows come in order, so a stable sort by column is all it takes.
+#include "gpu/backend.h"
 #include "gpu/loops/carrier.h"
 #include "gpu/loops/sorting.h"
-#include "gpu/operators.h"
 
 namespace sparsel::gpu {
 
@@ -31,5 +31,7 @@ CsrArrays transpose(Call& call, const Csr& matrix, const Carry& carry, int64_t n
   });
   return out;
 }
+
+const Provides<sparsel::transpose, transpose> kTranspose;
 
 }  // namespace sparsel::gpu

@@ -1,7 +1,7 @@
 #include "ops/jagged/bounds.h"
 
+#include "gpu/backend.h"
 #include "gpu/indices.h"
-#include "gpu/operators.h"
 
 namespace sparsel::gpu {
 namespace {
@@ -143,5 +143,8 @@ BoundsFaults repair_bounds(Call& call, const View& rows_per_table, const Mutable
   call.finish();  // If that waits, the notice is this call's.
   return call.take_notice();
 }
+
+const Provides<sparsel::bounds_check_indices, bounds_check_indices> kBoundsCheckIndices;
+const Provides<sparsel::repair_bounds, repair_bounds> kRepairBounds;
 
 }  // namespace sparsel::gpu

@@ -1,8 +1,8 @@
 // Bucket-major order that keeps each bag's order is a stable sort of the ids by bucket.
+#include "gpu/backend.h"
 #include "gpu/jagged/lengths.h"
 #include "gpu/loops/carrier.h"
 #include "gpu/loops/sorting.h"
-#include "gpu/operators.h"
 #include "ops/divisor.h"
 
 namespace sparsel::gpu {
@@ -220,5 +220,8 @@ Buckets block_bucketize_sparse_features(Call& call, const Features& features,
   deal(call, features, map.finder(), router, out);
   return out;
 }
+
+const Provides<sparsel::block_bucketize_sparse_features, block_bucketize_sparse_features>
+    kBlockBucketizeSparseFeatures;
 
 }  // namespace sparsel::gpu

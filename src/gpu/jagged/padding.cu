@@ -2,8 +2,8 @@
 
 #include <vector>
 
+#include "gpu/backend.h"
 #include "gpu/loops/row_copy.h"
-#include "gpu/operators.h"
 
 namespace sparsel::gpu {
 namespace {
@@ -172,5 +172,8 @@ Array dense_to_jagged(Call& call, const View& dense, std::span<const View> offse
   copy_rows(call, out, dense, width, Ascend{tree});
   return out;
 }
+
+const Provides<sparsel::jagged_to_padded_dense, jagged_to_padded_dense> kJaggedToPaddedDense;
+const Provides<sparsel::dense_to_jagged, dense_to_jagged> kDenseToJagged;
 
 }  // namespace sparsel::gpu

@@ -1,9 +1,9 @@
 #include <vector>
 
+#include "gpu/backend.h"
 #include "gpu/jagged/lengths.h"
 #include "gpu/loops/row_copy.h"
 #include "gpu/loops/scan.h"
-#include "gpu/operators.h"
 #include "ops/errors.h"
 #include "ops/jagged/permute.h"
 
@@ -57,7 +57,7 @@ constexpr const char* kWrongSum = "permuted_lengths_sum is {}, but the picked le
 Placement place(Call& call, const Picks& picks, const std::optional<MutableView>& lengths,
                 const std::optional<View>& weights, const GivenTotal& given) {
   const Shape shape = weights ? weights->shape() : Shape{INT64_MAX};
-  require(shape.rank() > 0, "weights has shape [], but needs a row for each value");
+  require(shape.rank() > 0, Argument{"weights"}, " has shape [], but needs a row for each value");
   const int64_t weight_rows = shape[0];
   const int64_t weight_width = shape.rank() == 2 ? shape[1] : -1;
   const Check short_weights =
@@ -108,14 +108,16 @@ void copy_picks(Call& call, const RowFinder& finder, const Placement& placement,
 }
 
 /// Fills `lengths` too, if each pick is one of them.
-Bags gather_bags(Call& call, const Picks& picks, Array lengths, bool picks_are_bags,
-                 const View& values, const std::optional<View>& weights, const GivenTotal& given) {
+JaggedArrays gather_bags(Call& call, const Picks& picks, Array lengths, bool picks_are_bags,
+                         const View& values, const std::optional<View>& weights,
+                         const GivenTotal& given) {
   const Placement placement =
       place(call, picks, picks_are_bags ? std::optional<MutableView>(lengths) : std::nullopt,
             weights, given);
   // A negative total is wrong, and waiting throws that.
   const int64_t total = given.size.value_or(-1) >= 0 ? *given.size : call.read_last(placement.ptr);
-  Bags out{std::move(lengths), call.context().allocate(values.dtype(), {total}), std::nullopt};
+  JaggedArrays out{std::move(lengths), call.context().allocate(values.dtype(), {total}),
+                   std::nullopt};
   const RowMap map(call, {placement.ptr, total});
   copy_picks(call, map.finder(), placement, values, out.values);
   if (!weights) return out;
@@ -156,9 +158,9 @@ Array claim_slots(Call& call, const View& permute, const char* name, const char*
 
 }  // namespace
 
-Bags permute_1d_sparse_data(Call& call, const View& permute, const View& lengths,
-                            const View& values, const std::optional<View>& weights,
-                            std::optional<int64_t> permuted_lengths_sum) {
+JaggedArrays permute_1d_sparse_data(Call& call, const View& permute, const View& lengths,
+                                    const View& values, const std::optional<View>& weights,
+                                    std::optional<int64_t> permuted_lengths_sum) {
   const Check check = call.check("permute");
   const Array offsets = offsets_within(call, lengths, values, 1);
   return gather_bags(call, {permute, lengths.size(), check, {offsets, values.size()}},
@@ -166,10 +168,10 @@ Bags permute_1d_sparse_data(Call& call, const View& permute, const View& lengths
                      weights, {permuted_lengths_sum, kWrongSum});
 }
 
-Bags permute_2d_sparse_data(Call& call, const View& permute, const View& lengths,
-                            const View& values, const std::optional<View>& weights,
-                            std::optional<int64_t> permuted_lengths_sum,
-                            std::optional<int64_t> stride) {
+JaggedArrays permute_2d_sparse_data(Call& call, const View& permute, const View& lengths,
+                                    const View& values, const std::optional<View>& weights,
+                                    std::optional<int64_t> permuted_lengths_sum,
+                                    std::optional<int64_t> stride) {
   const auto [batch, features, shape] = feature_lengths(permute, lengths, stride);
   Array picked = call.context().allocate(lengths.dtype(), shape);
   const Indices ids(permute);
@@ -182,10 +184,10 @@ Bags permute_2d_sparse_data(Call& call, const View& permute, const View& lengths
                      false, values, weights, {permuted_lengths_sum, kWrongSum});
 }
 
-Bags keyed_jagged_index_select_dim1(Call& call, const View& values, const View& lengths,
-                                    const View& offsets, const View& indices, int64_t batch_size,
-                                    const std::optional<View>& weights,
-                                    std::optional<int64_t> selected_lengths_sum) {
+JaggedArrays keyed_jagged_index_select_dim1(Call& call, const View& values, const View& lengths,
+                                            const View& offsets, const View& indices,
+                                            int64_t batch_size, const std::optional<View>& weights,
+                                            std::optional<int64_t> selected_lengths_sum) {
   const int64_t keys = batch_size > 0 ? lengths.size() / batch_size : 0;
   if (keys == 0) check_ids(call, "indices", indices, batch_size);
   const Check id_check = call.check("indices");
@@ -241,5 +243,12 @@ Array invert_permute(Call& call, const View& permute) {
   });
   return out;
 }
+
+const Provides<sparsel::permute_1d_sparse_data, permute_1d_sparse_data> kPermute1dSparseData;
+const Provides<sparsel::permute_2d_sparse_data, permute_2d_sparse_data> kPermute2dSparseData;
+const Provides<sparsel::keyed_jagged_index_select_dim1, keyed_jagged_index_select_dim1>
+    kKeyedJaggedIndexSelectDim1;
+const Provides<sparsel::permute_pooled_embs, permute_pooled_embs> kPermutePooledEmbs;
+const Provides<sparsel::invert_permute, invert_permute> kInvertPermute;
 
 }  // namespace sparsel::gpu

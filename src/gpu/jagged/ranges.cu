@@ -1,6 +1,6 @@
+#include "gpu/backend.h"
 #include "gpu/elements.h"
 #include "gpu/indices.h"
-#include "gpu/operators.h"
 
 namespace sparsel::gpu {
 
@@ -86,5 +86,10 @@ void init_address_lookup(Call& call, const MutableView& address_lookups, const V
     slots[at] = row < sizes[table] ? row : 0;
   });
 }
+
+const Provides<sparsel::offsets_range, offsets_range> kOffsetsRange;
+const Provides<sparsel::expand_into_jagged_permute, expand_into_jagged_permute>
+    kExpandIntoJaggedPermute;
+const Provides<sparsel::init_address_lookup, init_address_lookup> kInitAddressLookup;
 
 }  // namespace sparsel::gpu

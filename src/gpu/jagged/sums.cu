@@ -1,7 +1,8 @@
+#include "gpu/backend.h"
+#include "gpu/graph/spmm.h"
 #include "gpu/indices.h"
 #include "gpu/loops/row_copy.h"
 #include "gpu/loops/scan.h"
-#include "gpu/operators.h"
 #include "ops/visit.h"
 
 namespace sparsel::gpu {
@@ -96,5 +97,8 @@ Array segment_sum_csr(Call& call, int64_t batch_size, const View& csr_seg, const
   copy_rows(call, out, sums, 1, [] __device__(int64_t row) { return Run{row + 1, INT64_MAX}; });
   return out;
 }
+
+const Provides<sparsel::cumsum, cumsum> kCumsum;
+const Provides<sparsel::segment_sum_csr, segment_sum_csr> kSegmentSumCsr;
 
 }  // namespace sparsel::gpu

@@ -35,6 +35,26 @@ struct Sum {
   Scalar total;
 };
 
+template <class Element>
+struct Product {
+  using T = Element;
+  using Scalar = Accumulator<T>;
+  static constexpr bool kTracksArg = false;
+
+  static SPARSEL_DEVICE Product empty() { return {1}; }
+  static SPARSEL_DEVICE bool needs_length(bool /*variant*/) { return false; }
+
+  SPARSEL_DEVICE void include(T element, Scalar weight, int64_t /*entry*/, bool /*variant*/) {
+    total = multiply(total, multiply(weight, widen(element)));
+  }
+
+  SPARSEL_DEVICE void append(const Product& later) { total = multiply(total, later.total); }
+  SPARSEL_DEVICE void finish(int64_t /*length*/, bool /*variant*/) {}
+  SPARSEL_DEVICE T result() const { return narrow<T>(total); }
+
+  Scalar total;
+};
+
 template <bool TracksArg>
 struct Winner {};
 

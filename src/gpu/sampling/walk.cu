@@ -1,6 +1,6 @@
 // Each thread takes one walk. Step s of walk w is draw w of random.fork(s), as on the CPU.
+#include "gpu/backend.h"
 #include "gpu/indices.h"
-#include "gpu/operators.h"
 #include "ops/random.h"
 
 namespace sparsel::gpu {
@@ -46,5 +46,7 @@ Array random_walk(Call& call, const Csr& graph, const View& start, int64_t lengt
   });
   return out;
 }
+
+const Provides<sparsel::random_walk, random_walk> kRandomWalk;
 
 }  // namespace sparsel::gpu

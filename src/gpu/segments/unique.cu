@@ -1,7 +1,7 @@
 // A stable sort puts each id's first appearance at the head of its run. Counting those heads in the
 // order of the input numbers them.
+#include "gpu/backend.h"
 #include "gpu/indices.h"
-#include "gpu/operators.h"
 
 namespace sparsel::gpu {
 
@@ -45,5 +45,7 @@ Uniques unique(Call& call, const View& ids, DType position_dtype) {
   });
   return out;
 }
+
+const Provides<sparsel::unique, unique> kUnique;
 
 }  // namespace sparsel::gpu

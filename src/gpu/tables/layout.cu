@@ -194,7 +194,7 @@ void describe_features(Describer describer) {
   if (layout.first_bags.raw.data != nullptr) describer.check_ranks(at, lane);
 }
 
-Layout describe(Call& call, const Tables& tables, const Batch& bags, int64_t size,
+Layout describe(Call& call, const Tables& tables, const Bags& bags, int64_t size,
                 Feature* features) {
   const int64_t count = tables.starts.size();
   require(count <= INT32_MAX, "there are ", count, " features, but the limit is ", INT32_MAX);
@@ -239,7 +239,7 @@ Layout describe(Call& call, const Tables& tables, const Batch& bags, int64_t siz
 
 }  // namespace
 
-LayoutMemory::LayoutMemory(Call& call, const Tables& tables, const Batch& bags, int64_t size)
+LayoutMemory::LayoutMemory(Call& call, const Tables& tables, const Bags& bags, int64_t size)
     : features_(call.context(), tables.starts.size()),
       layout_(describe(call, tables, bags, size, features_.data())) {}
 

@@ -113,7 +113,7 @@ struct Layout {
 class LayoutMemory {
  public:
   /// Queues the checks of all but the ids. `size` is the result's last dimension.
-  LayoutMemory(Call& call, const Tables& tables, const Batch& bags, int64_t size);
+  LayoutMemory(Call& call, const Tables& tables, const Bags& bags, int64_t size);
 
   const Layout& layout() const { return layout_; }
   int64_t mean_width() const;

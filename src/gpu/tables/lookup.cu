@@ -1,5 +1,5 @@
 // The operators that read table rows in the order of the ids.
-#include "gpu/operators.h"
+#include "gpu/backend.h"
 #include "gpu/tables/layout.h"
 #include "gpu/tables/pool.h"
 
@@ -120,7 +120,7 @@ void dot_rows(Layout layout, RowFinder finder, DType table_dtype, int lane_bits,
 
 }  // namespace
 
-Array lookup(Call& call, const Tables& tables, const Batch& bags, int64_t size, DType dtype) {
+Array lookup(Call& call, const Tables& tables, const Bags& bags, int64_t size, DType dtype) {
   const LayoutMemory described(call, tables, bags, size);
   const Layout& layout = described.layout();
   Array out = call.context().allocate(dtype, lookup_shape(tables, bags, size));
@@ -137,7 +137,7 @@ Array lookup(Call& call, const Tables& tables, const Batch& bags, int64_t size, 
   return out;
 }
 
-Array lookup_weights_grad(Call& call, const Tables& tables, const Batch& bags, const View& grad) {
+Array lookup_weights_grad(Call& call, const Tables& tables, const Bags& bags, const View& grad) {
   const LayoutMemory described(call, tables, bags, grad.shape()[-1]);
   const Layout& layout = described.layout();
   Array out = allocate<float>(call.context(), bags.ids.size());
@@ -148,5 +148,8 @@ Array lookup_weights_grad(Call& call, const Tables& tables, const Batch& bags, c
                    out.mutable_data<float>());
   return out;
 }
+
+const Provides<sparsel::lookup, lookup> kLookup;
+const Provides<sparsel::lookup_weights_grad, lookup_weights_grad> kLookupWeightsGrad;
 
 }  // namespace sparsel::gpu

@@ -1,8 +1,8 @@
 // Row-wise quantization, to the same bytes as the CPU's.
 #include <cmath>
 
+#include "gpu/backend.h"
 #include "gpu/bits.h"
-#include "gpu/operators.h"
 #include "gpu/tables/rows.h"
 #include "gpu/threads.h"
 
@@ -93,5 +93,7 @@ Array quantize_rows(Call& call, const View& rows, int64_t bits, bool header_last
   launch<quantize>(call.stream(), grid_for(count << lane_bits), job, lane_bits);
   return out;
 }
+
+const Provides<sparsel::quantize_rows, quantize_rows> kQuantizeRows;
 
 }  // namespace sparsel::gpu

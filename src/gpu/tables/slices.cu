@@ -1,6 +1,6 @@
 // Keras's optimizers, as a last step of group and apply.
+#include "gpu/backend.h"
 #include "gpu/loops/runs.h"
-#include "gpu/operators.h"
 
 namespace sparsel::gpu {
 namespace {
@@ -113,5 +113,7 @@ void apply_slices(Call& call, std::span<const MutableView> variables, const View
       has_vector_rows(values) && std::all_of(variables.begin(), variables.end(), has_vector_rows);
   (is_wide ? update_rows<kWideSize> : update_rows<1>)(call, variables, sorted, values, rule);
 }
+
+const Provides<sparsel::apply_slices, apply_slices> kApplySlices;
 
 }  // namespace sparsel::gpu

@@ -1,5 +1,5 @@
 // The operators that sum the gradient of each row that was read, and then do one thing with it.
-#include "gpu/operators.h"
+#include "gpu/backend.h"
 #include "gpu/tables/optimizers.h"
 #include "gpu/tables/pool.h"
 #include "gpu/tables/uses.h"
@@ -176,7 +176,7 @@ void prepare(Call& call, const Layout& layout, const Optimizer& optimizer, Table
 
 }  // namespace
 
-Array lookup_tables_grad(Call& call, const Tables& tables, const Batch& bags, const View& grad) {
+Array lookup_tables_grad(Call& call, const Tables& tables, const Bags& bags, const View& grad) {
   const LayoutMemory described(call, tables, bags, grad.shape()[-1]);
   Array out = call.context().allocate(tables.weights.dtype(), tables.weights.shape());
   fill_zeros(call, out);
@@ -185,7 +185,7 @@ Array lookup_tables_grad(Call& call, const Tables& tables, const Batch& bags, co
   return out;
 }
 
-void update_tables(Call& call, const MutableView& weights, const Tables& tables, const Batch& bags,
+void update_tables(Call& call, const MutableView& weights, const Tables& tables, const Bags& bags,
                    const View& grad, const Optimizer& optimizer) {
   const LayoutMemory described(call, tables, bags, grad.shape()[-1]);
   Scratch<TableState> states(call.context(), tables.starts.size());
@@ -195,5 +195,8 @@ void update_tables(Call& call, const MutableView& weights, const Tables& tables,
                   {weights.mutable_data(), tables.weights.dtype(), states.data(), rule.data(),
                    optimizer.method});
 }
+
+const Provides<sparsel::lookup_tables_grad, lookup_tables_grad> kLookupTablesGrad;
+const Provides<sparsel::update_tables, update_tables> kUpdateTables;
 
 }  // namespace sparsel::gpu

@@ -43,7 +43,6 @@ class Side {
 
   bool is_first() const { return is_first_; }
   EndpointHandle endpoint() const { return endpoint_; }
-  const EndpointDesc& endpoint_desc() const { return desc_; }
   uint16_t server_port() const { return server_port_; }
 
   /// Zeroed.

@@ -58,12 +58,12 @@ void copy(Context& context, const Shape& extent, const View& from, const Walk& f
     }
     const Nest nest = shallowest_nest(std::span(sizes).first(rank), strides);
     const int bytes = size_of(from.dtype());
-    backend_of(context).copy(context, {.nest = nest,
-                                       .element_bytes = bytes,
-                                       .from = from.data<char>() + from_walk.first * bytes,
-                                       .from_strides = strides[0],
-                                       .to = to.mutable_data<char>() + to_walk.first * bytes,
-                                       .to_strides = strides[1]});
+    run_copy(context, {.nest = nest,
+                       .element_bytes = bytes,
+                       .from = from.data<char>() + from_walk.first * bytes,
+                       .from_strides = strides[0],
+                       .to = to.mutable_data<char>() + to_walk.first * bytes,
+                       .to_strides = strides[1]});
   });
 }
 

@@ -45,16 +45,6 @@ constexpr bool takes_integers(Function function) {
 template <Function F>
 using FunctionTag = std::integral_constant<Function, F>;
 
-/// Calls visitor(FunctionTag<function>{}).
-template <class Visitor>
-void visit_function(Function function, const Visitor& visitor) {
-  [&]<int... Numbers>(std::integer_sequence<int, Numbers...>) {
-    static_cast<void>(((function == static_cast<Function>(Numbers) &&
-                        (visitor(FunctionTag<static_cast<Function>(Numbers)>{}), true)) ||
-                       ...));
-  }(std::make_integer_sequence<int, kFunctionCount>());
-}
-
 /// The Math of one float, double or int64_t.
 template <class T>
 struct ScalarMath {

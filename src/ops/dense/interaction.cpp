@@ -20,19 +20,19 @@ void check_features(const View& x, const std::optional<View>& pairs) {
 }  // namespace
 
 Array interaction(Context& context, const View& x, const std::optional<View>& pairs) {
-  return run_operator("interaction", [&] {
+  return run_operator<interaction>(context, [&](auto kernel) {
     check_features(x, pairs);
-    return implemented(context.backend().interaction)(context, x, pairs);
+    return kernel(context, x, pairs);
   });
 }
 
 Array interaction_grad(Context& context, const View& grad, const View& x,
                        const std::optional<View>& pairs) {
-  return run_operator("interaction_grad", [&] {
+  return run_operator<interaction_grad>(context, [&](auto kernel) {
     check_features(x, pairs);
     check_dtype("grad", grad, std::array{x.dtype()});
     check_shape("grad", grad, interaction_shape(x, pairs));
-    return implemented(context.backend().interaction_grad)(context, grad, x, pairs);
+    return kernel(context, grad, x, pairs);
   });
 }
 

@@ -27,19 +27,19 @@ void check_norm(const View& x, const View& gamma, double epsilon) {
 
 Array layer_norm(Context& context, const View& x, const View& gamma, const View& beta,
                  double epsilon) {
-  return run_operator("layer_norm", [&] {
+  return run_operator<layer_norm>(context, [&](auto kernel) {
     check_norm(x, gamma, epsilon);
     check_like("beta", beta, x, gamma.shape());
-    return implemented(context.backend().layer_norm)(context, x, gamma, beta, epsilon);
+    return kernel(context, x, gamma, beta, epsilon);
   });
 }
 
 LayerNormGrads layer_norm_grad(Context& context, const View& grad, const View& x, const View& gamma,
                                double epsilon) {
-  return run_operator("layer_norm_grad", [&] {
+  return run_operator<layer_norm_grad>(context, [&](auto kernel) {
     check_norm(x, gamma, epsilon);
     check_like("grad", grad, x, x.shape());
-    return implemented(context.backend().layer_norm_grad)(context, grad, x, gamma, epsilon);
+    return kernel(context, grad, x, gamma, epsilon);
   });
 }
 

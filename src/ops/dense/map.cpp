@@ -68,7 +68,7 @@ void map(Context& context, const Formula& formula, std::span<const View> operand
     }
     if (out.size() == 0) return;
     plan.nest = shallowest_nest(out.shape().sizes(), std::span(plan.strides).first(arity));
-    backend_of(context).map(context, plan);
+    run_map(context, plan);
   });
 }
 

@@ -104,7 +104,7 @@ void matmul(Context& context, const Product& product, const MutableView& out) {
       plan.a = product.a.data<char>() + a * m * k * bytes;
       plan.b = product.b.data<char>() + b * k * n * bytes;
       plan.out = out.mutable_data<char>() + first * m * n * bytes;
-      backend_of(context).multiply(context, plan);
+      run_product(context, plan);
     }
   });
 }

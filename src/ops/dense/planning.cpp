@@ -48,4 +48,18 @@ Nest shallowest_nest(std::span<const int64_t> sizes, std::span<Strides> arrays) 
   return nest;
 }
 
+void run_map(Context& context, const MapPlan& plan) { kernel_of<run_map>(context)(context, plan); }
+
+void run_reduce(Context& context, const ReducePlan& plan) {
+  kernel_of<run_reduce>(context)(context, plan);
+}
+
+void run_copy(Context& context, const CopyPlan& plan) {
+  kernel_of<run_copy>(context)(context, plan);
+}
+
+void run_product(Context& context, const ProductPlan& plan) {
+  kernel_of<run_product>(context)(context, plan);
+}
+
 }  // namespace sparsel::dense

@@ -2,13 +2,9 @@
 #pragma once
 
 #include "ops/backend.h"
-#include "ops/dense/backend.h"
+#include "ops/dense/plans.h"
 
 namespace sparsel::dense {
-
-inline const Backend& backend_of(const Context& context) {
-  return *implemented(context.backend().dense);
-}
 
 constexpr Arithmetic arithmetic_of(DType dtype) {
   if (dtype == DType::kFloat64) return Arithmetic::kDouble;

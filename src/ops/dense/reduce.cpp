@@ -90,11 +90,11 @@ void reduce(Context& context, Reduction reduction, const View& x, Axes axes,
       if (runs.reduced.none()) {
         if (reduction == Reduction::kMean) plan.divisor = x.size() / out.size();
         plan.out = {out.mutable_data(), out.dtype()};
-        return backend_of(context).reduce(context, plan);
+        return run_reduce(context, plan);
       }
       Array next = context.allocate(dtype_of(plan.arithmetic), {plan.outer, plan.inner});
       plan.out = {next.mutable_data(), next.dtype()};
-      backend_of(context).reduce(context, plan);
+      run_reduce(context, plan);
       partial = std::move(next);
     }
   });
@@ -113,7 +113,7 @@ void locate(Context& context, Reduction extreme, const View& x, int axis, const 
     ReducePlan plan = plan_along(extreme, x, x.shape().sizes(), axis);
     plan.locates = true;
     plan.out = {out.mutable_data(), out.dtype()};
-    backend_of(context).reduce(context, plan);
+    run_reduce(context, plan);
   });
 }
 

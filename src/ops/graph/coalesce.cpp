@@ -17,16 +17,16 @@ void check_entries(const Coo& entries, const Carry& carry, int64_t m, int64_t n)
 }  // namespace
 
 CooArrays sort_coo(Context& context, const Coo& entries, const Carry& carry, int64_t m, int64_t n) {
-  return run_operator("sort_coo", [&] {
+  return run_operator<sort_coo>(context, [&](auto kernel) {
     check_entries(entries, carry, m, n);
-    return context.backend().sort_coo(context, entries, carry, m, n);
+    return kernel(context, entries, carry, m, n);
   });
 }
 
 Groups group_coo(Context& context, const Coo& entries, const Carry& carry, int64_t m, int64_t n) {
-  return run_operator("group_coo", [&] {
+  return run_operator<group_coo>(context, [&](auto kernel) {
     check_entries(entries, carry, m, n);
-    return context.backend().group_coo(context, entries, carry, m, n);
+    return kernel(context, entries, carry, m, n);
   });
 }
 
@@ -34,7 +34,7 @@ CooArrays coalesce(Context& context, const Coo& entries, const View& value, int6
                    Reduce reduce) {
   return run_operator("coalesce", [&]() -> CooArrays {
     check_entries(entries, {value}, m, n);
-    Groups groups = context.backend().group_coo(context, entries, {value}, m, n);
+    Groups groups = kernel_of<group_coo>(context)(context, entries, {value}, m, n);
     const View members(groups.carried.data(), value.dtype(), {value.size(), 1});
     Array reduced = spmm(context, {groups.ptr}, members, reduce);
     void* elements = reduced.mutable_data();

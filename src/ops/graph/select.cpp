@@ -7,22 +7,22 @@
 namespace sparsel {
 
 CsrArrays select_rows(Context& context, const Csr& matrix, const Carry& carry, const View& index) {
-  return run_operator("select_rows", [&] {
+  return run_operator<select_rows>(context, [&](auto kernel) {
     check_csr(matrix);
     check_carry(carry, matrix.col.size());
     check_vector("index", index);
-    return context.backend().select_rows(context, matrix, carry, index);
+    return kernel(context, matrix, carry, index);
   });
 }
 
 CooArrays filter_entries(Context& context, const Coo& entries, const Carry& carry,
                          const View& mask) {
-  return run_operator("filter_entries", [&] {
+  return run_operator<filter_entries>(context, [&](auto kernel) {
     check_coo(entries);
     check_carry(carry, entries.col.size());
     check_dtype("mask", mask, std::array{DType::kBool});
     check_shape("mask", mask, entries.col.shape());
-    return context.backend().filter_entries(context, entries, carry, mask);
+    return kernel(context, entries, carry, mask);
   });
 }
 

@@ -9,14 +9,11 @@ namespace sparsel {
 namespace {
 
 constexpr std::array kWideFloats{DType::kFloat32, DType::kFloat64};
-constexpr std::array kNumbers{DType::kFloat16, DType::kBFloat16, DType::kFloat32,
-                              DType::kFloat64, DType::kUInt8,    DType::kInt8,
-                              DType::kInt16,   DType::kInt32,    DType::kInt64};
 
 void check_dense(std::string_view name, const View& mat, DTypes allowed) {
   check_dtype(name, mat, allowed);
-  require(mat.shape().rank() >= 2, name, " must have at least 2 dimensions, but has shape ",
-          mat.shape());
+  require(mat.shape().rank() >= 2, Argument{name},
+          " must have at least 2 dimensions, but has shape ", mat.shape());
 }
 
 void check_weights(const View& value, DType dtype, int64_t entries) {
@@ -25,8 +22,9 @@ void check_weights(const View& value, DType dtype, int64_t entries) {
 }
 
 void check_product(const Segments& segments, const View& mat) {
-  check_dense("mat", mat, kNumbers);
-  check_pointer_vector("rowptr", segments.rowptr, kIndexDTypes);
+  check_dense("mat", mat, kNumberDTypes);
+  require(segments.grouping == Grouping::kPointers, "the segments must have pointers");
+  check_pointer_vector("rowptr", segments.index, kIndexDTypes);
   if (segments.col) check_vector("col", *segments.col, kIndexDTypes);
   const int64_t entries = entry_count(segments, mat);
   if (segments.value) check_weights(*segments.value, mat.dtype(), entries);
@@ -46,50 +44,50 @@ void check_extreme_grad(const View& col, const View& arg, const View& grad) {
 }  // namespace
 
 Array spmm(Context& context, const Segments& segments, const View& mat, Reduce reduce) {
-  return run_operator("spmm", [&] {
-    require(reduce <= Reduce::kMax, "reduce must be sum, mean, min or max, but is ",
-            static_cast<int64_t>(reduce));
+  return run_operator<spmm>(context, [&](auto kernel) {
+    require(reduce <= Reduce::kProduct, Argument{"reduce"},
+            " must be sum, mean, min, max or product, but is ", static_cast<int64_t>(reduce));
     check_product(segments, mat);
-    return context.backend().spmm(context, segments, mat, reduce, false).out;
+    return kernel(context, segments, mat, reduce);
   });
 }
 
 Extremes spmm_with_arg(Context& context, const Segments& segments, const View& mat, Reduce reduce) {
-  return run_operator("spmm_with_arg", [&] {
-    require(reduce == Reduce::kMin || reduce == Reduce::kMax, "reduce must be min or max, but is ",
-            static_cast<int64_t>(reduce));
+  return run_operator<spmm_with_arg>(context, [&](auto kernel) {
+    require(reduce == Reduce::kMin || reduce == Reduce::kMax, Argument{"reduce"},
+            " must be min or max, but is ", static_cast<int64_t>(reduce));
     check_product(segments, mat);
-    return context.backend().spmm(context, segments, mat, reduce, true);
+    return kernel(context, segments, mat, reduce);
   });
 }
 
 Array sddmm(Context& context, const Csr& pattern, const View& left, const View& right) {
-  return run_operator("sddmm", [&] {
+  return run_operator<sddmm>(context, [&](auto kernel) {
     check_csr(pattern, kIndexDTypes);
     check_dense("right", right, kFloatDTypes);
     check_dtype("left", left, std::array{right.dtype()});
     check_shape("left", left, with_rows(right, pattern.rows()));
-    return context.backend().sddmm(context, pattern, left, right);
+    return kernel(context, pattern, left, right);
   });
 }
 
 Array extreme_value_grad(Context& context, const View& col, const View& arg, const View& grad,
                          const View& mat) {
-  return run_operator("extreme_value_grad", [&] {
+  return run_operator<extreme_value_grad>(context, [&](auto kernel) {
     check_extreme_grad(col, arg, grad);
     check_dense("mat", mat, std::array{grad.dtype()});
     check_shape("mat", mat, with_rows(grad, mat.shape()[-2]));
-    return context.backend().extreme_value_grad(context, col, arg, grad, mat);
+    return kernel(context, col, arg, grad, mat);
   });
 }
 
 Array extreme_mat_grad(Context& context, const View& col, const std::optional<View>& value,
                        const View& arg, const View& grad, int64_t n) {
-  return run_operator("extreme_mat_grad", [&] {
+  return run_operator<extreme_mat_grad>(context, [&](auto kernel) {
     check_size("n", n);
     check_extreme_grad(col, arg, grad);
     if (value) check_weights(*value, grad.dtype(), col.size());
-    return context.backend().extreme_mat_grad(context, col, value, arg, grad, n);
+    return kernel(context, col, value, arg, grad, n);
   });
 }
 

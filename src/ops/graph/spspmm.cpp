@@ -27,20 +27,20 @@ void check_factors(const Factor& a, const Factor& b, int64_t n) {
 }  // namespace
 
 CsrArrays spspmm(Context& context, const Factor& a, const Factor& b, int64_t n) {
-  return run_operator("spspmm", [&] {
+  return run_operator<spspmm>(context, [&](auto kernel) {
     check_factors(a, b, n);
-    return context.backend().spspmm(context, a, b, n);
+    return kernel(context, a, b, n);
   });
 }
 
 Array spspmm_sampled(Context& context, const Csr& pattern, const Factor& a, const Factor& b,
                      int64_t n) {
-  return run_operator("spspmm_sampled", [&] {
+  return run_operator<spspmm_sampled>(context, [&](auto kernel) {
     check_csr(pattern);
     check_factors(a, b, n);
     require(a.value.has_value(), "value_a and value_b must be given");
     check_shape("rowptr_a", a.pattern.rowptr, pattern.rowptr.shape());
-    return context.backend().spspmm_sampled(context, pattern, a, b, n);
+    return kernel(context, pattern, a, b, n);
   });
 }
 

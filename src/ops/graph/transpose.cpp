@@ -10,7 +10,7 @@ namespace sparsel {
 
 CsrArrays transpose(Context& context, const Csr& matrix, const Carry& carry, int64_t n,
                     DType index_dtype) {
-  return run_operator("transpose", [&] {
+  return run_operator<transpose>(context, [&](auto kernel) {
     check_csr(matrix, kIndexDTypes);
     check_carry(carry, matrix.col.size());
     check_pointer_count("n", n);
@@ -18,7 +18,7 @@ CsrArrays transpose(Context& context, const Csr& matrix, const Carry& carry, int
     require(index_dtype == DType::kInt64 || (index_dtype == DType::kInt32 && fits_int32),
             "index_dtype ", index_dtype, " does not suit ", matrix.rows(), " rows with ",
             matrix.col.size(), " entries");
-    return context.backend().transpose(context, matrix, carry, n, index_dtype);
+    return kernel(context, matrix, carry, n, index_dtype);
   });
 }
 

@@ -26,28 +26,18 @@ void check_bags(const View& rows_per_table, const View& indices, const View& off
 BoundsFaults bounds_check_indices(Context& context, const View& rows_per_table,
                                   const MutableView& indices, const MutableView& offsets,
                                   bool repair, const std::optional<View>& b_offsets) {
-  return run_operator("bounds_check_indices", [&] {
+  return run_operator<bounds_check_indices>(context, [&](auto kernel) {
     check_bags(rows_per_table, indices, offsets, b_offsets);
-    return implemented(context.backend().bounds_check_indices)(context, rows_per_table, indices,
-                                                               offsets, repair, b_offsets);
+    return kernel(context, rows_per_table, indices, offsets, repair, b_offsets);
   });
 }
 
 BoundsFaults repair_bounds(Context& context, const View& rows_per_table, const MutableView& indices,
                            const MutableView& offsets, const std::optional<View>& b_offsets,
                            const std::optional<MutableView>& count) {
-  return run_operator("bounds_check_indices", [&] {
+  return run_operator<repair_bounds>(context, [&](auto kernel) {
     check_bags(rows_per_table, indices, offsets, b_offsets);
-    const Backend& backend = context.backend();
-    if (backend.repair_bounds != nullptr) {
-      return backend.repair_bounds(context, rows_per_table, indices, offsets, b_offsets, count);
-    }
-    BoundsFaults faults = implemented(backend.bounds_check_indices)(
-        context, rows_per_table, indices, offsets, true, b_offsets);
-    for (int64_t at = 0; count && at < count->size(); ++at) {
-      count->mutable_data<int64_t>()[at] = at == 0 ? faults.count : 0;
-    }
-    return faults;
+    return kernel(context, rows_per_table, indices, offsets, b_offsets, count);
   });
 }
 

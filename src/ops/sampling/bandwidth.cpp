@@ -1,14 +1,15 @@
-#include "cpu/sampling/bandwidth.h"
 
+#include "sparsel/bandwidth.h"
+
+#include "ops/backend.h"
 #include "ops/checks.h"
-#include "ops/host.h"
 
 namespace sparsel {
 
 Array reverse_cuthill_mckee(Context& context, const Csr& graph) {
-  return run_on_host("reverse_cuthill_mckee", context, [&] {
+  return run_operator<reverse_cuthill_mckee>(context, [&](auto kernel) {
     check_csr(graph);
-    return cpu::reverse_cuthill_mckee(context, graph);
+    return kernel(context, graph);
   });
 }
 

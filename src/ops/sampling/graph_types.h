@@ -2,7 +2,6 @@
 #pragma once
 
 #include <algorithm>
-#include <string>
 #include <type_traits>
 #include <vector>
 
@@ -14,9 +13,14 @@ namespace sparsel {
 /// Runs visit(position, type) for each. An error then starts like "edge type 2: ".
 template <class Type, class Visitor>
 void for_each_type(const std::vector<Type>& types, const Visitor& visit) {
-  const std::string kind = std::is_same_v<Type, NodeType> ? "node type " : "edge type ";
   for (size_t at = 0; at < types.size(); ++at) {
-    run_operator(kind + std::to_string(at), [&] { visit(at, types[at]); });
+    try {
+      visit(at, types[at]);
+    } catch (Refusal& refusal) {
+      refusal.scope = std::is_same_v<Type, NodeType> ? "node type" : "edge type";
+      refusal.item = static_cast<int64_t>(at);
+      refusal.raise();
+    }
   }
 }
 

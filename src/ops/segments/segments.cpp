@@ -1,105 +1,131 @@
-#include "sparsel/segments.h"
+#include "ops/segments/segments.h"
 
 #include <algorithm>
 
 #include "ops/backend.h"
 #include "ops/checks.h"
-#include "ops/errors.h"
 
 namespace sparsel {
 namespace {
 
-void check_count(std::string_view name, int64_t count) {
-  require(count >= 0 && count <= INT32_MAX, "the number of ", name,
-          " must be from 0 to 2^31 - 1, but is ", count);
+/// A dense operand whose first `outer` dimensions count its rows.
+class Rows {
+ public:
+  Rows(std::string_view name, const View& dense, DTypes allowed, int outer = 1) : dense_(dense) {
+    check_dtype(name, dense, allowed);
+    require(dense.shape().rank() >= outer, Argument{name}, " must not be a scalar");
+    inner_ = dense.shape().sizes().subspan(outer);
+  }
+
+  int64_t count() const {
+    const auto sizes = dense_.shape().sizes();
+    return Shape(sizes.first(sizes.size() - inner_.size())).elements();
+  }
+
+  View matrix() const {
+    return {dense_.data(), dense_.dtype(), {count(), Shape(inner_).elements()}};
+  }
+
+  /// Gives the rows of a result the shape of these.
+  Array reshaped(Array out) const {
+    std::array<int64_t, Shape::kMaxRank + 1> sizes{out.shape()[0]};
+    std::ranges::copy(inner_, sizes.begin() + 1);
+    const Shape shape(std::span(sizes.data(), inner_.size() + 1));
+    void* data = out.mutable_data();
+    return {data, dense_.dtype(), shape, std::move(out).release()};
+  }
+
+ private:
+  const View& dense_;
+  std::span<const int64_t> inner_;
+};
+
+/// For entries that name their segment. Gives them as a kernel takes them.
+Segments checked(Segments segments, const Rows& rows, DType dtype) {
+  require(segments.grouping != Grouping::kPointers && segments.grouping <= Grouping::kSwappedPairs,
+          "the entries must name their segments");
+  require(!segments.order, Argument{"order"}, " goes only with pointers");
+  check_dtype("segment_ids", segments.index, kIndexDTypes);
+  int64_t entries = segments.index.size();
+  if (has_pairs(segments)) {
+    entries /= 2;
+    check_shape("indices", segments.index, {entries, 2});
+    require(!segments.col, Argument{"col"}, " is already in the pairs");
+  } else if (segments.col) {
+    check_vector("ids", *segments.col, kIndexDTypes);
+    check_shape("segment_ids", segments.index, segments.col->shape());
+  } else {
+    segments.index = View(segments.index.data(), segments.index.dtype(), {entries});
+  }
+  if (segments.value) {
+    require(segments.grouping != Grouping::kIdsOrNone,
+            "entries that may be left out take no weights");
+    check_dtype("weights", *segments.value, std::array{dtype});
+    check_shape("weights", *segments.value, {entries});
+  }
+  check_count("rows", rows.count());
+  check_count("entries", entries);
+  return segments;
 }
 
-void check_rows(std::string_view name, const View& dense) {
-  check_dtype(name, dense, kFloatDTypes);
-  require(dense.shape().rank() > 0, name, " must not be a scalar");
-  check_count("rows", dense.shape()[0]);
-}
-
-void check_entries(const SegmentEntries& entries, DType dtype) {
-  check_vector("ids", entries.ids, kIndexDTypes);
-  check_dtype("segment_ids", entries.segment_ids, kIndexDTypes);
-  check_shape("segment_ids", entries.segment_ids, entries.ids.shape());
-  check_count("entries", entries.ids.size());
-  require(entries.combiner <= Combiner::kSqrtN, "combiner must be sum, mean or sqrtn");
-  if (!entries.weights) return;
-  require(entries.combiner == Combiner::kSum, "only a sum takes weights");
-  check_dtype("weights", *entries.weights, std::array{dtype});
-  check_shape("weights", *entries.weights, entries.ids.shape());
-}
-
-void check_gradient(const View& grad, const SegmentEntries& entries, int64_t rows) {
-  check_rows("grad", grad);
-  check_entries(entries, grad.dtype());
+Segments checked_for_gradient(const Segments& segments, const Rows& grad, DType dtype,
+                              Reduce reduce, int64_t rows) {
+  require(segments.col && segments.grouping <= Grouping::kIds,
+          "a gradient needs the segment and the row of each entry");
+  require(reduce == Reduce::kSum || reduce == Reduce::kMean || reduce == Reduce::kSqrtN,
+          Argument{"reduce"}, " must be sum, mean or sqrtn");
+  require(reduce == Reduce::kSum || !segments.value, "only a sum takes weights");
   check_count("rows", rows);
+  return checked(segments, grad, dtype);
+}
+
+/// How many dimensions of `data` count its rows.
+int outer_rank(const Segments& segments, const View& data) {
+  if (segments.col || segments.grouping == Grouping::kPointers || has_pairs(segments)) return 1;
+  const auto outer = segments.index.shape().sizes();
+  require(std::ranges::mismatch(outer, data.shape().sizes()).in1 == outer.end(),
+          "the shape of data, ", data.shape(), ", must start with that of segment_ids, ",
+          segments.index.shape());
+  return segments.index.shape().rank();
 }
 
 }  // namespace
 
-Array sparse_segment_reduce(Context& context, const View& data, const SegmentEntries& entries,
-                            int64_t segments) {
-  return run_operator("sparse_segment_reduce", [&] {
-    check_rows("data", data);
-    check_entries(entries, data.dtype());
-    check_count("segments", segments);
-    return implemented(context.backend().sparse_segment_reduce)(context, data, entries, segments);
+Array segment_reduce(Context& context, const Segments& segments, const View& data, Reduce reduce) {
+  return run_operator<segment_reduce>(context, [&](auto kernel) {
+    const bool is_root = reduce == Reduce::kSqrtN;
+    const Rows rows("data", data, is_root ? DTypes(kFloatDTypes) : DTypes(kNumberDTypes),
+                    outer_rank(segments, data));
+    if (segments.grouping == Grouping::kPointers) {
+      return rows.reshaped(spmm(context, segments, rows.matrix(), reduce));
+    }
+    require(reduce <= Reduce::kSqrtN, Argument{"reduce"}, " is ", static_cast<int64_t>(reduce),
+            ", not a Reduce");
+    require(!is_root || (segments.grouping == Grouping::kSortedIds && !segments.value),
+            "sqrtn needs sorted segment_ids and no weights");
+    const Segments entries = checked(segments, rows, data.dtype());
+    check_count("segments", segments.count);
+    return rows.reshaped(kernel(context, entries, rows.matrix(), reduce));
   });
 }
 
-Array sparse_segment_grad(Context& context, const View& grad, const SegmentEntries& entries,
-                          int64_t rows) {
-  return run_operator("sparse_segment_grad", [&] {
-    check_gradient(grad, entries, rows);
-    return implemented(context.backend().sparse_segment_grad)(context, grad, entries, rows);
+Array segment_grad(Context& context, const Segments& segments, const View& grad, Reduce reduce,
+                   int64_t rows) {
+  return run_operator<segment_grad>(context, [&](auto kernel) {
+    const Rows given("grad", grad, kFloatDTypes);
+    const Segments entries = checked_for_gradient(segments, given, grad.dtype(), reduce, rows);
+    return given.reshaped(kernel(context, entries, given.matrix(), reduce, rows));
   });
 }
 
-SparseRows sparse_segment_grad_rows(Context& context, const View& grad,
-                                    const SegmentEntries& entries, int64_t rows) {
-  return run_operator("sparse_segment_grad_rows", [&] {
-    check_gradient(grad, entries, rows);
-    require(!entries.weights, "it takes no weights");
-    return implemented(context.backend().sparse_segment_grad_rows)(context, grad, entries, rows);
-  });
-}
-
-Array unsorted_segment_sum(Context& context, const View& data, const View& segment_ids,
-                           int64_t segments) {
-  return run_operator("unsorted_segment_sum", [&] {
-    check_dtype("data", data, kFloatDTypes);
-    check_dtype("segment_ids", segment_ids, kIndexDTypes);
-    const auto outer = segment_ids.shape().sizes();
-    const auto all = data.shape().sizes();
-    require(outer.size() <= all.size() && std::equal(outer.begin(), outer.end(), all.begin()),
-            "the shape of data, ", data.shape(), ", must start with that of segment_ids, ",
-            segment_ids.shape());
-    check_count("entries", segment_ids.size());
-    check_count("segments", segments);
-    return implemented(context.backend().unsorted_segment_sum)(context, data, segment_ids,
-                                                               segments);
-  });
-}
-
-Array spmm_coo(Context& context, const CooMatrix& matrix, const View& dense, bool transpose_matrix,
-               bool transpose_dense) {
-  return run_operator("spmm_coo", [&] {
-    check_dtype("dense", dense, kFloatDTypes);
-    check_vector("value", matrix.value, std::array{dense.dtype()});
-    check_dtype("indices", matrix.indices, kIndexDTypes);
-    check_shape("indices", matrix.indices, {matrix.value.size(), 2});
-    check_count("entries", matrix.value.size());
-    check_count("rows", matrix.rows);
-    check_count("columns", matrix.columns);
-    const int64_t inner = transpose_matrix ? matrix.rows : matrix.columns;
-    require(dense.shape().rank() == 2 && dense.shape()[transpose_dense ? 1 : 0] == inner,
-            "cannot multiply a matrix of ", inner, " columns by ",
-            transpose_dense ? "the transpose of " : "", dense.shape());
-    return implemented(context.backend().spmm_coo)(context, matrix, dense, transpose_matrix,
-                                                   transpose_dense);
+SparseRows segment_grad_rows(Context& context, const Segments& segments, const View& grad,
+                             Reduce reduce, int64_t rows) {
+  return run_operator<segment_grad_rows>(context, [&](auto kernel) -> SparseRows {
+    const Rows given("grad", grad, kFloatDTypes);
+    const Segments entries = checked_for_gradient(segments, given, grad.dtype(), reduce, rows);
+    require(!segments.value, "it takes no weights");
+    SparseRows named = kernel(context, entries, given.matrix(), reduce, rows);
+    return {given.reshaped(std::move(named.values)), std::move(named.ids)};
   });
 }
 

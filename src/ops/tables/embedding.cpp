@@ -22,7 +22,8 @@ void check_packing(const Packing& packing, int64_t features) {
   check_dtype("formats", packing.formats, kUInt8);
   check_shape("formats", packing.formats, {features});
   require(packing.row_alignment >= 1 && packing.row_alignment <= kMaxRowAlignment,
-          "row_alignment must be from 1 to ", kMaxRowAlignment, ", but is ", packing.row_alignment);
+          Argument{"row_alignment"}, " must be from 1 to ", kMaxRowAlignment, ", but is ",
+          packing.row_alignment);
   const auto [bits, bias] = packing.float8;
   require(bits >= 1 && bits <= 7 && bias >= 0 && bias < 127,
           "float8 needs 1 to 7 exponent bits and a bias from 0 to 126, but has ", bits, " and ",
@@ -33,12 +34,12 @@ void check_variable_batch(const VariableSizes& batch, int64_t features) {
   check_indices("first_bags", batch.first_bags, features + 1);
   check_dtype("rank_bags", batch.rank_bags, kIndexDTypes);
   const Shape& shape = batch.rank_bags.shape();
-  require(shape.rank() == 2 && shape[0] == features && shape[1] > 0, "rank_bags must have shape [",
-          features, ", ranks + 1], but has ", shape);
+  require(shape.rank() == 2 && shape[0] == features && shape[1] > 0, Argument{"rank_bags"},
+          " must have shape [", features, ", ranks + 1], but has ", shape);
   check_indices("out_starts", batch.out_starts, (shape[1] - 1) * features + 1);
 }
 
-void check_lookup(const Tables& tables, const Batch& bags) {
+void check_lookup(const Tables& tables, const Bags& bags) {
   check_vector("weights", tables.weights, tables.packing ? DTypes(kUInt8) : DTypes(kRowDTypes));
   check_pointer_vector("starts", tables.starts, kIndexDTypes);
   const int64_t features = tables.starts.size();
@@ -48,7 +49,8 @@ void check_lookup(const Tables& tables, const Batch& bags) {
 
   check_vector("ids", bags.ids, kIndexDTypes);
   check_pointer_vector("offsets", bags.offsets, kIndexDTypes);
-  require(bags.pooling <= Pooling::kNone, "pooling must be sum (0), mean (1) or none (2)");
+  require(bags.pooling <= Pooling::kNone, Argument{"pooling"},
+          " must be sum (0), mean (1) or none (2)");
   if (bags.weights) {
     check_dtype("the sample weights", *bags.weights, kFloat32);
     check_shape("the sample weights", *bags.weights, bags.ids.shape());
@@ -61,10 +63,10 @@ void check_lookup(const Tables& tables, const Batch& bags) {
   }
 }
 
-void check_backward(const Tables& tables, const Batch& bags, const View& grad) {
+void check_backward(const Tables& tables, const Bags& bags, const View& grad) {
   check_lookup(tables, bags);
   check_dtype("grad", grad, kFloat32);
-  require(grad.shape().rank() > 0, "grad must not be a scalar");
+  require(grad.shape().rank() > 0, Argument{"grad"}, " must not be a scalar");
   check_shape("grad", grad, lookup_shape(tables, bags, grad.shape()[-1]));
 }
 
@@ -82,8 +84,9 @@ void resolve(const Context& context, std::string_view name, std::optional<View>&
              Setting& setting) {
   if (!given) return;
   check_dtype(name, *given, std::array{dtype_of<T>()});
-  require(given->size() == 1, name, " must have one element, but has shape ", given->shape());
-  if (&context.backend() != &cpu_backend()) return;
+  require(given->size() == 1, Argument{name}, " must have one element, but has shape ",
+          given->shape());
+  if (!context.backend().has_host_memory()) return;
   setting = *given->data<T>();
   given.reset();
 }
@@ -97,7 +100,7 @@ Optimizer resolved(const Context& context, Optimizer optimizer) {
 }
 
 void check_optimizer(const Optimizer& optimizer, const Tables& tables) {
-  require(optimizer.method <= Method::kAdam, "method is none of the optimizers");
+  require(optimizer.method <= Method::kAdam, Argument{"method"}, " is none of the optimizers");
   const bool is_adam = optimizer.method == Method::kAdam;
   check_state("first state", optimizer.first, optimizer.method != Method::kSgd, tables);
   check_state("second state", optimizer.second, is_adam, tables);
@@ -114,50 +117,53 @@ void check_optimizer(const Optimizer& optimizer, const Tables& tables) {
 
 }  // namespace
 
-Array lookup(Context& context, const Tables& tables, const Batch& bags, int64_t size, DType dtype) {
-  return run_operator("lookup", [&] {
+Array lookup(Context& context, const Tables& tables, const Bags& bags, int64_t size, DType dtype) {
+  return run_operator<lookup>(context, [&](auto kernel) {
     check_lookup(tables, bags);
     check_size("size", size);
     check_dtype("the result", View(nullptr, dtype, {0}), kRowDTypes);
-    return implemented(context.backend().lookup)(context, tables, bags, size, dtype);
+    return kernel(context, tables, bags, size, dtype);
   });
 }
 
-Array lookup_weights_grad(Context& context, const Tables& tables, const Batch& bags,
+Array lookup_weights_grad(Context& context, const Tables& tables, const Bags& bags,
                           const View& grad) {
-  return run_operator("lookup_weights_grad", [&] {
+  return run_operator<lookup_weights_grad>(context, [&](auto kernel) {
     check_backward(tables, bags, grad);
-    return implemented(context.backend().lookup_weights_grad)(context, tables, bags, grad);
+    return kernel(context, tables, bags, grad);
   });
 }
 
-Array lookup_tables_grad(Context& context, const Tables& tables, const Batch& bags,
+Array lookup_tables_grad(Context& context, const Tables& tables, const Bags& bags,
                          const View& grad) {
-  return run_operator("lookup_tables_grad", [&] {
+  return run_operator<lookup_tables_grad>(context, [&](auto kernel) {
     require(!tables.packing, "packed tables have no gradient");
     check_backward(tables, bags, grad);
-    return implemented(context.backend().lookup_tables_grad)(context, tables, bags, grad);
+    return kernel(context, tables, bags, grad);
   });
 }
 
 void update_tables(Context& context, const MutableView& weights, const Tables& tables,
-                   const Batch& bags, const View& grad, const Optimizer& optimizer) {
-  run_operator("update_tables", [&] {
+                   const Bags& bags, const View& grad, const Optimizer& optimizer) {
+  run_operator<update_tables>(context, [&](auto kernel) {
     require(!tables.packing, "packed tables cannot be trained");
-    require(weights.data() == tables.weights.data(), "weights must be those of the tables");
+    require(weights.data() == tables.weights.data(), Argument{"weights"},
+            " must be those of the tables");
     check_backward(tables, bags, grad);
     const Optimizer settings = resolved(context, optimizer);
     check_optimizer(settings, tables);
-    implemented(context.backend().update_tables)(context, weights, tables, bags, grad, settings);
+    kernel(context, weights, tables, bags, grad, settings);
   });
 }
 
 Array quantize_rows(Context& context, const View& rows, int64_t bits, bool header_last) {
-  return run_operator("quantize_rows", [&] {
+  return run_operator<quantize_rows>(context, [&](auto kernel) {
     check_dtype("rows", rows, kRowDTypes);
-    require(rows.shape().rank() == 2, "rows must be 2-D, but has shape ", rows.shape());
-    require(bits == 8 || bits == 4 || bits == 2, "bits must be 8, 4 or 2, but is ", bits);
-    return implemented(context.backend().quantize_rows)(context, rows, bits, header_last);
+    require(rows.shape().rank() == 2, Argument{"rows"}, " must be 2-D, but has shape ",
+            rows.shape());
+    require(bits == 8 || bits == 4 || bits == 2, Argument{"bits"}, " must be 8, 4 or 2, but is ",
+            bits);
+    return kernel(context, rows, bits, header_last);
   });
 }
 

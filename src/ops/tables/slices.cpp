@@ -34,7 +34,7 @@ Array take_rows(Context& context, const View& table, const View& ids) {
     Array out = context.allocate(table.dtype(), Shape(sizes));
     if (ids.size() == 0) return out;
     const int64_t width = Shape(table.shape().sizes().subspan(1)).elements();
-    dense::backend_of(context).gather(
+    kernel_of<dense::gather>(context)(
         context, dense::reshaped(table, {1, 1, table.shape()[0], width}),
         dense::reshaped(ids, {1, ids.size()}), dense::reshaped(out, {1, 1, ids.size(), width}));
     return out;
@@ -43,13 +43,13 @@ Array take_rows(Context& context, const View& table, const View& ids) {
 
 void apply_slices(Context& context, std::span<const MutableView> variables, const View& ids,
                   const View& values, const SliceRule& rule) {
-  run_operator("apply_slices", [&] {
+  run_operator<apply_slices>(context, [&](auto kernel) {
     const Shape& shape = common_shape(variables, rule.method);
     require(shape.rank() == 2, "the table must be 2-D, but has shape ", shape);
     check_vector("ids", ids, kIndexDTypes);
     check_dtype("values", values, kFloat32);
     check_shape("values", values, {ids.size(), shape[1]});
-    implemented(context.backend().apply_slices)(context, variables, ids, values, rule);
+    kernel(context, variables, ids, values, rule);
   });
 }
 

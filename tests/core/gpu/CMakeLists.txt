@@ -2,7 +2,7 @@
 add_library(gpu_cases OBJECT benchmarks.cpp comparison.cpp data.cpp dense_cases.cpp
   graph_cases.cpp jagged_cases.cpp layer_cases.cpp main.cpp runtime_cases.cpp sampler_cases.cpp
   segment_cases.cpp side.cpp table_cases.cpp)
-target_link_libraries(gpu_cases PUBLIC sparsel_internal)
+target_link_libraries(gpu_cases PUBLIC sparsel sparsel_internal)
 set_target_properties(gpu_cases PROPERTIES UNITY_BUILD ON)
 
 if(SPARSEL_GPU_TESTS)

@@ -187,7 +187,7 @@ class Benchmarks {
       }
       Tables tables{side(weights), side(Ids{0}), side(Ids{0, kWidth})};
       if (is_packed) tables.packing = {side(Data(Ids{static_cast<int>(format)}, DType::kUInt8))};
-      const Batch batch{side(bags.col), side(bags.rowptr)};
+      const Bags batch{side(bags.col), side(bags.rowptr)};
       return [=, &side] { return lookup(side, tables, batch, kWidth); };
     };
     time_movement(joined("lookup, ", element_bits(format), " bits, width ", kWidth), bytes,

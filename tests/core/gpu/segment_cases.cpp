@@ -4,7 +4,7 @@
 namespace sparsel::test {
 namespace {
 
-constexpr std::array kCombiners{Combiner::kSum, Combiner::kMean, Combiner::kSqrtN};
+constexpr std::array kCombiners{Reduce::kSum, Reduce::kMean, Reduce::kSqrtN};
 
 /// A pattern's rows are the segments, and its columns the rows of the data.
 struct SegmentWork {
@@ -12,18 +12,19 @@ struct SegmentWork {
     return joined(what, ", ", dtype, ", width ", width, ", combiner ", static_cast<int>(combiner));
   }
 
-  Match match() const { return combiner == Combiner::kSum ? Match::kExact : Match::kRounded; }
+  Match match() const { return combiner == Reduce::kSum ? Match::kExact : Match::kRounded; }
 
   /// Positive unless sums are exact, so that none cancels.
   View rows(Side& side, int64_t count) const {
     const Shape shape{count, 1, width};
-    return side(combiner == Combiner::kSum ? whole_numbers(dtype, shape) : fractions(dtype, shape));
+    return side(combiner == Reduce::kSum ? whole_numbers(dtype, shape) : fractions(dtype, shape));
   }
 
-  SegmentEntries entries(Side& side, bool is_weighted) const {
-    SegmentEntries given{side(Data(pattern.col, index_type)), side(pattern.row), combiner};
-    if (is_weighted && combiner == Combiner::kSum) {
-      given.weights = side(whole_numbers(dtype, {pattern.entries()}, 1));
+  Segments entries(Side& side, bool is_weighted, Grouping grouping = Grouping::kSortedIds) const {
+    const View ids = side(Data(pattern.col, index_type));
+    Segments given{side(pattern.row), ids, {}, {}, grouping, pattern.m()};
+    if (is_weighted && combiner == Reduce::kSum) {
+      given.value = side(whole_numbers(dtype, {pattern.entries()}, 1));
     }
     return given;
   }
@@ -31,25 +32,25 @@ struct SegmentWork {
   const Pattern& pattern;
   DType dtype;
   int64_t width;
-  Combiner combiner;
+  Reduce combiner;
   DType index_type;
 };
 
-void reduce_segments(Side& side, const SegmentWork& work) {
-  const SegmentEntries entries = work.entries(side, true);
-  side.keep(
-      sparse_segment_reduce(side, work.rows(side, work.pattern.n), entries, work.pattern.m()));
+void reduce_segments(Side& side, const SegmentWork& work, Grouping grouping) {
+  const Segments entries = work.entries(side, true, grouping);
+  side.keep(segment_reduce(side, entries, work.rows(side, work.pattern.n), work.combiner));
 }
 
 void spread_segments(Side& side, const SegmentWork& work) {
-  const SegmentEntries entries = work.entries(side, true);
-  side.keep(sparse_segment_grad(side, work.rows(side, work.pattern.m()), entries, work.pattern.n));
+  const Segments entries = work.entries(side, true);
+  side.keep(segment_grad(side, entries, work.rows(side, work.pattern.m()), work.combiner,
+                         work.pattern.n));
 }
 
 void spread_to_named_rows(Side& side, const SegmentWork& work) {
-  const SegmentEntries entries = work.entries(side, false);
-  const SparseRows rows =
-      sparse_segment_grad_rows(side, work.rows(side, work.pattern.m()), entries, work.pattern.n);
+  const Segments entries = work.entries(side, false);
+  const SparseRows rows = segment_grad_rows(side, entries, work.rows(side, work.pattern.m()),
+                                            work.combiner, work.pattern.n);
   side.keep(rows.values, rows.ids);
 }
 
@@ -58,9 +59,17 @@ Ids with_some_negative(Ids ids) {
   return ids;
 }
 
-void sum_unsorted(Side& side, const SegmentWork& work) {
+void reduce_unsorted(Side& side, const SegmentWork& work, Reduce reduce) {
   const View ids = side(Data(with_some_negative(work.pattern.col), work.index_type));
-  side.keep(unsorted_segment_sum(side, work.rows(side, ids.size()), ids, work.pattern.n));
+  const Segments entries{.index = ids, .grouping = Grouping::kIdsOrNone, .count = work.pattern.n};
+  side.keep(segment_reduce(side, entries, work.rows(side, ids.size()), reduce));
+}
+
+void sum_weighted_rows(Side& side, const SegmentWork& work) {
+  const View ids = side(Data(work.pattern.col, work.index_type));
+  const View weights = side(whole_numbers(work.dtype, {ids.size()}, 1));
+  const Segments entries{ids, {}, weights, {}, Grouping::kIds, work.pattern.n};
+  side.keep(segment_reduce(side, entries, work.rows(side, ids.size()), Reduce::kSum));
 }
 
 void multiply_coo(Side& side, const SegmentWork& work, bool transposes) {
@@ -69,11 +78,13 @@ void multiply_coo(Side& side, const SegmentWork& work, bool transposes) {
   for (int64_t at = 0; at < pattern.entries(); ++at) {
     pairs.insert(pairs.end(), {pattern.row[at], pattern.col[at]});
   }
-  const CooMatrix matrix{side(Data(pairs, work.index_type).reshaped({pattern.entries(), 2})),
-                         side(whole_numbers(work.dtype, {pattern.entries()}, 1)), pattern.m(),
-                         pattern.n};
-  const Shape shape = transposes ? Shape{work.width, pattern.m()} : Shape{pattern.n, work.width};
-  side.keep(spmm_coo(side, matrix, side(whole_numbers(work.dtype, shape)), transposes, transposes));
+  const Segments matrix{
+      .index = side(Data(pairs, work.index_type).reshaped({pattern.entries(), 2})),
+      .value = side(whole_numbers(work.dtype, {pattern.entries()}, 1)),
+      .grouping = transposes ? Grouping::kSwappedPairs : Grouping::kPairs,
+      .count = transposes ? pattern.n : pattern.m()};
+  const View dense = work.rows(side, transposes ? pattern.m() : pattern.n);
+  side.keep(segment_reduce(side, matrix, dense, Reduce::kSum));
 }
 
 void compare_segments(Comparison& comparison, const SegmentWork& work, bool abuses) {
@@ -81,22 +92,25 @@ void compare_segments(Comparison& comparison, const SegmentWork& work, bool abus
     if (abuses) return comparison.run(work.name(what), work.pattern, body, work.match());
     comparison.run(work.name(what), body, work.match());
   };
-  run("sparse_segment_reduce", [&](Side& side) { reduce_segments(side, work); });
-  run("sparse_segment_grad", [&](Side& side) { spread_segments(side, work); });
-  run("sparse_segment_grad_rows", [&](Side& side) { spread_to_named_rows(side, work); });
-  if (work.combiner != Combiner::kSum) return;
-  run("unsorted_segment_sum", [&](Side& side) { sum_unsorted(side, work); });
-  run("spmm_coo", [&](Side& side) { multiply_coo(side, work, false); });
-  run("spmm_coo of transposes", [&](Side& side) { multiply_coo(side, work, true); });
+  run("segment_reduce", [&](Side& side) { reduce_segments(side, work, Grouping::kSortedIds); });
+  run("segment_grad", [&](Side& side) { spread_segments(side, work); });
+  run("segment_grad_rows", [&](Side& side) { spread_to_named_rows(side, work); });
+  if (work.combiner != Reduce::kSum) return;
+  run("segment_reduce of ids", [&](Side& side) { reduce_segments(side, work, Grouping::kIds); });
+  run("segment_reduce of weighted rows", [&](Side& side) { sum_weighted_rows(side, work); });
+  run("segment_reduce to sums", [&](Side& side) { reduce_unsorted(side, work, Reduce::kSum); });
+  run("segment_reduce to maxima", [&](Side& side) { reduce_unsorted(side, work, Reduce::kMax); });
+  run("segment_reduce of pairs", [&](Side& side) { multiply_coo(side, work, false); });
+  run("segment_reduce of swapped pairs", [&](Side& side) { multiply_coo(side, work, true); });
 }
 
 /// A half type's shares are not rounded to it. If they were, these rows would not give exactly 1.
 void compare_shares(Comparison& comparison) {
-  comparison.run("sparse_segment_grad with shares of 1/7", [](Side& side) {
-    const SegmentEntries entries{side(Ids(7, 0)), side(Ids(7, 0)), Combiner::kMean};
+  comparison.run("segment_grad with shares of 1/7", [](Side& side) {
+    const Segments entries{side(Ids(7, 0)), side(Ids(7, 0)), {}, {}, Grouping::kIds};
     for (const DType dtype : kRowTypes) {
       if (dtype == DType::kFloat32) continue;
-      side.keep(sparse_segment_grad(side, side(fractions(dtype, {1, 64})), entries, 1));
+      side.keep(segment_grad(side, entries, side(fractions(dtype, {1, 64})), Reduce::kMean, 1));
     }
   });
 }
@@ -137,15 +151,14 @@ void compare_slices(Comparison& comparison, const Pattern& pattern) {
 
 void compare_segment_operators(Comparison& comparison) {
   for (const Pattern& pattern : comparison.patterns()) {
-    compare_segments(comparison, {pattern, DType::kFloat32, 4, Combiner::kSum, DType::kInt64},
-                     true);
-    compare_segments(comparison, {pattern, DType::kFloat64, 1, Combiner::kSqrtN, DType::kInt32},
+    compare_segments(comparison, {pattern, DType::kFloat32, 4, Reduce::kSum, DType::kInt64}, true);
+    compare_segments(comparison, {pattern, DType::kFloat64, 1, Reduce::kSqrtN, DType::kInt32},
                      true);
     compare_slices(comparison, pattern);
   }
   const Pattern pattern = Comparison::ordinary();
   for (const DType dtype : kFloatTypes) {
-    for (const Combiner combiner : kCombiners) {
+    for (const Reduce combiner : kCombiners) {
       for (const int64_t width : {0, 3, 40}) {
         compare_segments(comparison, {pattern, dtype, width, combiner, DType::kInt32}, false);
       }

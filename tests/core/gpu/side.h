@@ -47,7 +47,7 @@ class Side : public Context {
   void keep(const Array& result) { keep(static_cast<const View&>(result)); }
   void keep(const CsrArrays& result) { keep(result.rowptr, result.col, result.carried); }
   void keep(const CooArrays& result) { keep(result.row, result.col, result.carried); }
-  void keep(const Bags& result) { keep(result.lengths, result.values, result.weights); }
+  void keep(const JaggedArrays& result) { keep(result.lengths, result.values, result.weights); }
   void keep(const auto& first, const auto& second, const auto&... others) {
     keep(first);
     keep(second, others...);

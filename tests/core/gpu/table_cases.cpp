@@ -24,10 +24,10 @@ struct Lookup {
     return {weights, side(starts(row_size)), side(index({0, width, width + second_width}))};
   }
 
-  Batch batch(Side& side) const {
+  Bags batch(Side& side) const {
     Ids ids = bags.col;
     for (size_t at = 4; at < ids.size(); at += 9) ids[at] = -1;
-    Batch given{side(index(ids)), side(index(bags.rowptr)), pooling};
+    Bags given{side(index(ids)), side(index(bags.rowptr)), pooling};
     if (is_weighted) given.weights = side(whole_numbers(DType::kFloat32, {bags.entries()}, 1));
     if (!is_variable) return given;
     // The first feature has one bag, from the second of two ranks. The other has the rest.
@@ -58,7 +58,7 @@ struct Lookup {
 void look_up_and_back(Side& side, const Lookup& given) {
   const View weights = side(whole_numbers(given.dtype, {given.elements()}));
   const Tables tables = given.tables(side, weights, given.width);
-  const Batch batch = given.batch(side);
+  const Bags batch = given.batch(side);
   side.keep(lookup(side, tables, batch, given.result_shape()[-1], given.dtype));
   side.keep(lookup_tables_grad(side, tables, batch, given.grad(side)));
   if (given.is_weighted) side.keep(lookup_weights_grad(side, tables, batch, given.grad(side)));
@@ -78,7 +78,7 @@ void update(Side& side, const Lookup& given, Method method) {
   if (method == Method::kAdam || is_rowwise) optimizer.weight_decay = 0.25;
   if (is_rowwise) optimizer.max_norm = 5;
   const Tables tables = given.tables(side, weights, given.width);
-  const Batch batch = given.batch(side);
+  const Bags batch = given.batch(side);
   update_tables(side, weights, tables, batch, given.grad(side), optimizer);
 }
 

@@ -9,7 +9,8 @@ from torch_geometric.nn import GCNConv, SAGEConv
 import sparsel.fbgemm  # noqa: F401
 from sparsel import _info, nn
 from sparsel._ops import chunks
-from sparsel._ops.graph import ops, transpose_cache
+from sparsel._ops.graph import ops
+from sparsel._ops.segments import cache
 from tests.torch.devices import simulated
 from tests.torch.devices.simulated import NAME
 from tests.torch.tables import calls
@@ -128,10 +129,10 @@ def test_a_fused_lookup_with_a_rate_on_the_host_and_a_feature_without_weight_gra
 
 def test_a_transposed_pattern_stays_on_its_stream(monkeypatch):
     matrix = torch.tensor([0, 2]).to(NAME), torch.tensor([0, 1]).to(NAME), 2
-    first = transpose_cache.transposed_pattern(*matrix)
-    assert transpose_cache.transposed_pattern(*matrix) is first
+    first = cache.transposed_pattern(*matrix)
+    assert cache.transposed_pattern(*matrix) is first
     monkeypatch.setattr(torch.accelerator, "current_stream", lambda _device: "another")
-    assert transpose_cache.transposed_pattern(*matrix) is not first
+    assert cache.transposed_pattern(*matrix) is not first
 
 
 @pytest.mark.parametrize("name", ["spmm_transposed", "rounding_seed"])

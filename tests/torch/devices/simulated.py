@@ -60,17 +60,17 @@ def _seen_on(device, tensor):
 
 
 @functools.cache
-def _owner(filename):
-    path = Path(filename)
+def _owner(code):
+    path = Path(code.co_filename)
     if path == Path(__file__) or path.is_relative_to(Path(torch.__file__).parent):
         return None
     # Samplers run on the host.
-    return path.is_relative_to(Path(sparsel.__file__).parent) and path.name != "host.py"
+    return path.is_relative_to(Path(sparsel.__file__).parent) and code.co_name != "via_host"
 
 
 def _is_called_by_sparsel():
     frame = sys._getframe(1)
-    while frame and (is_sparsel := _owner(frame.f_code.co_filename)) is None:
+    while frame and (is_sparsel := _owner(frame.f_code)) is None:
         frame = frame.f_back
     return bool(is_sparsel)
 

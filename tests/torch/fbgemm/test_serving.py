@@ -80,7 +80,7 @@ def test_gpu_kernels_displace_others_only_when_asked():
     vendor = torch.library.Library("fbgemm", "IMPL")
     backends._CHOICES["cuda"] = backends._CHOICES["cpu"]
     taken = []
-    _serving._Operator._install_native = lambda self, key, _: taken.append((self.name, key))
+    _serving._Operator._install_native = lambda self, key, *_: taken.append((self.name, key))
     x, *lists = map(torch.tensor, ([[1, 2, 3]], [0, 1, 3], [1, 0], [0, 2, 3], [1, 0]))
     with _serving.originals():
         vendor.impl("invert_permute", lambda permute: -permute, "CUDA")

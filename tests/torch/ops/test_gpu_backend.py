@@ -10,7 +10,8 @@ import torch
 
 from sparsel import _native
 from sparsel._ops import backend_name
-from sparsel._ops.tables import kernels
+from sparsel._ops.sampling.sampling import random_walk_kernel
+from sparsel._ops.tables import ops
 from sparsel._ops.tables.arguments import ADAGRAD, FLOAT32, SGD, Packing
 from tests.processes import ROOT, run
 from tests.torch.fbgemm.calls import CALLS, assert_equal, map_tensors
@@ -32,7 +33,7 @@ from tests.torch.ops.test_jagged_errors import (
 __test__ = backend_name(DEVICE).startswith("gpu")
 
 fbgemm = torch.ops.fbgemm
-walk = torch.ops.sparsel.random_walk
+walk = random_walk_kernel
 BATCH = uniform([(4, 2), (3, 3)], [2, 1])
 BAD_IDS = [0, 1, 2, 0, 3, 1]
 
@@ -69,11 +70,11 @@ def table_calls(row_ids):
     packed = tables._replace(weights=tables.weights.view(torch.uint8), starts=tables.starts * 4)
     packing = Packing(tensor([FLOAT32] * 2, torch.uint8))
     return [
-        lambda: kernels.lookup(tables, bags, 5, FLOAT32),
-        lambda: kernels.lookup_packed(packed, packing, bags, 5, FLOAT32),
-        lambda: kernels.weights_grad(tables, bags, grad),
-        lambda: kernels.tables_grad(tables, bags, grad),
-        lambda: kernels.update_tables(tables, bags, grad, optimizer._replace(step=tensor(1))),
+        lambda: ops.lookup(tables, bags, 5, FLOAT32),
+        lambda: ops.lookup_packed(packed, packing, bags, 5, FLOAT32),
+        lambda: ops.lookup_weights_grad(tables, bags, grad),
+        lambda: ops.lookup_tables_grad(tables, bags, grad),
+        lambda: ops.update_tables(tables, bags, grad, optimizer._replace(step=tensor(1))),
     ]
 
 
@@ -85,7 +86,7 @@ def test_gpu_kernels_serve_the_jagged_operators(name):
 
 def test_gpu_kernels_serve_tables_and_walks():
     others = [
-        lambda: kernels.quantize_rows(tensor(torch.ones(2, 3)), 4),
+        lambda: ops.quantize_rows(tensor(torch.ones(2, 3)), 4),
         lambda: walk(ids([0, 1]), ids([0]), ids([0]), 2, 0),
     ]
     assert all(map(runs_gpu_kernels, table_calls([0, 1, 2, 0, 2, 1]) + others))
@@ -107,9 +108,9 @@ def exact_outcomes():
         tables = batch.tables(random_tables(batch.sizes, dtype)[0])
         optimizer = optimizer_for(batch, SGD, 1, rounding_seed=tensor(3), step=tensor(2))
         grad = tensor(torch.randint(-999, 999, batch.shape) / 2**16)  # Its sums are exact.
-        kernels.update_tables(tables, batch.bags(), grad, optimizer)
+        ops.update_tables(tables, batch.bags(), grad, optimizer)
         rows = tensor(torch.randn(9, 131).to(dtype))
-        results += [tables.weights, *(kernels.quantize_rows(rows, bits) for bits in (8, 4, 2))]
+        results += [tables.weights, *(ops.quantize_rows(rows, bits) for bits in (8, 4, 2))]
 
     results.append(walk(ids([1, 2, 2]), ids([0, 1]), ids([0]), 2, 0))
     bad_graphs = [
@@ -178,11 +179,11 @@ def test_tables_and_walks_leave_their_faults_to_the_next_call():
 def test_a_bad_id_reads_as_zeros_and_stops_the_whole_update():
     tables = BATCH.tables([torch.ones(4, 2), torch.ones(3, 3)])
     bags, optimizer = BATCH.bags()._replace(ids=ids(BAD_IDS)), optimizer_for(BATCH, ADAGRAD, 0.1)
-    out = kernels.lookup(tables, bags, 5, FLOAT32)
+    out = ops.lookup(tables, bags, 5, FLOAT32)
     assert out.tolist() == [[2, 2, 1, 1, 1], [1, 1, 1, 1, 1]]
     with pytest.raises(RuntimeError, match="earlier call of lookup"):
         next_call()
-    kernels.update_tables(tables, bags, out, optimizer)
+    ops.update_tables(tables, bags, out, optimizer)
     with pytest.raises(RuntimeError, match="earlier call of update_tables"):
         next_call()
     assert tables.weights.eq(1).all()

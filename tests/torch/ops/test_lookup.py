@@ -4,7 +4,7 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sparsel._ops.tables import arguments, kernels
+from sparsel._ops.tables import arguments, ops
 from sparsel._ops.tables.arguments import FLOAT8, FLOAT32, FORMAT_OF_DTYPE, MEAN, NONE, SUM, Packing
 from tests.torch.ops.cases import assert_same, misaligned, strided, tensor
 from tests.torch.ops.tables import Batch, assert_near, batches, flat, random_tables, uniform
@@ -45,7 +45,7 @@ def check_packed(batch, formats, alignment=1, float8=(4, 7)):
         batch.tables(stored)._replace(first_rows=None),
         Packing(by_feature, alignment, *float8),
     )
-    out = kernels.lookup_packed(tables, packing, batch.bags(), batch.shape[-1], FLOAT32)
+    out = ops.lookup_packed(tables, packing, batch.bags(), batch.shape[-1], FLOAT32)
     scale = max(np.abs(table).max() for table in values)
     assert_near(out / scale, batch.lookup(values) / scale, 1e-4)
 
@@ -54,14 +54,14 @@ def check_packed(batch, formats, alignment=1, float8=(4, 7)):
 def test_lookups_and_their_gradients(batch, dtype, result_dtype):
     stored, values = random_tables(batch.sizes, dtype)
     tables, bags, grad = batch.tables(stored), batch.bags(), tensor(torch.randn(batch.shape))
-    out = kernels.lookup(tables, bags, batch.shape[-1], FORMAT_OF_DTYPE[result_dtype])
+    out = ops.lookup(tables, bags, batch.shape[-1], FORMAT_OF_DTYPE[result_dtype])
     assert out.dtype == result_dtype
     assert_near(out, batch.lookup(values))
-    assert_near(kernels.weights_grad(tables, bags, grad), batch.weights_grad(values, grad))
+    assert_near(ops.lookup_weights_grad(tables, bags, grad), batch.weights_grad(values, grad))
     dense = [np.zeros(size) for size in batch.sizes]
     for (table, row), gradient in batch.row_grads(grad).items():
         dense[table][row] = gradient
-    assert_near(kernels.tables_grad(tables, bags, grad), flat(dense))
+    assert_near(ops.lookup_tables_grad(tables, bags, grad), flat(dense))
 
 
 @settings(max_examples=60)
@@ -87,7 +87,7 @@ def test_aligned_rows_of_very_different_widths_in_long_bags(row_format):
 def test_float8_formats(float8):
     (stored, values), batch = packed_table((1, 2000), FLOAT8, 1, float8), uniform([(1, 2000)], [1])
     packing = Packing(tensor([FLOAT8], torch.uint8), 1, *float8)
-    out = kernels.lookup_packed(batch.tables([stored]), packing, batch.bags(), 2000, FLOAT32)
+    out = ops.lookup_packed(batch.tables([stored]), packing, batch.bags(), 2000, FLOAT32)
     assert_same(out, torch.from_numpy(values).float())
 
 
@@ -104,23 +104,21 @@ def test_bags_around_and_beyond_a_block(pooling, row_format):
 def test_an_empty_batch(lengths, pooling):
     batch = uniform([(3, 4), (2, 4)], lengths, pooling=pooling)
     tables = batch.tables(random_tables(batch.sizes)[0])
-    out = kernels.lookup(tables, batch.bags(), batch.shape[-1], FLOAT32)
+    out = ops.lookup(tables, batch.bags(), batch.shape[-1], FLOAT32)
     assert_same(out, torch.zeros(batch.shape))
-    assert_same(kernels.tables_grad(tables, batch.bags(), out), torch.zeros(20))
+    assert_same(ops.lookup_tables_grad(tables, batch.bags(), out), torch.zeros(20))
 
 
 def test_a_table_without_rows_beside_others():
     batch = Batch([(0, 8), (3, 2), (0, 5)], [[[0]], [[2]], [[0]]])
     stored, values = random_tables(batch.sizes)
-    assert_near(
-        kernels.lookup(batch.tables(stored), batch.bags(), 15, FLOAT32), batch.lookup(values)
-    )
+    assert_near(ops.lookup(batch.tables(stored), batch.bags(), 15, FLOAT32), batch.lookup(values))
 
 
 def test_half_tables_are_summed_in_float32():
     batch = uniform([(1, 8)], [3000])
     tables = batch.tables([torch.ones(1, 8, dtype=torch.bfloat16)])
-    assert_same(kernels.lookup(tables, batch.bags(), 8, FLOAT32), torch.full((1, 8), 3000.0))
+    assert_same(ops.lookup(tables, batch.bags(), 8, FLOAT32), torch.full((1, 8), 3000.0))
 
 
 @pytest.mark.parametrize("rearranged", [strided, misaligned])
@@ -129,7 +127,7 @@ def test_awkward_memory(rearranged):
     stored, values = random_tables(batch.sizes)
     tables, bags = arguments.Tables(*map(rearranged, batch.tables(stored))), batch.bags()
     moved = {name: rearranged(getattr(bags, name)) for name in ("ids", "offsets", "sample_weights")}
-    assert_near(kernels.lookup(tables, bags._replace(**moved), 14, FLOAT32), batch.lookup(values))
+    assert_near(ops.lookup(tables, bags._replace(**moved), 14, FLOAT32), batch.lookup(values))
 
 
 @pytest.mark.parametrize("bits", [8, 4, 2])
@@ -139,14 +137,12 @@ def test_quantized_rows_come_back_within_half_a_step(bits, dtype):
     for width in (1, 3, 8, 67, 513):
         rows = torch.randn(6, width).to(dtype)
         rows[0] = 1.5
-        stored = kernels.quantize_rows(tensor(rows), bits)
-        assert_same(kernels.quantize_rows(tensor(rows), bits, header_last=True), stored.roll(-4, 1))
+        stored = ops.quantize_rows(tensor(rows), bits)
+        assert_same(ops.quantize_rows(tensor(rows), bits, header_last=True), stored.roll(-4, 1))
         batch = uniform([(6, width)], [6], pooling=NONE)
         bags = batch.bags()._replace(ids=tensor(torch.arange(6)))
         packing = Packing(tensor([row_format], torch.uint8))
-        restored = kernels.lookup_packed(
-            batch.tables([stored]), packing, bags, width, FLOAT32
-        ).cpu()
+        restored = ops.lookup_packed(batch.tables([stored]), packing, bags, width, FLOAT32).cpu()
         low, high = rows.float().aminmax(dim=1, keepdim=True)
         header_rounding = 2**-10 * (high.abs() + low.abs())
         assert ((restored - rows).abs() <= (high - low) / (2**bits - 1) / 2 + header_rounding).all()
@@ -157,7 +153,7 @@ def test_quantized_rows_come_back_within_half_a_step(bits, dtype):
 def test_a_row_that_cannot_be_quantized_shows_it(value, place):
     rows = torch.zeros(1, 35)
     rows[0, place] = value
-    header = kernels.quantize_rows(tensor(rows), 8).cpu()[0, :4].view(torch.float16)
+    header = ops.quantize_rows(tensor(rows), 8).cpu()[0, :4].view(torch.float16)
     assert not header.isfinite().all()
 
 
@@ -167,6 +163,6 @@ def test_nan_is_quantized_as_the_least_number_of_its_row(bits, place):
     rows = torch.randn(2, 35)
     rows[:, place] = 9
     rows[:, place] = rows.amin(1)
-    expected = kernels.quantize_rows(tensor(rows), bits)
+    expected = ops.quantize_rows(tensor(rows), bits)
     rows[:, place] = torch.nan
-    assert_same(kernels.quantize_rows(tensor(rows), bits), expected)
+    assert_same(ops.quantize_rows(tensor(rows), bits), expected)

@@ -140,7 +140,8 @@ def test_segment_reduce(reduce, indexed):
     function = {"mul": torch.prod, "min": torch.amin, "max": torch.amax}.get(reduce)
     function = function or getattr(torch, reduce)
     ordered = value[index] if indexed else value
-    expected = [function(ordered[:2], 0), torch.zeros_like(value[0]), function(ordered[2:], 0)]
+    empty = torch.full_like(value[0], float(reduce == "mul"))
+    expected = [function(ordered[:2], 0), empty, function(ordered[2:], 0)]
     torch.testing.assert_close(ops.segment_reduce(ptr, index, value, reduce), torch.stack(expected))
     assert torch.autograd.gradcheck(lambda v: ops.segment_reduce(ptr, index, v, reduce), value)
 

@@ -6,7 +6,8 @@ import torch
 from torch.autograd import forward_ad, gradcheck, gradgradcheck
 
 from sparsel._ops import backend_name
-from sparsel._ops.graph import ops, transpose_cache
+from sparsel._ops.graph import ops
+from sparsel._ops.segments import cache
 from tests.torch.ops.cases import (
     DEVICE,
     FLOATS,
@@ -100,10 +101,10 @@ def mat_gradient(rowptr, col, value=None):
 
 def test_the_transposed_pattern_is_kept_until_its_columns_go():
     rowptr, col = ids([0, 1, 3]), ids([2, 0, 2])
-    first = transpose_cache.transposed_pattern(rowptr, col, 3)
-    is_kept = transpose_cache.transposed_pattern(rowptr, col.detach(), 3) is first
+    first = cache.transposed_pattern(rowptr, col, 3)
+    is_kept = cache.transposed_pattern(rowptr, col.detach(), 3) is first
     assert is_kept == (backend_name(DEVICE) == "cpu" or DEVICE.type != "cpu")
-    kept = weakref.ref(transpose_cache.transposed_pattern(rowptr, col, 3).row)
+    kept = weakref.ref(cache.transposed_pattern(rowptr, col, 3).row)
     del first, col
     gc.collect()
     assert kept() is None
@@ -131,7 +132,7 @@ def test_slices_of_one_tensor_do_not_share_a_pattern():
 
 def kept_bytes():
     gc.collect()
-    return sum(each.nbytes for kept in transpose_cache._KEPT.values() for each in kept.values())
+    return sum(each.nbytes for kept in cache._KEPT.values() for each in kept.values())
 
 
 @pytest.mark.parametrize("n", [40, 1_000_000])
@@ -139,7 +140,7 @@ def test_what_slices_keep_is_bounded_and_returned(n):
     before, col = kept_bytes(), ids(list(range(20)) * 100)
     slices = [col[first : first + 20] for first in range(0, 2000, 20)]
     for each in slices[:: 1 if n == 40 else 25]:
-        transpose_cache.transposed_pattern(ids([0, 20]), each, n)
+        cache.transposed_pattern(ids([0, 20]), each, n)
     assert kept_bytes() - before <= 4 * col.nbytes + 2**16
     del slices, each
     assert kept_bytes() == before

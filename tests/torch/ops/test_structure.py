@@ -6,8 +6,8 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sparsel._ops import plain
 from sparsel._ops.graph import ops
+from sparsel._ops.graph.diag import saved_set_diag
 from tests.torch.ops.cases import (
     PATTERNS,
     assert_same,
@@ -192,7 +192,7 @@ def test_the_diagonal_of_saved_programs(matrix, k):
     value = tensor(torch.arange(len(matrix.col)))
     diagonal = tensor(-1 - torch.arange(ops.diagonal_length(matrix.m, matrix.n, k)))
     arguments = matrix.rowptr, matrix.col, value, diagonal, matrix.n, k
-    for found, expected in zip(plain.set_diag(*arguments), ops.set_diag(*arguments), strict=True):
+    for found, expected in zip(saved_set_diag(*arguments), ops.set_diag(*arguments), strict=True):
         assert_same(found, expected)
 
 

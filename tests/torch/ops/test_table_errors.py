@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from sparsel._ops.tables import kernels
+from sparsel._ops.tables import ops
 from sparsel._ops.tables.arguments import ADAGRAD, FLOAT32, NONE, SGD, Packing
 from tests.torch.ops.cases import assert_same, ids, tensor
 from tests.torch.ops.tables import Batch, optimizer_for, random_tables, uniform
@@ -66,7 +66,7 @@ def refuse_update(batch, message, changes):
     written = [each for each in (tables.weights, optimizer.first) if each is not None]
     before = [each.clone() for each in written]
     with pytest.raises((IndexError, ValueError), match=message):
-        kernels.update_tables(tables, changed(batch.bags(), changes), grad, optimizer)
+        ops.update_tables(tables, changed(batch.bags(), changes), grad, optimizer)
     for now, then in zip(written, before, strict=True):
         assert_same(now, then)
 
@@ -77,9 +77,9 @@ def test_every_operator_refuses_a_bad_lookup(message):
     tables = changed(batch.tables(random_tables(batch.sizes)[0]), changes)
     bags, grad = changed(batch.bags(), changes), tensor(torch.ones(batch.shape))
     for call in (
-        lambda: kernels.lookup(tables, bags, batch.shape[-1], FLOAT32),
-        lambda: kernels.weights_grad(tables, bags, grad),
-        lambda: kernels.tables_grad(tables, bags, grad),
+        lambda: ops.lookup(tables, bags, batch.shape[-1], FLOAT32),
+        lambda: ops.lookup_weights_grad(tables, bags, grad),
+        lambda: ops.lookup_tables_grad(tables, bags, grad),
     ):
         with pytest.raises(
             IndexError if message.startswith("ids\\") else ValueError, match=message
@@ -114,7 +114,7 @@ def test_a_refused_update_changes_nothing(message):
 def test_unpooled_tables_must_have_one_width():
     tables = BATCH.tables(random_tables(BATCH.sizes)[0])
     with pytest.raises(ValueError, match="must have width 2, but that of feature 1 has 3"):
-        kernels.lookup(tables, BATCH.bags()._replace(pooling=NONE), 2, FLOAT32)
+        ops.lookup(tables, BATCH.bags()._replace(pooling=NONE), 2, FLOAT32)
 
 
 @pytest.mark.parametrize(
@@ -131,4 +131,4 @@ def test_bad_packing(message, changes):
     tables = BATCH.tables(stored)._replace(first_rows=None)
     packing = Packing(tensor([2, 2], torch.uint8))._replace(**changes)
     with pytest.raises((IndexError, ValueError), match=message):
-        kernels.lookup_packed(tables, packing, BATCH.bags(), 5, FLOAT32)
+        ops.lookup_packed(tables, packing, BATCH.bags(), 5, FLOAT32)

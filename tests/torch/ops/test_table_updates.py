@@ -5,7 +5,7 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sparsel._ops.tables import kernels
+from sparsel._ops.tables import ops
 from sparsel._ops.tables.arguments import ADAM, FLOAT32, MEAN, ROWWISE_ADAGRAD, SGD, Packing
 from tests.torch.ops.cases import DEVICE, assert_same, tensor
 from tests.torch.ops.tables import (
@@ -41,7 +41,7 @@ def check_training(steps, options, dtype=torch.float32, tolerance=1e-4):
     optimizer = optimizer_for(steps[0], **options)
     for step, batch in enumerate(steps, 1):
         grad = tensor(torch.randn(batch.shape))
-        kernels.update_tables(tables, batch.bags(), grad, optimizer._replace(step=tensor(step)))
+        ops.update_tables(tables, batch.bags(), grad, optimizer._replace(step=tensor(step)))
         reference.step(batch, grad)
     assert_near(tables.weights, flat(reference.values), tolerance)
     for name in ("first", "second", "row_steps"):
@@ -97,8 +97,8 @@ def test_results_do_not_depend_on_the_threads(dtype, set_threads):
     for threads in (1, 2, 5):
         set_threads(threads)
         tables, optimizer = batch.tables(stored), optimizer_for(batch, **ADAM_SETTINGS)
-        kernels.update_tables(tables, bags, grad, optimizer._replace(rounding_seed=tensor(1)))
-        results.append((tables.weights, kernels.lookup(tables, bags, 40, FLOAT32)))
+        ops.update_tables(tables, bags, grad, optimizer._replace(rounding_seed=tensor(1)))
+        results.append((tables.weights, ops.lookup(tables, bags, 40, FLOAT32)))
     for other in results[1:]:
         torch.testing.assert_close(other, results[0], rtol=0, atol=0)
 
@@ -109,7 +109,7 @@ def rounded_once(start, change, dtype, seed=0, step=1, shape=(500, 131)):
     tables = batch.tables([torch.full(shape, start, dtype=dtype)])
     bags = batch.bags()._replace(ids=tensor(torch.arange(shape[0])))
     optimizer = optimizer_for(batch, SGD, 1, rounding_seed=tensor(seed), step=tensor(step))
-    kernels.update_tables(tables, bags, tensor(torch.full(batch.shape, -change)), optimizer)
+    ops.update_tables(tables, bags, tensor(torch.full(batch.shape, -change)), optimizer)
     return tables.weights.cpu().view(shape)
 
 

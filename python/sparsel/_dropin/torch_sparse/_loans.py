@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from sparsel._ops.autograd import has_values
-from sparsel._ops.graph.fingerprint import can_fingerprint, fingerprint, view_of
+from sparsel._ops.fingerprint import can_fingerprint, fingerprint, view_of
 
 
 @dataclass

@@ -11,8 +11,8 @@ from torch import Tensor
 
 from sparsel._ops import backend_name
 from sparsel._ops.autograd import has_values
+from sparsel._ops.errors import reported_as
 from sparsel._ops.graph import ops
-from sparsel._ops.renaming import reported_as
 from sparsel._ops.sampling import sampling
 
 from . import _partitioners, _samplers

@@ -4,15 +4,14 @@ If only `sparsel run` provides torch_sparse, PyG's layers would have needed noth
 they get ATen's operators.
 """
 
-import inspect
-
 import torch
 from torch import Tensor
 
-from sparsel._ops import plain
 from sparsel._ops.graph import ops
+from sparsel._ops.graph.convert import saved_ptr2ind
+from sparsel._ops.graph.transpose import saved_transpose_order
 from sparsel._ops.reduce import product_dtype
-from sparsel._ops.saving import saved_as
+from sparsel._ops.saving import native_form, saved_as
 from sparsel._takeover import torch_sparse_import
 
 
@@ -57,8 +56,8 @@ def _raw_product(
     colptr: Tensor | None = None
     order: Tensor | None = None
     if has_gradient and _needs_hints():
-        row, rowcount = plain.ptr2ind(rowptr, col.size(0)), rowptr.diff()
-        colptr, _, order = plain.transpose_order(rowptr, col, mat.size(-2))
+        row, rowcount = saved_ptr2ind(rowptr, col.size(0)), rowptr.diff()
+        colptr, _, order = saved_transpose_order(rowptr, col, mat.size(-2))
     if reduce == "mean":
         return torch.ops.torch_sparse.spmm_mean(
             row, rowptr, col, value, rowcount, colptr, order, mat
@@ -68,6 +67,6 @@ def _raw_product(
 
 pointers, product, product_with_arg = ops.ind2ptr, ops.spmm, ops.spmm_with_arg
 if torch_sparse_import.plain_import_path() is not None:
-    pointers = saved_as(_raw_pointers)(inspect.unwrap(pointers))
-    product = saved_as(_raw_product)(inspect.unwrap(product))
-    product_with_arg = saved_as(_raw_product_with_arg)(inspect.unwrap(product_with_arg))
+    pointers = saved_as(_raw_pointers)(native_form(pointers))
+    product = saved_as(_raw_product)(native_form(product))
+    product_with_arg = saved_as(_raw_product_with_arg)(native_form(product_with_arg))

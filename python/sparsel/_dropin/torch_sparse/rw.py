@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from sparsel._ops.renaming import reported_as
+from sparsel._ops.errors import reported_as
 from sparsel._ops.sampling import sampling
 from sparsel._ops.saving import saved_as
 

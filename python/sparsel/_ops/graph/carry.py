@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from ..autograd import is_transformed
+from ..checks import NUMBERS, check_vector
 
 
 def carry_arguments(value: Tensor | None, entries: int) -> tuple[Tensor | None, bool]:
@@ -34,6 +35,24 @@ def carried_shape(index: Tensor, value: Tensor | None, positions: bool, entries:
     if value is not None:
         return value.new_empty(entries)
     return index.new_empty(entries if positions else 0)
+
+
+def carried(value: Tensor | None, positions: bool, source: Tensor, entries: int) -> Tensor:
+    """The values at `source`, or `source` itself, or nothing: a portable kernel's last result."""
+    if value is None:
+        return source if positions else source.new_empty(0)
+    check_vector("value", value, NUMBERS, entries)
+    return value.index_select(0, source)
+
+
+def taken(value: Tensor | None, positions: Tensor) -> Tensor | None:
+    return None if value is None else value.index_select(0, positions)
+
+
+def entries_at(
+    row: Tensor, col: Tensor, value: Tensor | None, positions: Tensor
+) -> tuple[Tensor, Tensor, Tensor | None]:
+    return row.index_select(0, positions), col.index_select(0, positions), taken(value, positions)
 
 
 def is_kernel_dtype(tensor: Tensor) -> bool:

@@ -1,10 +1,11 @@
 """Every operator, as a function that compiles, and has gradients of any order. Scripts, traces
-and exports get its form in `plain`.
+and exports get its saved form.
 
 Indices are int64. A `value` is optional and of shape [entries, ...] unless noted. `m` counts
 rows and `n` columns. Bad ids raise IndexError; bad shapes, dtypes and devices raise ValueError.
 """
 
+from ..segments.cache import forget_transpose
 from ..segments.segments import segment_reduce
 from .coalesce import coalesce, group_coo, sort_coo, sort_order
 from .convert import ind2ptr, ptr2ind, survey
@@ -13,7 +14,6 @@ from .select import filter_entries, select_rows
 from .spmm import spmm, spmm_with_arg
 from .spspmm import spspmm
 from .transpose import transpose, transpose_order
-from .transpose_cache import forget_transpose
 
 __all__ = [
     "coalesce",

@@ -2,39 +2,24 @@
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
-from .. import plain
-from ..library import data_dependent_size, kernel
-from ..portable import select as portable
+from ..checks import check_ids, check_pointers, check_vector
+from ..library import data_dependent_size, declare
 from ..saving import saved_as
-from .carry import carried_shape, carried_value, carry_arguments
+from .carry import carried, carried_shape, carried_value, carry_arguments, entries_at, taken
+from .convert import rows_of
 
 
-@saved_as(plain.select_rows)
-def select_rows(
-    rowptr: Tensor, col: Tensor, value: Tensor | None, index: Tensor
-) -> tuple[Tensor, Tensor, Tensor | None]:
-    """The CSR matrix whose row i is row index[i]."""
-    own, positions = carry_arguments(value, col.numel())
-    rowptr, col, carried = torch.ops.sparsel.select_rows(rowptr, col, own, positions, index)
-    return rowptr, col, carried_value(value, carried, positions)
+def expand_rows(rowptr: Tensor, index: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Lists the entries of the indexed rows: their pointers, new rows and old positions."""
+    starts = rowptr[index]
+    ptr = torch.cat([rowptr.new_zeros(1), (rowptr[index + 1] - starts).cumsum(0)])
+    row = rows_of(ptr, int(ptr[-1]))
+    source = torch.arange(row.numel(), device=row.device) + (starts - ptr[:-1])[row]
+    return ptr, row, source
 
 
-@saved_as(plain.filter_entries)
-def filter_entries(
-    row: Tensor, col: Tensor, value: Tensor | None, mask: Tensor
-) -> tuple[Tensor, Tensor, Tensor | None]:
-    """The entries where `mask` holds."""
-    own, positions = carry_arguments(value, col.numel())
-    row, col, carried = torch.ops.sparsel.filter_entries(row, col, own, positions, mask)
-    return row, col, carried_value(value, carried, positions)
-
-
-@kernel(
-    "select_rows(Tensor rowptr, Tensor col, Tensor? value, bool positions, Tensor index)"
-    " -> (Tensor, Tensor, Tensor)",
-    portable.select_rows,
-)
 def _select_shapes(
     rowptr: Tensor, col: Tensor, value: Tensor | None, positions: bool, index: Tensor
 ) -> tuple[Tensor, ...]:
@@ -43,13 +28,72 @@ def _select_shapes(
     return rowptr.new_empty(index.numel() + 1), col.new_empty(entries), carried
 
 
-@kernel(
-    "filter_entries(Tensor row, Tensor col, Tensor? value, bool positions, Tensor mask)"
-    " -> (Tensor, Tensor, Tensor)",
-    portable.filter_entries,
-)
+@declare(_select_shapes)
+def select_rows_kernel(
+    rowptr: Tensor, col: Tensor, value: Tensor | None, positions: bool, index: Tensor
+) -> tuple[Tensor, Tensor, Tensor]:
+    check_vector("col", col)
+    check_pointers("rowptr", rowptr, col.numel())
+    check_ids("index", index, rowptr.numel() - 1)
+    ptr, _, source = expand_rows(rowptr, index)
+    return ptr, col[source], carried(value, positions, source, col.numel())
+
+
+def saved_expand_rows(rowptr: Tensor, index: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """`expand_rows`, without reading a size."""
+    starts = rowptr.index_select(0, index)
+    lengths = rowptr.index_select(0, index + 1) - starts
+    ptr, row = pad(lengths.cumsum(0), [1, 0]), torch.repeat_interleave(lengths)
+    shifts = (starts - ptr[:-1]).index_select(0, row)
+    return ptr, row, torch.arange(row.size(0), device=row.device) + shifts
+
+
+def saved_select_rows(
+    rowptr: Tensor, col: Tensor, value: Tensor | None, index: Tensor
+) -> tuple[Tensor, Tensor, Tensor | None]:
+    ptr, _, source = saved_expand_rows(rowptr, index)
+    return ptr, col.index_select(0, source), taken(value, source)
+
+
+@saved_as(saved_select_rows)
+def select_rows(
+    rowptr: Tensor, col: Tensor, value: Tensor | None, index: Tensor
+) -> tuple[Tensor, Tensor, Tensor | None]:
+    """The CSR matrix whose row i is row index[i]."""
+    own, positions = carry_arguments(value, col.numel())
+    rowptr, col, carried = select_rows_kernel(rowptr, col, own, positions, index)
+    return rowptr, col, carried_value(value, carried, positions)
+
+
 def _filter_shapes(
-    row: Tensor, col: Tensor, value: Tensor | None, positions: bool, mask: Tensor
+    row: Tensor, col: Tensor, value: Tensor | None, positions: bool
 ) -> tuple[Tensor, ...]:
     kept = data_dependent_size()
     return row.new_empty(kept), col.new_empty(kept), carried_shape(col, value, positions, kept)
+
+
+@declare(_filter_shapes)
+def filter_entries_kernel(
+    row: Tensor, col: Tensor, value: Tensor | None, positions: bool, mask: Tensor
+) -> tuple[Tensor, Tensor, Tensor]:
+    check_vector("col", col)
+    check_vector("row", row, length=col.numel())
+    check_vector("mask", mask, (torch.bool,), col.numel())
+    source = mask.nonzero().flatten()
+    return row[source], col[source], carried(value, positions, source, col.numel())
+
+
+def saved_filter_entries(
+    row: Tensor, col: Tensor, value: Tensor | None, mask: Tensor
+) -> tuple[Tensor, Tensor, Tensor | None]:
+    return entries_at(row, col, value, mask.nonzero().flatten())
+
+
+@saved_as(saved_filter_entries)
+def filter_entries(
+    row: Tensor, col: Tensor, value: Tensor | None, mask: Tensor
+) -> tuple[Tensor, Tensor, Tensor | None]:
+    """The entries where `mask` holds."""
+    own, positions = carry_arguments(value, col.numel())
+    row, col, carried = filter_entries_kernel(row, col, own, positions, mask)
+    return row, col, carried_value(value, carried, positions)

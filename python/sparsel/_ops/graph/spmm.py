@@ -9,63 +9,133 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .. import plain
 from ..autograd import apply, is_transformed, needs_gradient, save, saved, skips_absent_gradient
-from ..library import LIBRARY, differentiable, kernel
-from ..portable import spmm as portable
-from ..process import interruptible
-from ..reduce import MEAN, NAMES, SUM, divide_by_lengths, product_dtype, reduce_code
+from ..checks import FLOATS, INDEX_DTYPES, check_dtype, check_ids, check_shape
+from ..library import declare
+from ..reduce import (
+    MEAN,
+    NAMES,
+    PRODUCT,
+    SUM,
+    divide_by_lengths,
+    product_dtype,
+    reduce_code,
+    widened,
+)
 from ..saving import saved_as
-from .spmm_extreme import Extreme
-from .transpose_cache import transposed_pattern
+from ..schemas import Size
+from ..segments.cache import transposed_pattern
+from .convert import rows_of
+from .gather import (
+    check_product,
+    entry_chunks,
+    product_shape,
+    rounds,
+    saved_spmm,
+    saved_spmm_with_arg,
+    weighted_rows,
+)
+from .spmm_extreme import Extreme, spmm_with_arg_kernel
 
 Gradients = tuple[Tensor | None, ...]
 
 
-@saved_as(plain.spmm)
+@declare(lambda rowptr, mat: mat.new_empty(product_shape(mat, rowptr.numel() - 1)))
+def spmm_kernel(
+    rowptr: Tensor,
+    col: Tensor | None,
+    value: Tensor | None,
+    order: Tensor | None,
+    mat: Tensor,
+    reduce: int,
+) -> Tensor:
+    shape = product_shape(mat, rowptr.numel() - 1)
+    if col is None:
+        col = torch.arange(mat.size(-2), device=mat.device)
+    if value is not None and order is not None:
+        check_ids("order", order, value.numel(), INDEX_DTYPES)
+        value = value[order]
+    if reduce not in (SUM, MEAN, PRODUCT):
+        return spmm_with_arg_kernel(rowptr, col, value, mat, reduce)[0]
+
+    check_product(rowptr, col, value, mat)
+    row, wide = rows_of(rowptr, col.numel()), widened(mat)
+    out = wide.new_full(shape, int(reduce == PRODUCT))
+    for chunk in entry_chunks(col, mat):
+        items = weighted_rows(col, value, wide, chunk)
+        if reduce != PRODUCT:
+            out.index_add_(-2, row[chunk], items)
+            continue
+        rows, meetings = rounds(rowptr, row[chunk], chunk.start)
+        for left, right in meetings:
+            factors = items.index_select(-2, right).masked_fill((left == right).unsqueeze(-1), 1)
+            items = items.index_select(-2, left) * factors
+        out.index_copy_(-2, rows, out.index_select(-2, rows) * items)
+    return (divide_by_lengths(out, rowptr) if reduce == MEAN else out).to(mat.dtype)
+
+
+@declare(lambda col, left: left.new_empty(col.numel()))
+def sddmm(rowptr: Tensor, col: Tensor, left: Tensor, right: Tensor) -> Tensor:
+    check_dtype("right", right, FLOATS)
+    check_dtype("left", left, (right.dtype,))
+    check_shape("left", left, product_shape(right, rowptr.numel() - 1))
+    check_product(rowptr, col, None, right)
+    row, wide_left, wide_right = rows_of(rowptr, col.numel()), widened(left), widened(right)
+    out = left.new_empty(col.numel())
+    other_dims = [dim for dim in range(left.dim()) if dim != left.dim() - 2]
+    for chunk in entry_chunks(col, right):
+        products = wide_left.index_select(-2, row[chunk]) * wide_right.index_select(-2, col[chunk])
+        out[chunk] = products.sum(other_dims)
+    return out
+
+
+@declare(lambda mat, n: mat.new_empty(product_shape(mat, n)), is_native=False, keeps_memory=True)
+def spmm_transposed(
+    rowptr: Tensor, col: Tensor, value: Tensor | None, mat: Tensor, n: Size
+) -> Tensor:
+    """One operator, so that compiled graphs use the kept pattern too and never write into it."""
+    colptr, row, order = transposed_pattern(rowptr, col, n)
+    return spmm_kernel(colptr, row, value, None if value is None else order, mat, SUM)
+
+
+@saved_as(saved_spmm)
 def spmm(rowptr: Tensor, col: Tensor, value: Tensor | None, mat: Tensor, reduce: str) -> Tensor:
     """Reduces value[e] * mat[..., col[e], :] over each row's entries. Empty rows give 0.
 
     `value` is 1-D, and the result has `product_dtype`. Indices may also be int32.
     """
-    # The detour through the dispatcher is a tenth of a small graph's time.
-    if not torch.compiler.is_compiling():
-        return spmm_by_code(rowptr, col, value, mat, reduce_code(reduce))
-    return torch.ops.sparsel.spmm_autograd(rowptr, col, value, mat, reduce_code(reduce))
+    return spmm_autograd(rowptr, col, value, mat, reduce_code(reduce))
 
 
-@saved_as(plain.spmm_with_arg)
+@saved_as(saved_spmm_with_arg)
 def spmm_with_arg(
     rowptr: Tensor, col: Tensor, value: Tensor | None, mat: Tensor, reduce: str
 ) -> tuple[Tensor, Tensor]:
     """Min or max, with the first entry that gave each result, or len(col) in an empty row."""
-    return torch.ops.sparsel.spmm_with_arg_autograd(rowptr, col, value, mat, reduce_code(reduce))
+    return spmm_with_arg_autograd(rowptr, col, value, mat, reduce_code(reduce))
 
 
-_ARGUMENTS = "(Tensor rowptr, Tensor col, Tensor? value, Tensor mat, int reduce)"
-
-
-@differentiable(f"spmm_autograd{_ARGUMENTS} -> Tensor")
-def spmm_by_code(
+@declare()
+def spmm_autograd(
     rowptr: Tensor, col: Tensor, value: Tensor | None, mat: Tensor, reduce: int
 ) -> Tensor:
     value, mat = _in_one_dtype(value, mat)
     if not needs_gradient(value, mat):
-        return _Product.compute(rowptr, col, value, mat, reduce)
-    if is_transformed():
-        return plain.spmm(rowptr, col, value, mat, NAMES[reduce])
+        return spmm_kernel(rowptr, col, value, None, mat, reduce)
+    if is_transformed() or reduce == PRODUCT:
+        return saved_spmm(rowptr, col, value, mat, NAMES[reduce])
     if reduce in (SUM, MEAN):
         return _Product.apply(rowptr, col, value, mat, reduce)
     return Extreme.apply(rowptr, col, value, mat, reduce)[0]
 
 
-@differentiable(f"spmm_with_arg_autograd{_ARGUMENTS} -> (Tensor, Tensor)")
-def _spmm_with_arg(
+@declare()
+def spmm_with_arg_autograd(
     rowptr: Tensor, col: Tensor, value: Tensor | None, mat: Tensor, reduce: int
 ) -> tuple[Tensor, Tensor]:
     value, mat = _in_one_dtype(value, mat)
     if is_transformed():
-        return plain.spmm_with_arg(rowptr, col, value, mat, NAMES[reduce])
+        return saved_spmm_with_arg(rowptr, col, value, mat, NAMES[reduce])
     return apply(Extreme, rowptr, col, value, mat, reduce)
 
 
@@ -85,7 +155,7 @@ class _Product(torch.autograd.Function):
     def compute(
         rowptr: Tensor, col: Tensor, value: Tensor | None, mat: Tensor, reduce: int
     ) -> Tensor:
-        return _SPMM(rowptr, col, value, None, mat, reduce)
+        return spmm_kernel(rowptr, col, value, None, mat, reduce)
 
     @staticmethod
     def forward(
@@ -113,9 +183,7 @@ class _Product(torch.autograd.Function):
 class _TransposedProduct(torch.autograd.Function):
     """A.T @ mat, where A has n columns."""
 
-    @staticmethod
-    def compute(rowptr: Tensor, col: Tensor, value: Tensor | None, mat: Tensor, n: int) -> Tensor:
-        return interruptible(torch.ops.sparsel.spmm_transposed.default, rowptr, col, value, mat, n)
+    compute = staticmethod(spmm_transposed)
 
     @staticmethod
     def forward(
@@ -138,9 +206,7 @@ class _TransposedProduct(torch.autograd.Function):
 class _SampledProduct(torch.autograd.Function):
     """left @ right.T at the entries of A, summed over batches."""
 
-    @staticmethod
-    def compute(rowptr: Tensor, col: Tensor, left: Tensor, right: Tensor) -> Tensor:
-        return interruptible(torch.ops.sparsel.sddmm.default, rowptr, col, left, right)
+    compute = staticmethod(sddmm)
 
     @staticmethod
     def forward(ctx: Any, rowptr: Tensor, col: Tensor, left: Tensor, right: Tensor) -> Tensor:
@@ -158,51 +224,3 @@ class _SampledProduct(torch.autograd.Function):
         if ctx.needs_input_grad[3]:
             grad_right = apply(_TransposedProduct, rowptr, col, grad, left, right.size(-2))
         return None, None, grad_left, grad_right
-
-
-@kernel(
-    "spmm(Tensor rowptr, Tensor? col, Tensor? value, Tensor? order, Tensor mat, int reduce)"
-    " -> Tensor",
-    portable.spmm,
-)
-def _spmm_shapes(
-    rowptr: Tensor,
-    col: Tensor | None,
-    value: Tensor | None,
-    order: Tensor | None,
-    mat: Tensor,
-    reduce: int,
-) -> Tensor:
-    return mat.new_empty(portable.product_shape(mat, rowptr.numel() - 1))
-
-
-_SPMM = torch.ops.sparsel.spmm.default
-
-
-@kernel("sddmm(Tensor rowptr, Tensor col, Tensor left, Tensor right) -> Tensor", portable.sddmm)
-def _sddmm_shapes(rowptr: Tensor, col: Tensor, left: Tensor, right: Tensor) -> Tensor:
-    return left.new_empty(col.numel())
-
-
-def _spmm_transposed(
-    rowptr: Tensor, col: Tensor, value: Tensor | None, mat: Tensor, n: int
-) -> Tensor:
-    colptr, row, order = transposed_pattern(rowptr, col, n)
-    value_order = None if value is None else order
-    return _SPMM(colptr, row, value, value_order, mat, SUM)
-
-
-def _spmm_transposed_shapes(
-    rowptr: Tensor, col: Tensor, value: Tensor | None, mat: Tensor, n: int
-) -> Tensor:
-    return mat.new_empty(portable.product_shape(mat, n))
-
-
-# One opaque operator, so that compiled graphs use the kept pattern too and never write into it.
-# Inductor's CUDA graphs refuse an operator that keeps memory, unless it says so.
-LIBRARY.define(
-    "spmm_transposed(Tensor rowptr, Tensor col, Tensor? value, Tensor mat, SymInt n) -> Tensor",
-    tags=[torch.Tag.cudagraph_unsafe],
-)
-LIBRARY.impl("spmm_transposed", _spmm_transposed, "CompositeExplicitAutograd")
-torch.library.register_fake("sparsel::spmm_transposed", _spmm_transposed_shapes, lib=LIBRARY)

@@ -1,7 +1,6 @@
-"""Portable checking and repair of the bags of a lookup."""
+"""The checking and repair of the bags of a lookup."""
 
 import sys
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -15,13 +14,16 @@ from ..checks import (
     check_vector,
     first_true,
 )
-from ..portable.convert import rows_of
+from ..graph.convert import rows_of
+from ..library import declare
+from ..schemas import Size
 from .forms import leading
 from .offsets import check_countable, check_not_negative, check_offsets, equal_shares
 
 _FATAL, _WARNING, _IGNORE, _NONE = range(4)
 
 
+@declare(lambda: None, writes=("indices", "offsets", "warning"))
 def bounds_check_indices(
     rows_per_table: Tensor,
     indices: Tensor,
@@ -30,8 +32,14 @@ def bounds_check_indices(
     warning: Tensor,
     weights: Tensor | None,
     B_offsets: Tensor | None,
-    *launch_options: Any,
+    max_b: Size,
+    b_t_map: Tensor | None,
+    info_b_num_bits: int,
+    info_b_mask: int,
+    version: int,
+    prefetch_pipeline: bool,
 ) -> None:
+    """The arguments after `B_offsets` only shape the launch of FBGEMM's own kernel."""
     _check_options(mode, warning, weights, indices.numel())
     if mode == _NONE:
         return

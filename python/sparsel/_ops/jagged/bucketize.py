@@ -1,10 +1,12 @@
-"""Portable dealing of ids to shards. include/sparsel/bucketize.h has the formulas."""
+"""The dealing of ids to shards. include/sparsel/bucketize.h has the formulas."""
 
 import torch
 from torch import Tensor
 
 from ..checks import INDEX_DTYPES, check_dtype, check_shape, check_vector, first_true
-from ..portable.convert import rows_of
+from ..graph.convert import rows_of
+from ..library import declare
+from ..schemas import Size
 from .forms import flat, leading
 from .offsets import (
     check_countable,
@@ -18,21 +20,39 @@ _MAX_BUCKETS = 2**20
 _INT64_MAX = 2**63 - 1
 
 
+def _shapes(
+    lengths: Tensor,
+    indices: Tensor,
+    bucketize_pos: bool,
+    sequence: bool,
+    my_size: int,
+    weights: Tensor | None,
+) -> tuple[Tensor | None, ...]:
+    return (
+        lengths.new_empty(my_size * lengths.numel()),
+        indices.new_empty(indices.shape),
+        None if weights is None else weights.new_empty(weights.shape),
+        indices.new_empty(indices.shape) if bucketize_pos else None,
+        indices.new_empty(indices.numel()) if sequence else None,
+    )
+
+
+@declare(_shapes)
 def block_bucketize(
     lengths: Tensor,
     indices: Tensor,
     bucketize_pos: bool,
     sequence: bool,
     block_sizes: Tensor,
-    my_size: int,
+    my_size: Size,
     weights: Tensor | None,
     batch_size_per_feature: Tensor | None,
-    max_b: int,
+    max_b: Size,
     block_bucketize_pos: list[Tensor] | None,
     keep_orig_idx: bool,
     total_num_blocks: Tensor | None,
     keep_orig_idx_per_feature: Tensor | None,
-) -> tuple[Tensor | None, ...]:
+) -> tuple[Tensor, Tensor, Tensor | None, Tensor | None, Tensor | None]:
     check_dtype("indices", indices, INDEX_DTYPES)
     ids_shape, indices, block_sizes = indices.shape, flat(indices), flat(block_sizes)
     batch_size_per_feature, total_num_blocks, keep_orig_idx_per_feature = (

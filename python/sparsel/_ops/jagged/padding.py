@@ -1,4 +1,4 @@
-"""Portable conversions between jagged and padded tensors."""
+"""Conversions between jagged and padded tensors."""
 
 import math
 from collections.abc import Sequence
@@ -7,15 +7,27 @@ import torch
 from torch import Tensor
 
 from ..checks import check_size
-from ..portable.convert import rows_of
+from ..graph.convert import rows_of
+from ..library import data_dependent_size, declare
+from ..schemas import Size
 from .forms import flat
 from .offsets import check_offsets, offsets_of
 
 _MAX_LEVELS = 5
 
 
+def _padded_shape(values: Tensor, offsets: list[Tensor], max_lengths: list[int]) -> Tensor:
+    return values.new_empty([offsets[0].numel() - 1, *max_lengths, *values.shape[1:][-1:]])
+
+
+def _jagged_shape(dense: Tensor, offsets: list[Tensor], total: int | None) -> Tensor:
+    rows = data_dependent_size() if total is None else total
+    return dense.new_empty([rows, *dense.shape[len(offsets) + 1 :]])
+
+
+@declare(_padded_shape)
 def to_padded(
-    values: Tensor, offsets: list[Tensor], max_lengths: list[int], padding_value: float
+    values: Tensor, offsets: list[Tensor], max_lengths: list[Size], padding_value: float
 ) -> Tensor:
     width, offsets = values.shape[1:][-1:], [*map(flat, offsets)]
     if values.dim() == 0 or values.numel() != values.size(0) * math.prod(width):
@@ -37,15 +49,16 @@ def to_padded(
     return out.view(*shape, *width)
 
 
-def padding_gradient(grad_output: Tensor, offsets: list[Tensor], total: int) -> Tensor:
+@declare(_jagged_shape)
+def padding_gradient(dense: Tensor, offsets: list[Tensor], total: Size) -> Tensor:
     """Empty values are padded whatever their offsets say, so their gradient must be served too."""
-    shape = [total, grad_output.size(-1)] if grad_output.dim() == len(offsets) + 2 else [total]
+    shape = [total, dense.size(-1)] if dense.dim() == len(offsets) + 2 else [total]
     if total >= 0 and 0 in shape:
-        return grad_output.new_empty(shape)
-    return to_jagged(grad_output, offsets, total)
+        return dense.new_empty(shape)
+    return _to_jagged(dense, offsets, total)
 
 
-def to_jagged(dense: Tensor, offsets: list[Tensor], total: int | None) -> Tensor:
+def _to_jagged(dense: Tensor, offsets: list[Tensor], total: int | None) -> Tensor:
     offsets = [*map(flat, offsets)]
     _check_levels(offsets)
     batch, levels, last = offsets[0].numel() - 1, len(offsets), int(offsets[-1][-1])
@@ -64,8 +77,9 @@ def to_jagged(dense: Tensor, offsets: list[Tensor], total: int | None) -> Tensor
     return dense.new_zeros([total, *rows.shape[1:]]).index_copy_(0, jagged, rows)
 
 
-def to_jagged_rows(dense: Tensor, x_offsets: list[Tensor], total: int | None) -> Tensor:
-    values = to_jagged(dense, x_offsets, total)
+@declare(_jagged_shape)
+def to_jagged_rows(dense: Tensor, offsets: list[Tensor], total: Size | None) -> Tensor:
+    values = _to_jagged(dense, offsets, total)
     if values.dim() != 2:
         shape = list(dense.shape)
         raise ValueError(f"dense has shape {shape}, which lacks a last dimension for the values")

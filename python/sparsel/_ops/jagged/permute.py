@@ -1,4 +1,4 @@
-"""Portable reordering of bags and of column blocks."""
+"""The reordering of bags and of column blocks."""
 
 import torch
 from torch import Tensor
@@ -12,6 +12,8 @@ from ..checks import (
     check_size,
     first_true,
 )
+from ..library import data_dependent_size, declare
+from ..schemas import Size
 from .forms import bag_weights, flat
 from .offsets import (
     check_countable,
@@ -22,12 +24,30 @@ from .offsets import (
     positions,
 )
 
-Bags = tuple[Tensor, Tensor, Tensor | None]
+Jagged = tuple[Tensor, Tensor, Tensor | None]
+"""(lengths, values, weights)."""
 
 
-def permute_1d(
+def _jagged_shapes(
+    lengths: Tensor, values: Tensor, weights: Tensor | None, total: int | None
+) -> Jagged:
+    total = data_dependent_size() if total is None else total
+    new_weights = None if weights is None else weights.new_empty([total, *weights.shape[1:]])
+    return lengths, values.new_empty(total), new_weights
+
+
+def _shapes_1d(
     permute: Tensor, lengths: Tensor, values: Tensor, weights: Tensor | None, total: int | None
-) -> Bags:
+) -> Jagged:
+    return _jagged_shapes(
+        lengths.new_empty(permute.numel()), values, bag_weights(weights, values), total
+    )
+
+
+@declare(_shapes_1d)
+def permute_1d(
+    permute: Tensor, lengths: Tensor, values: Tensor, weights: Tensor | None, total: Size | None
+) -> Jagged:
     permute, weights = flat(permute), bag_weights(weights, values)
     check_ids("permute", permute, lengths.numel(), INDEX_DTYPES)
     bags, offsets = permute.long(), _offsets_into(values, lengths)
@@ -35,9 +55,17 @@ def permute_1d(
     return lengths.flatten()[bags], *moved
 
 
-def permute_2d(
+def _shapes_2d(
     permute: Tensor, lengths: Tensor, values: Tensor, weights: Tensor | None, total: int | None
-) -> Bags:
+) -> Jagged:
+    lengths = lengths.new_empty([permute.numel(), lengths.size(1)])
+    return _jagged_shapes(lengths, values, bag_weights(weights, values), total)
+
+
+@declare(_shapes_2d)
+def permute_2d(
+    permute: Tensor, lengths: Tensor, values: Tensor, weights: Tensor | None, total: Size | None
+) -> Jagged:
     if lengths.dim() != 2:
         raise ValueError(f"lengths must be 2-D, but has shape {list(lengths.shape)}")
     permute, weights = flat(permute), bag_weights(weights, values)
@@ -48,14 +76,27 @@ def permute_2d(
     return lengths.index_select(0, features).contiguous(), *moved
 
 
+def _shapes_flat(
+    permute: Tensor,
+    lengths: Tensor,
+    stride: int,
+    values: Tensor,
+    weights: Tensor | None,
+    total: int | None,
+) -> Jagged:
+    lengths = lengths.new_empty(permute.numel() * stride)
+    return _jagged_shapes(lengths, values, bag_weights(weights, values), total)
+
+
+@declare(_shapes_flat)
 def permute_2d_flat(
     permute: Tensor,
     lengths: Tensor,
     values: Tensor,
-    stride: int,
+    stride: Size,
     weights: Tensor | None,
-    total: int | None,
-) -> Bags:
+    total: Size | None,
+) -> Jagged:
     permute, features = flat(permute), _count_features("stride", stride, lengths)
     if stride == 0:  # Any number of features has no lengths.
         check_ids("permute", permute, 2**63 - 1, INDEX_DTYPES)
@@ -66,14 +107,28 @@ def permute_2d_flat(
     return lengths.flatten(), values, weights
 
 
+def _shapes_keyed(
+    lengths: Tensor,
+    indices: Tensor,
+    batch_size: int,
+    values: Tensor,
+    weights: Tensor | None,
+    total: int | None,
+) -> list[Tensor]:
+    bags = lengths.numel() // torch.sym_max(batch_size, 1) * indices.numel()
+    lengths, values, weights = _jagged_shapes(lengths.new_empty(bags), values, weights, total)
+    return [values, lengths] + ([] if weights is None else [weights])
+
+
+@declare(_shapes_keyed)
 def keyed_select(
     values: Tensor,
     lengths: Tensor,
     offsets: Tensor,
     indices: Tensor,
-    batch_size: int,
+    batch_size: Size,
     weights: Tensor | None,
-    total: int | None,
+    total: Size | None,
 ) -> list[Tensor]:
     if values.dim() != 1:
         raise ValueError(f"values must be 1-D, but has shape {list(values.shape)}")
@@ -90,12 +145,14 @@ def keyed_select(
     return [values, lengths[bags]] + ([] if weights is None else [weights])
 
 
+@declare(lambda permute: permute.new_empty(permute.shape))
 def invert_permute(permute: Tensor) -> Tensor:
     check_countable("permute", permute, permute.numel())
     check_permutation("permute", flat(permute))
     return flat(permute).argsort().to(permute.dtype).view(permute.shape)
 
 
+@declare(lambda pooled_embs: pooled_embs.new_empty(pooled_embs.shape))
 def permute_pooled_embs(
     pooled_embs: Tensor, offset_dim_list: Tensor, permute_list: Tensor
 ) -> Tensor:

@@ -1,4 +1,4 @@
-"""Portable filling of segments with consecutive numbers."""
+"""The filling of segments with consecutive numbers."""
 
 import torch
 from torch import Tensor
@@ -14,12 +14,15 @@ from ..checks import (
     check_writable,
     first_true,
 )
-from ..portable.convert import rows_of
+from ..graph.convert import rows_of
+from ..library import declare
+from ..schemas import Size
 from .forms import flat
 from .offsets import check_countable, check_not_negative, check_offsets, positions
 
 
-def offsets_range(offsets: Tensor, range_size: int) -> Tensor:
+@declare(lambda offsets, range_size: offsets.new_empty(range_size))
+def offsets_range(offsets: Tensor, range_size: Size) -> Tensor:
     check_vector("offsets", offsets, INDEX_DTYPES)
     check_size("range_size", range_size)
     check_countable("offsets", offsets, range_size)
@@ -35,8 +38,9 @@ def offsets_range(offsets: Tensor, range_size: int) -> Tensor:
     return positions(torch.zeros_like(starts), ptr).to(offsets.dtype)
 
 
+@declare(lambda permute, output_size: permute.new_empty(output_size))
 def expand_into_jagged_permute(
-    permute: Tensor, input_offset: Tensor, output_offset: Tensor, output_size: int
+    permute: Tensor, input_offset: Tensor, output_offset: Tensor, output_size: Size
 ) -> Tensor:
     permute, input_offset, output_offset = flat(permute), flat(input_offset), flat(output_offset)
     check_ids("permute", permute, permute.numel(), INDEX_DTYPES)
@@ -56,6 +60,7 @@ def expand_into_jagged_permute(
     return positions(firsts, output_offset).to(permute.dtype)
 
 
+@declare(lambda: None, writes=["address_lookups"])
 def init_address_lookup(address_lookups: Tensor, buffer_offsets: Tensor, emb_sizes: Tensor) -> None:
     check_writable("address_lookups", address_lookups)
     check_vector("address_lookups", address_lookups)

@@ -1,15 +1,18 @@
-"""Portable running sums and sums of segments."""
+"""Running sums and sums of segments."""
 
 import torch
 from torch import Tensor
 
 from ..checks import check_size, first_true
-from ..portable.convert import rows_of
+from ..graph.convert import rows_of
+from ..library import declare
 from ..reduce import widened
+from ..schemas import Size
 from .forms import flat
 from .offsets import check_offsets, check_vector_or_matrix
 
 
+@declare(lambda t_in: t_in.new_empty([*t_in.shape[:-1], t_in.size(-1) + 1]))
 def complete_cumsum(t_in: Tensor) -> Tensor:
     _check_summable("t_in", t_in)
     check_vector_or_matrix("t_in", t_in)
@@ -27,16 +30,19 @@ def complete_cumsum(t_in: Tensor) -> Tensor:
     return torch.cat([zeros, out], -1).contiguous()
 
 
+@declare(lambda t_in: t_in.new_empty(t_in.shape))
 def inclusive_cumsum(t_in: Tensor) -> Tensor:
     return complete_cumsum(t_in.reshape(-1))[1:].view(t_in.shape).clone()
 
 
+@declare(lambda t_in: t_in.new_empty(t_in.shape))
 def exclusive_cumsum(t_in: Tensor) -> Tensor:
     # The last element is in no sum, so it cannot make one overflow.
     return complete_cumsum(t_in.reshape(-1)[:-1])[: t_in.numel()].view(t_in.shape).clone()
 
 
-def segment_sum_csr(batch_size: int, csr_seg: Tensor, values: Tensor) -> Tensor:
+@declare(lambda csr_seg, values: values.new_empty(csr_seg.numel() - 1))
+def segment_sum_csr(batch_size: Size, csr_seg: Tensor, values: Tensor) -> Tensor:
     check_size("batch_size", batch_size)
     _check_summable("values", values)
     csr_seg = flat(csr_seg)

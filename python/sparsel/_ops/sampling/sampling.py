@@ -1,10 +1,12 @@
 """Samples of a graph in CSR form. include/sparsel/sampling.h has the contracts."""
 
+# mypy: disable-error-code="empty-body"
+
 import torch
 from torch import Tensor
 
-from ..host import host_kernel
-from ..library import data_dependent_size
+from ..library import data_dependent_size, declare
+from ..schemas import Size
 
 
 def as_vector(ids: Tensor) -> Tensor:
@@ -18,35 +20,23 @@ def next_key() -> int:
 
 
 def random_walk(rowptr: Tensor, col: Tensor, start: Tensor, length: int) -> Tensor:
-    return torch.ops.sparsel.random_walk(rowptr, col, start, length, next_key())
+    return random_walk_kernel(rowptr, col, start, length, next_key())
 
 
 def sample_columns(rowptr: Tensor, col: Tensor, n: int, rows: Tensor, count: int) -> Tensor:
-    return torch.ops.sparsel.sample_columns(rowptr, col, n, rows, count, next_key())
+    return sample_columns_kernel(rowptr, col, n, rows, count, next_key())
 
 
 def sample_block(
     rowptr: Tensor, col: Tensor, rows: Tensor, count: int, replace: bool
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     """(rowptr, col, nodes, edge), with sorted rows."""
-    return torch.ops.sparsel.sample_block(rowptr, col, rows, count, replace, True, next_key())
+    return sample_block_kernel(rowptr, col, rows, count, replace, True, next_key())
 
 
 def whole_block(rowptr: Tensor, col: Tensor, rows: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     """As `sample_block`, with every entry in its old order."""
-    return torch.ops.sparsel.sample_block(rowptr, col, rows, -1, False, False, 0)
-
-
-def relabel(ids: Tensor, known: Tensor) -> tuple[Tensor, Tensor]:
-    """(labels, nodes)."""
-    return torch.ops.sparsel.relabel(ids, known)
-
-
-def induced_subgraph(
-    rowptr: Tensor, col: Tensor, nodes: Tensor, sort: bool
-) -> tuple[Tensor, Tensor, Tensor]:
-    """(row, col, edge)."""
-    return torch.ops.sparsel.induced_subgraph(rowptr, col, nodes, sort)
+    return sample_block_kernel(rowptr, col, rows, -1, False, False, 0)
 
 
 def sample_ego_networks(
@@ -54,56 +44,56 @@ def sample_ego_networks(
 ) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor, Tensor]:
     """(rowptr, col, nodes, edge, ptr, root)."""
     key = next_key()
-    return torch.ops.sparsel.sample_ego_networks(rowptr, col, seeds, depth, count, replace, key)
+    return sample_ego_networks_kernel(rowptr, col, seeds, depth, count, replace, key)
 
 
-@host_kernel(
-    "random_walk(Tensor rowptr, Tensor col, Tensor start, SymInt length, SymInt key) -> Tensor"
-)
-def _walk_shapes(rowptr: Tensor, col: Tensor, start: Tensor, length: int, key: int) -> Tensor:
-    return col.new_empty(start.numel(), length + 1)
-
-
-@host_kernel(
-    "sample_columns(Tensor rowptr, Tensor col, SymInt n, Tensor rows, SymInt count, SymInt key)"
-    " -> Tensor"
-)
-def _column_shapes(
-    rowptr: Tensor, col: Tensor, n: int, rows: Tensor, count: int, key: int
+@declare(lambda col, start, length: col.new_empty(start.numel(), length + 1), on_host=True)
+def random_walk_kernel(
+    rowptr: Tensor, col: Tensor, start: Tensor, length: Size, key: Size
 ) -> Tensor:
-    return col.new_empty(rows.numel(), count)
+    """A row of length + 1 nodes for each start."""
 
 
-@host_kernel(
-    "sample_block(Tensor rowptr, Tensor col, Tensor rows, SymInt count, bool replace, bool sort,"
-    " SymInt key) -> (Tensor, Tensor, Tensor, Tensor)"
-)
-def _block_shapes(
-    rowptr: Tensor, col: Tensor, rows: Tensor, count: int, replace: bool, sort: bool, key: int
-) -> tuple[Tensor, ...]:
+@declare(lambda col, rows, count: col.new_empty(rows.numel(), count), on_host=True)
+def sample_columns_kernel(
+    rowptr: Tensor, col: Tensor, n: Size, rows: Tensor, count: Size, key: Size
+) -> Tensor:
+    """`count` columns of each of the rows."""
+
+
+def _block_shapes(col: Tensor, rows: Tensor) -> tuple[Tensor, ...]:
     nodes, edges = data_dependent_size(), data_dependent_size()
     return tuple(map(col.new_empty, (rows.numel() + 1, edges, nodes, edges)))
 
 
-@host_kernel("relabel(Tensor ids, Tensor known) -> (Tensor, Tensor)")
-def _relabel_shapes(ids: Tensor, known: Tensor) -> tuple[Tensor, ...]:
-    return ids.new_empty(ids.numel()), ids.new_empty(data_dependent_size())
+@declare(_block_shapes, on_host=True)
+def sample_block_kernel(
+    rowptr: Tensor, col: Tensor, rows: Tensor, count: Size, replace: bool, sort: bool, key: Size
+) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    """(rowptr, col, nodes, edge)."""
 
 
-@host_kernel(
-    "induced_subgraph(Tensor rowptr, Tensor col, Tensor nodes, bool sort)"
-    " -> (Tensor, Tensor, Tensor)"
+@declare(
+    lambda ids: (ids.new_empty(ids.numel()), ids.new_empty(data_dependent_size())), on_host=True
 )
-def _subgraph_shapes(rowptr: Tensor, col: Tensor, nodes: Tensor, sort: bool) -> tuple[Tensor, ...]:
-    return tuple(map(col.new_empty, [data_dependent_size()] * 3))
+def relabel(ids: Tensor, known: Tensor) -> tuple[Tensor, Tensor]:
+    """(labels, nodes)."""
 
 
-@host_kernel(
-    "sample_ego_networks(Tensor rowptr, Tensor col, Tensor seeds, SymInt depth, SymInt count,"
-    " bool replace, SymInt key) -> (Tensor, Tensor, Tensor, Tensor, Tensor, Tensor)"
-)
-def _ego_shapes(
-    rowptr: Tensor, col: Tensor, seeds: Tensor, depth: int, count: int, replace: bool, key: int
-) -> tuple[Tensor, ...]:
+@declare(lambda col: tuple(map(col.new_empty, [data_dependent_size()] * 3)), on_host=True)
+def induced_subgraph(
+    rowptr: Tensor, col: Tensor, nodes: Tensor, sort: bool
+) -> tuple[Tensor, Tensor, Tensor]:
+    """(row, col, edge)."""
+
+
+def _ego_shapes(col: Tensor, seeds: Tensor) -> tuple[Tensor, ...]:
     nodes, edges, roots = data_dependent_size(), data_dependent_size(), seeds.numel()
     return tuple(map(col.new_empty, (nodes + 1, edges, nodes, edges, roots + 1, roots)))
+
+
+@declare(_ego_shapes, on_host=True)
+def sample_ego_networks_kernel(
+    rowptr: Tensor, col: Tensor, seeds: Tensor, depth: Size, count: Size, replace: bool, key: Size
+) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor, Tensor]:
+    """(rowptr, col, nodes, edge, ptr, root)."""

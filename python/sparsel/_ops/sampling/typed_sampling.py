@@ -3,21 +3,21 @@
 The kernels number the types. Here they have names, and an edge type's is "source__kind__target".
 """
 
-import re
+# mypy: disable-error-code="empty-body"
+
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
-from ..host import host_kernel
-from ..library import data_dependent_size
+from ..errors import REFUSALS, refusal_in
+from ..library import data_dependent_size, declare
+from ..schemas import Size
 from .sampling import next_key
 
 ByType = Mapping[str, Tensor]
 CountsByType = Mapping[str, Sequence[int]]
-
-_NUMBERED_TYPE = re.compile(r"(node|edge) type (\d+): ")
 
 
 class Sample(NamedTuple):
@@ -43,13 +43,13 @@ class TypedSample(NamedTuple):
 def sample_neighbors(
     colptr: Tensor, row: Tensor, seeds: Tensor, fanouts: Sequence[int], replace: bool, induced: bool
 ) -> Sample:
-    graph = [colptr], [row], [0, 0], [seeds]
+    graph = _Graph([colptr], [row], [0, 0], [seeds])
     try:
-        node, source, target, edge, counts = torch.ops.sparsel.sample_neighbors(
-            *graph, fanouts, [], [], len(fanouts), replace, induced, next_key()
+        node, source, target, edge, counts = sample_neighbors_kernel(
+            graph, list(fanouts), [], [], len(fanouts), replace, induced, next_key()
         )
-    except (IndexError, ValueError) as error:
-        raise type(error)(_NUMBERED_TYPE.sub("", str(error))) from None
+    except REFUSALS as error:
+        raise refusal_in(error)._replace(scope="", item=None).error() from None
     return Sample(node[0], source[0], target[0], edge[0], counts)
 
 
@@ -88,7 +88,7 @@ class TypedGraph:
             if untimed := (seeds.keys() & self._node_types) - times.keys():
                 raise ValueError(f"node type {min(untimed)!r} has seeds, but no node_time")
         return self._run(
-            torch.ops.sparsel.sample_neighbors,
+            sample_neighbors_kernel,
             seeds,
             _by_hop("num_neighbors", "edge", fanouts, self._edge_types, hops),
             list(times.values()) if times else [],
@@ -98,7 +98,7 @@ class TypedGraph:
 
     def sample_by_budget(self, seeds: ByType, quotas: CountsByType, hops: int) -> TypedSample:
         flat = _by_hop("num_samples", "node", quotas, self._node_types, hops)
-        return self._run(torch.ops.sparsel.sample_by_budget, seeds, flat, hops)
+        return self._run(sample_by_budget_kernel, seeds, flat, hops)
 
     def _run(self, operator: Callable[..., Any], seeds: ByType, *options: Any) -> TypedSample:
         _check_known("the seeds", "node", seeds, self._node_types)
@@ -106,18 +106,17 @@ class TypedGraph:
             raise ValueError("the graph must have a node type")
         device = next((ids.device for ids in (*self._row, *seeds.values())), None)
         none = torch.empty(0, dtype=torch.int64, device=device)
-        graph = self._colptr, self._row, self._ends
         all_seeds = [seeds.get(name, none) for name in self._node_types]
+        graph = _Graph(self._colptr, self._row, self._ends, all_seeds)
         try:
-            node, *edges, counts = operator(*graph, all_seeds, *options, next_key())
-        except (IndexError, ValueError) as error:
-            raise type(error)(_NUMBERED_TYPE.sub(self._named, str(error))) from None
+            node, *edges, counts = operator(graph, *options, next_key())
+        except REFUSALS as error:
+            if not isinstance((refusal := refusal_in(error)).item, int):
+                raise
+            names = self._node_types if refusal.scope == "node type" else self._edge_types
+            raise refusal._replace(item=names[refusal.item]).error() from None
         row, col, edge = (dict(zip(self._edge_types, lists)) for lists in edges)
         return TypedSample(dict(zip(self._node_types, node)), row, col, edge, counts)
-
-    def _named(self, numbered: re.Match[str]) -> str:
-        names = self._node_types if numbered[1] == "node" else self._edge_types
-        return f"{numbered[1]} type {names[int(numbered[2])]!r}: "
 
 
 def _check_known(where: str, kind: str, names: Iterable[str], known: Iterable[str]) -> None:
@@ -139,44 +138,38 @@ def _by_hop(
     return [count for name in names for count in counts.get(name, [0] * hops)[:hops]]
 
 
-def _sample_shapes(edge_types: int, seeds: list[Tensor], hops: int) -> tuple[Any, ...]:
-    new = seeds[0].new_empty
-    nodes = [new(data_dependent_size()) for _ in seeds]
-    sizes = [data_dependent_size() for _ in range(edge_types)]
+class _Graph(NamedTuple):
+    colptr: list[Tensor]
+    row: list[Tensor]
+    ends: list[int]
+    seeds: list[Tensor]
+
+
+_Lists = tuple[list[Tensor], list[Tensor], list[Tensor], list[Tensor], Tensor]
+
+
+def _shapes(graph: _Graph, hops: int) -> tuple[Any, ...]:
+    new = graph.seeds[0].new_empty
+    nodes = [new(data_dependent_size()) for _ in graph.seeds]
+    sizes = [data_dependent_size() for _ in graph.row]
     edges = [list(map(new, sizes)) for _ in range(3)]
-    return nodes, *edges, new(len(seeds) + edge_types, hops + 1)
+    return nodes, *edges, new(len(nodes) + len(sizes), hops + 1)
 
 
-_GRAPH = "Tensor[] colptr, Tensor[] row, int[] ends, Tensor[] seeds"
-_SAMPLE = "(Tensor[], Tensor[], Tensor[], Tensor[], Tensor)"
-
-
-@host_kernel(
-    f"sample_neighbors({_GRAPH}, int[] fanouts, Tensor[] times, int[] timed, int hops,"
-    f" bool replace, bool induced, SymInt key) -> {_SAMPLE}"
-)
-def _neighbor_shapes(
-    colptr: list[Tensor],
-    row: list[Tensor],
-    ends: list[int],
-    seeds: list[Tensor],
+@declare(_shapes, on_host=True)
+def sample_neighbors_kernel(
+    graph: _Graph,
     fanouts: list[int],
     times: list[Tensor],
     timed: list[int],
     hops: int,
-    *options: Any,
-) -> tuple[Any, ...]:
-    return _sample_shapes(len(row), seeds, hops)
+    replace: bool,
+    induced: bool,
+    key: Size,
+) -> _Lists:
+    """times[i] belongs to the node type timed[i]."""
 
 
-@host_kernel(f"sample_by_budget({_GRAPH}, int[] quotas, int hops, SymInt key) -> {_SAMPLE}")
-def _budget_shapes(
-    colptr: list[Tensor],
-    row: list[Tensor],
-    ends: list[int],
-    seeds: list[Tensor],
-    quotas: list[int],
-    hops: int,
-    key: int,
-) -> tuple[Any, ...]:
-    return _sample_shapes(len(row), seeds, hops)
+@declare(_shapes, on_host=True)
+def sample_by_budget_kernel(graph: _Graph, quotas: list[int], hops: int, key: Size) -> _Lists:
+    """`hops` quotas for each node type in turn."""

@@ -6,47 +6,67 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .. import plain
-from ..autograd import apply, is_transformed, needs_gradient, save, saved, skips_absent_gradient
+from ..autograd import (
+    apply,
+    is_transformed,
+    needs_gradient,
+    save,
+    saved,
+    skips_absent_gradient,
+)
 from ..graph.carry import is_kernel_dtype
 from ..graph.convert import ptr2ind
-from ..graph.spmm import spmm_by_code
-from ..library import differentiable
-from ..reduce import MEAN, SUM, divide_by_lengths, reduce_code, widened
+from ..graph.gather import saved_reduce_runs
+from ..graph.spmm import spmm_autograd, spmm_kernel
+from ..library import declare
+from ..reduce import (
+    MEAN,
+    PRODUCT,
+    SUM,
+    divide_by_lengths,
+    reduce_code,
+    widened,
+)
 from ..saving import saved_as
 
 
-@saved_as(plain.segment_reduce)
-def segment_reduce(ptr: Tensor, index: Tensor | None, value: Tensor, reduce: str) -> Tensor:
-    """Reduces value[index[ptr[i]:ptr[i + 1]]] for each i. Empty segments give 0.
+def saved_segment_reduce(ptr: Tensor, index: Tensor | None, value: Tensor, reduce: str) -> Tensor:
+    items = widened(value if index is None else value.index_select(0, index))
+    reduced = saved_reduce_runs(ptr, items.unsqueeze(-1).flatten(1), reduce, value.dtype)[0]
+    return reduced.view([reduced.size(0)] + list(value.shape[1:]))
 
-    Without an index, the segments are runs of `value`. `reduce` may also be "mul".
+
+@saved_as(saved_segment_reduce)
+def segment_reduce(ptr: Tensor, index: Tensor | None, value: Tensor, reduce: str) -> Tensor:
+    """Reduces value[index[ptr[i]:ptr[i + 1]]] for each i. Empty segments give 0, or 1 for "mul".
+
+    Without an index, the segments are runs of `value`.
     """
     if value.dim() == 0:
         raise ValueError("segment_reduce: value must have a dimension, but is a scalar")
-    if reduce == "mul":
-        return plain.segment_reduce(ptr, index, value, reduce)
-    return torch.ops.sparsel.segment_reduce_autograd(ptr, index, value, reduce_code(reduce))
+    return segment_reduce_autograd(ptr, index, value, reduce_code(reduce))
 
 
-@differentiable(
-    "segment_reduce_autograd(Tensor ptr, Tensor? index, Tensor value, int reduce) -> Tensor"
-)
-def _segment_reduce(ptr: Tensor, index: Tensor | None, value: Tensor, reduce: int) -> Tensor:
+@declare()
+def segment_reduce_autograd(
+    ptr: Tensor, index: Tensor | None, value: Tensor, reduce: int
+) -> Tensor:
     if value.is_complex():
+        if reduce == PRODUCT:
+            return saved_segment_reduce(ptr, index, value, "mul")
         if reduce not in (SUM, MEAN):
             raise ValueError(f"segment_reduce: values of dtype {value.dtype} have no min or max")
         parts = torch.view_as_real(value.resolve_conj())
-        return torch.view_as_complex(_segment_reduce(ptr, index, parts, reduce))
+        return torch.view_as_complex(segment_reduce_autograd(ptr, index, parts, reduce))
     if not is_kernel_dtype(value):
-        return _segment_reduce(ptr, index, widened(value), reduce).to(value.dtype)
+        return segment_reduce_autograd(ptr, index, widened(value), reduce).to(value.dtype)
 
     table = value.reshape(value.size(0), math.prod(value.shape[1:]))
     if (reduce in (SUM, MEAN) and not is_transformed()) or not needs_gradient(value):
         out = apply(_Reduce, ptr, index, table, reduce)
     else:
         ids = torch.arange(value.size(0), device=value.device) if index is None else index
-        out = spmm_by_code(ptr, ids, None, table, reduce)
+        out = spmm_autograd(ptr, ids, None, table, reduce)
     return out.view(out.size(0), *value.shape[1:])
 
 
@@ -55,7 +75,7 @@ class _Reduce(torch.autograd.Function):
 
     @staticmethod
     def compute(ptr: Tensor, index: Tensor | None, table: Tensor, reduce: int) -> Tensor:
-        return torch.ops.sparsel.spmm.default(ptr, index, None, None, table, reduce)
+        return spmm_kernel(ptr, index, None, None, table, reduce)
 
     @staticmethod
     def forward(ctx: Any, ptr: Tensor, index: Tensor | None, table: Tensor, reduce: int) -> Tensor:
@@ -74,5 +94,5 @@ class _Reduce(torch.autograd.Function):
             0, ptr2ind(ptr, ctx.shape[0] if index is None else index.numel())
         )
         if index is not None:
-            spread = grad.new_zeros(ctx.shape).index_copy(0, index, spread)
+            spread = grad.new_zeros(ctx.shape).index_copy(0, index.long(), spread)
         return None, None, spread, None

@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 
 from ..autograd import save, saved
-from . import kernels
+from . import ops
 from .arguments import Bags, Tables
 
 
@@ -33,7 +33,7 @@ def lookup(
         trained.requires_grad or (weights is not None and weights.requires_grad)
     ):
         return _Lookup.apply(trained, weights, (tables, bags, size, result_format, backward))
-    return kernels.lookup(tables, bags, size, result_format)
+    return ops.lookup(tables, bags, size, result_format)
 
 
 class _Lookup(torch.autograd.Function):
@@ -47,7 +47,7 @@ class _Lookup(torch.autograd.Function):
         save(ctx, rows, *tables[1:], bags.ids, bags.offsets, sample_weights, flags, *bags.variable)
         ctx.set_materialize_grads(backward.fills_absent_gradient)
         ctx.call = tables.weights, bags.pooling, backward
-        return kernels.lookup(tables, bags, size, result_format)
+        return ops.lookup(tables, bags, size, result_format)
 
     @staticmethod
     @once_differentiable
@@ -66,13 +66,13 @@ class _Lookup(torch.autograd.Function):
 
         for_tables = for_weights = None
         if ctx.needs_input_grad[1]:  # First, as it needs the rows that the lookup read.
-            for_weights = kernels.weights_grad(tables._replace(weights=rows), bags, grad)
+            for_weights = ops.lookup_weights_grad(tables._replace(weights=rows), bags, grad)
             if flags is not None:
                 for_weights.masked_fill_(_for_each_id(flags == 0, bags), 0)
         if ctx.needs_input_grad[0] and backward.update:
             backward.update(tables, bags, grad)
         elif ctx.needs_input_grad[0]:
-            for_tables = kernels.tables_grad(tables, bags, grad)
+            for_tables = ops.lookup_tables_grad(tables, bags, grad)
         return for_tables, for_weights, None
 
 

@@ -18,7 +18,7 @@ from ..checks import (
     first_true,
 )
 from ..chunks import chunks
-from ..portable.convert import rows_of
+from ..graph.convert import rows_of
 from .arguments import (
     ELEMENT_BITS,
     FORMAT_OF_DTYPE,

@@ -1,25 +1,35 @@
 """The operators that read table rows in the order of the ids."""
 
-from typing import Any
-
 import torch
 from torch import Tensor
 
-from .arguments import DTYPE_OF_FORMAT, Bags, Packing, Tables
+from ..library import declare
+from ..schemas import Size
+from .arguments import DTYPE_OF_FORMAT, Bags, Packing, Tables, result_shape
 from .layout import Feature, Layout, layout_for_gradient
 from .rows import decode
 
 
-def lookup(*args: Any) -> Tensor:
-    return _lookup(Tables(*args[:4]), None, Bags(*args[4:9]), *args[9:])
+def _shapes(tables: Tables, bags: Bags, size: int, result_format: int) -> Tensor:
+    shape = result_shape(tables.starts, bags, size)
+    return tables.weights.new_empty(shape, dtype=DTYPE_OF_FORMAT[result_format])
 
 
-def lookup_packed(*args: Any) -> Tensor:
-    return _lookup(Tables(*args[:4]), Packing(*args[4:8]), Bags(*args[8:13]), *args[13:])
+@declare(_shapes)
+def lookup(tables: Tables, bags: Bags, size: Size, result_format: int) -> Tensor:
+    return _lookup(tables, None, bags, size, result_format)
 
 
-def lookup_weights_grad(*args: Any) -> Tensor:
-    tables, bags, grad = Tables(*args[:4]), Bags(*args[4:9]), args[9].contiguous()
+@declare(_shapes)
+def lookup_packed(
+    tables: Tables, packing: Packing, bags: Bags, size: Size, result_format: int
+) -> Tensor:
+    return _lookup(tables, packing, bags, size, result_format)
+
+
+@declare(lambda bags: bags.ids.new_empty(bags.ids.shape, dtype=torch.float32))
+def lookup_weights_grad(tables: Tables, bags: Bags, grad: Tensor) -> Tensor:
+    grad = grad.contiguous()
     layout = layout_for_gradient(tables, bags, grad)
     out = grad.new_zeros(bags.ids.shape)
     for feature in layout.features:

@@ -6,6 +6,7 @@ from torch.nn.functional import pad
 
 from ..checks import check_dtype
 from ..chunks import chunks
+from ..library import declare
 from .arguments import (
     DTYPE_OF_FORMAT,
     ELEMENT_BITS,
@@ -30,7 +31,17 @@ def decode(stored: Tensor, row_format: int, width: int, packing: Packing) -> Ten
     return codes.flatten(1)[:, :width] * scale + bias
 
 
-def quantize_rows(rows: Tensor, bits: int, header_last: bool) -> Tensor:
+def quantize_rows(rows: Tensor, bits: int, header_last: bool = False) -> Tensor:
+    return quantize_rows_kernel(rows, bits, header_last)
+
+
+def _shapes(rows: Tensor, bits: int) -> Tensor:
+    stride = (rows.size(1) * bits + 7) // 8 + HEADER_BYTES
+    return rows.new_empty(rows.size(0), stride, dtype=torch.uint8)
+
+
+@declare(_shapes)
+def quantize_rows_kernel(rows: Tensor, bits: int, header_last: bool) -> Tensor:
     check_dtype("rows", rows, tuple(FORMAT_OF_DTYPE))
     if rows.dim() != 2:
         raise ValueError(f"rows must be 2-D, but has shape {list(rows.shape)}")

@@ -9,6 +9,7 @@ from torch.nn.functional import pad
 
 from ..checks import INDEX_DTYPES, check_dtype, check_vector, check_writable
 from ..chunks import chunks
+from ..library import declare
 from .arguments import ADAGRAD, ADAM, ROWWISE_ADAGRAD, SGD, Bags, Optimizer, Tables
 from .layout import Feature, Layout, Uses, layout_for_gradient
 from .lookup import table_of
@@ -23,8 +24,9 @@ class _States(NamedTuple):
     row_steps: Tensor | None
 
 
-def lookup_tables_grad(*args: Any) -> Tensor:
-    tables, bags, grad = Tables(*args[:4]), Bags(*args[4:9]), args[9].contiguous()
+@declare(lambda tables: tables.weights.new_empty(tables.weights.shape))
+def lookup_tables_grad(tables: Tables, bags: Bags, grad: Tensor) -> Tensor:
+    grad = grad.contiguous()
     layout = layout_for_gradient(tables, bags, grad)
     out = tables.weights.new_zeros(tables.weights.shape)
     for features in _sharing_a_table(layout):
@@ -34,9 +36,9 @@ def lookup_tables_grad(*args: Any) -> Tensor:
     return out
 
 
-def update_tables(*args: Any) -> None:
-    tables, bags, grad = Tables(*args[:4]), Bags(*args[4:9]), args[9].contiguous()
-    optimizer = Optimizer(*args[10:])
+@declare(lambda: None, writes=("weights", "first", "second", "row_steps"))
+def update_tables(tables: Tables, bags: Bags, grad: Tensor, optimizer: Optimizer) -> None:
+    grad = grad.contiguous()
     check_writable("weights", tables.weights)
     for name in ("first", "second", "row_steps"):
         if (state := getattr(optimizer, name)) is not None:

@@ -1,6 +1,6 @@
-"""Keeps a matrix's transposed pattern from one backward pass to the next.
+"""Keeps indices grouped from one call to the next: the one cache of its kind.
 
-The pattern hangs on the memory of `col`, not on a SparseTensor: layers make a new SparseTensor on
+A grouping hangs on the memory of its ids, not on a SparseTensor: layers make a new SparseTensor on
 every call, and TorchScript and compiled graphs never hand theirs back. Values are not kept, since
 a write through `.data` or NumPy could change them unnoticed.
 """
@@ -13,7 +13,8 @@ import torch
 from torch import Tensor, UntypedStorage
 from torch.multiprocessing.reductions import StorageWeakRef
 
-from .fingerprint import can_fingerprint, fingerprint, view_of
+from ..fingerprint import can_fingerprint, fingerprint, view_of
+from ..graph.transpose import transpose_kernel
 
 # A pattern that is larger than this, for its `col`, is mostly pointers of empty columns. Making
 # those again takes no longer than writing the gradient's rows for them.
@@ -81,7 +82,7 @@ def _drop(storage: UntypedStorage | None, view: Hashable) -> None:
 
 def _transpose(rowptr: Tensor, col: Tensor, n: int) -> Transposed:
     int32 = max(rowptr.numel(), col.numel()) < 2**31
-    return Transposed(*torch.ops.sparsel.transpose(rowptr, col, None, True, n, int32))
+    return Transposed(*transpose_kernel(rowptr, col, None, True, n, int32))
 
 
 def _stream_of(tensor: Tensor) -> Hashable:

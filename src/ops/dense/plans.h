@@ -89,14 +89,11 @@ struct ProductPlan {
   void* out;
 };
 
-struct Backend {
-  void (*map)(Context&, const MapPlan&);
-  void (*reduce)(Context&, const ReducePlan&);
-  void (*copy)(Context&, const CopyPlan&);
-  void (*multiply)(Context&, const ProductPlan&);
-  // These two have at least one id, which they check even if the other arrays are empty.
-  decltype(&dense::gather) gather;
-  decltype(&dense::scatter) scatter;
-};
+// Each hands its plan to the context's back end. The kernels of gather and scatter need no plan:
+// they get at least one id, which they check even if the other arrays are empty.
+SPARSEL_EXPORT void run_map(Context& context, const MapPlan& plan);
+SPARSEL_EXPORT void run_reduce(Context& context, const ReducePlan& plan);
+SPARSEL_EXPORT void run_copy(Context& context, const CopyPlan& plan);
+SPARSEL_EXPORT void run_product(Context& context, const ProductPlan& plan);
 
 }  // namespace sparsel::dense

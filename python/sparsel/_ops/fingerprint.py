@@ -5,21 +5,16 @@ from collections.abc import Hashable
 import torch
 from torch import Tensor
 
-from ..backends import backend_name
-from ..library import LIBRARY
-
-LIBRARY.define("fingerprint(Tensor indices) -> int")
-_IS_NATIVE = backend_name("cpu") == "cpu"
+from .library import data_dependent_size, declare
 
 
 def can_fingerprint(indices: Tensor) -> bool:
-    is_index = indices.dtype in (torch.int64, torch.int32) and indices.dim() == 1
-    return _IS_NATIVE and is_index and indices.is_cpu
+    return indices.is_cpu and indices.dim() == 1 and indices.dtype in (torch.int64, torch.int32)
 
 
-def fingerprint(indices: Tensor) -> int:
+@declare(data_dependent_size, on_host=True)
+def fingerprint(indices: Tensor) -> int:  # type: ignore[empty-body]
     """A 64-bit hash of the contents."""
-    return torch.ops.sparsel.fingerprint.default(indices)
 
 
 def view_of(tensor: Tensor) -> Hashable:

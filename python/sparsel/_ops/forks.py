@@ -1,41 +1,26 @@
-"""Keeps the native kernels safe around a fork, and lets Ctrl-C stop them."""
+"""Keeps the native kernels' threads working around a fork."""
 
 import ctypes
 import os
 import threading
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import torch
 
 _OMP_PAUSE_SOFT = 1
 _PF_FORKNOEXEC = 0x40
 
-_libraries: list[ctypes.PyDLL] = []
+_remedies: list[Callable[[], None]] = []
 _openmp = ctypes.CDLL(torch._C.__file__)  # Also finds the symbols of what that has loaded.
 _fork = threading.local()
 
 
-def load_kernels(path: Path) -> None:
-    torch.ops.load_library(str(path))
-    library = ctypes.PyDLL(str(path))
-    library.sparsel_watch_signals(
-        ctypes.py_object(interruptible.__code__), ctypes.c_ulong(threading.main_thread().ident or 0)
-    )
+def when_threads_are_lost(remedy: Callable[[], None]) -> None:
+    """Calls `remedy` in each process in which torch's threads might be those of its parent."""
+    _remedies.append(remedy)
     if _may_have_lost_threads:
-        library.sparsel_use_own_threads()
-    _libraries.append(library)
-
-
-def interruptible(kernel: Callable[..., Any], *args: Any) -> Any:
-    """Calls a kernel that changes no argument. What a signal's handler raises meanwhile ends it."""
-    try:
-        return kernel(*args)
-    except RuntimeError:
-        for library in _libraries:
-            library.sparsel_raise_interrupt()
-        raise
+        remedy()
 
 
 def _is_forked() -> bool:
@@ -62,8 +47,8 @@ def _start_child() -> None:
     global _may_have_lost_threads
     if not _fork.is_safe:
         _may_have_lost_threads = True
-        for library in _libraries:
-            library.sparsel_use_own_threads()
+        for remedy in _remedies:
+            remedy()
 
 
 _may_have_lost_threads = _is_forked()

@@ -1,0 +1,41 @@
+"""Times every kernel, for the profile."""
+
+import functools
+import time
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from .backends import backend_name, dispatch_key
+from .library import LIBRARY, for_each_kernel
+
+Recorder = Callable[[str, str, float], None]
+
+
+def time_kernels(record: Recorder) -> None:
+    """Calls `record(operator, backend, seconds)` after every kernel call from now on."""
+    accelerator = torch.accelerator.current_accelerator(check_available=True)
+    for device_type in ["cpu"] if accelerator is None else ["cpu", accelerator.type]:
+        for_each_kernel(functools.partial(_time_kernel, device_type, record))
+
+
+def _time_kernel(device_type: str, record: Recorder, name: str) -> None:
+    key = dispatch_key(device_type)
+    is_native = torch._C._dispatch_has_kernel_for_dispatch_key(f"sparsel::{name}", key)
+    backend = backend_name(device_type) if is_native else "portable"
+    original = torch.library.get_kernel(f"sparsel::{name}", key)
+    wait = torch.get_device_module(device_type).synchronize
+
+    def timed(keys: Any, *args: Any) -> Any:
+        wait()
+        start = time.perf_counter()
+        result = original.call_boxed(keys, *args)
+        wait()
+        record(name, backend, time.perf_counter() - start)
+        return result
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # Torch warns that a kernel is being replaced.
+        LIBRARY.impl(name, timed, key, with_keyset=True, allow_override=True)

@@ -1,0 +1,16 @@
+#pragma once
+
+#include "ops/kernel_list.h"
+#include "sparsel/segments.h"
+#include "sparsel/unique.h"
+
+namespace sparsel {
+
+inline constexpr KernelList kSegmentKernels{
+    Kernel<segment_reduce>{"segment_reduce"},
+    Kernel<segment_grad>{"segment_grad"},
+    Kernel<segment_grad_rows>{"segment_grad_rows"},
+    Kernel<unique>{"unique"},
+};
+
+}  // namespace sparsel
