@@ -1,5 +1,5 @@
 import sys
 
-from benchmarks.command import main
+from benchmarks.harness.command import main
 
 sys.exit(main(sys.argv[1:]))

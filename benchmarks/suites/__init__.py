@@ -1,20 +1,30 @@
-"""One module for each suite, found by its file name.
+"""The suites, in family folders beside what they share.
 
-A suite has a one-line docstring, an `ORDER` that places it in the report, and
-`cases(selection: Selection) -> Iterator[Case]`. With `PAGE = "name"`, its figures go to
-docs/performance/name.md, not docs/performance.md. Workers import the module too, the original's
-among them, so it imports the libraries under test inside its functions. TensorFlow's workers have
-no torch, and the main process has no TensorFlow.
+A suite is a module with a one-line docstring and `cases(selection: Selection) -> Iterator[Case]`.
+Workers import it too, the original's among them, so it imports the libraries under test inside its
+functions. TensorFlow's workers have no torch, and the main process has no TensorFlow.
 """
 
 import importlib
-import pkgutil
 from types import ModuleType
 
+# A page of docs/performance/, a folder here, and the suites in it whose figures that page holds.
+_SUITES = (
+    ("graphs", "graph", "training spmm spmm_other backward structure triplets api memory scaling"),
+    ("sampling", "sampling", "neighbors hetero subgraphs batches"),
+    ("fbgemm", "jagged", "jagged"),
+    ("tables", "tables", "table_lookups table_updates table_serving dlrm table_memory"),
+    ("tensorflow", "tensorflow", "tf_kernels tf_operators"),
+    ("tensorflow-rewrites", "tensorflow", "tf_graphs tf_fit tf_models"),
+    ("tensorflow-device", "tensorflow", "tf_device"),
+    ("collectives", "net", "collectives"),
+)
+PAGES = {name: page for page, _, names in _SUITES for name in names.split()}
 
-def discover() -> dict[str, ModuleType]:
-    modules = {
-        found.name: importlib.import_module(f"{__name__}.{found.name}")
-        for found in pkgutil.iter_modules(__path__)
+
+def load() -> dict[str, ModuleType]:
+    return {
+        name: importlib.import_module(f"{__name__}.{folder}.{name}")
+        for _, folder, names in _SUITES
+        for name in names.split()
     }
-    return dict(sorted(modules.items(), key=lambda item: item[1].ORDER))

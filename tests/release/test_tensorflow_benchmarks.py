@@ -1,5 +1,5 @@
-from benchmarks import results
-from benchmarks.command import main
+from benchmarks.harness import results
+from benchmarks.harness.command import main
 from tests.torch.benchmarks.test_suites import TENSORFLOW_SUITES
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import torch
 
-from benchmarks.cases import Work
+from benchmarks.harness.cases import Work
 
 
 def returns(number):

@@ -2,7 +2,7 @@ import pytest
 import scipy.sparse as sp
 import torch
 
-from benchmarks.checking import agrees, save_reference
+from benchmarks.harness.checking import agrees, save_reference
 
 
 @pytest.fixture

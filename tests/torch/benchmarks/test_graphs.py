@@ -5,8 +5,8 @@ import pytest
 import scipy.sparse as sp
 
 from benchmarks import BenchmarkError
-from benchmarks.graphs import Catalogue, enlarged
-from benchmarks.selection import Selection
+from benchmarks.harness.selection import Selection
+from benchmarks.inputs.graphs import Catalogue, enlarged
 
 PATTERN = [[0, 1, 0], [1, 0, 1], [0, 0, 0]]
 BANNER = "%%MatrixMarket matrix "

@@ -4,10 +4,11 @@ from functools import partial
 
 import pytest
 
-from benchmarks import BenchmarkError, bandwidth
-from benchmarks.cases import SPARSEL, Case, Comparison, Contender, Group, Process, against
-from benchmarks.measure import Effort, measure, ratios
-from benchmarks.pool import Pool
+from benchmarks import BenchmarkError
+from benchmarks.harness import bandwidth
+from benchmarks.harness.cases import SPARSEL, Case, Comparison, Contender, Group, Process, against
+from benchmarks.harness.measure import Effort, measure, ratios
+from benchmarks.harness.pool import Pool
 from tests.torch.benchmarks import contenders
 
 GROUP = Group("Test", (against("peer"),))

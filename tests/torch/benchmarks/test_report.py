@@ -5,8 +5,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from benchmarks import BenchmarkError, page, results, tables
-from benchmarks.command import main
+from benchmarks import BenchmarkError
+from benchmarks.harness import layouts, pages, results
+from benchmarks.harness.command import main
 
 PAGE = Path(__file__).parents[3] / "docs" / "performance.md"
 SUITES = {"walks": SimpleNamespace(PAGE="graphs")}
@@ -38,38 +39,38 @@ def suite(*cases, target=3):
 @pytest.mark.parametrize(("target", "verdict"), [(1.9, "met"), (2.1, "MISSED")])
 def test_the_geometric_mean_meets_the_target_and_losses_show(target, verdict):
     report = {"spmm": suite(case("g", 1, 0.5), case("g", 16, 8), target=target)}
-    assert tables.targets(report).rows == [
+    assert layouts.targets(report).rows == [
         ["Work", "peer", str(target), "2.00", "0.50 to 8.00", "1 of 2", verdict]
     ]
 
 
 def test_a_failed_case_keeps_a_target_from_being_met():
     report = {"spmm": suite(case("g", 1, 9), case("g", 16, 9, failure="wrong"))}
-    assert tables.targets(report).rows[0][-1] == "FAILED"
-    assert "FAILED: sum, g, width 16: wrong" in next(tables.details(report, compact=True)).notes
+    assert layouts.targets(report).rows[0][-1] == "FAILED"
+    assert "FAILED: sum, g, width 16: wrong" in next(layouts.details(report, compact=True)).notes
 
 
 def test_both_layouts_show_every_case():
     report = {"spmm": suite(case("g", 128, 0.999), case("g", 16, 4), case("h", 16, 20))}
-    assert next(tables.details(report, compact=True)).rows == [
+    assert next(layouts.details(report, compact=True)).rows == [
         ["sum", "g", "4.00", "0.99", "±10%"],
         ["sum", "h", "20", "", "±10%"],
     ]
-    lines = next(tables.details(report, compact=False)).rows
+    lines = next(layouts.details(report, compact=False)).rows
     assert len(lines) == 3
     assert lines[1] == ["sum, g, width 16", "2 ms", "4.00 (3.60-4.40)"]
 
 
 def test_a_graphs_name_stays_text():
-    (table,) = tables.details({"spmm": suite(case("a|b\n<i>*_c_d", 1, 2))}, compact=True)
+    (table,) = layouts.details({"spmm": suite(case("a|b\n<i>*_c_d", 1, 2))}, compact=True)
     assert r"| a\|b \<i\>\*\_c_d |" in table.markdown()
     assert "a|b <i>*_c_d" in table.plain()
 
 
 def test_updating_the_page_replaces_its_figures_and_keeps_its_prose(tmp_path):
     copy = Path(shutil.copy(PAGE, tmp_path))
-    page.update({"spmm": suite(case("earlier", 1, 2))}, SUITES, tmp_path)
-    page.update({"spmm": suite(case("later", 1, 2))}, SUITES, tmp_path)
+    pages.update({"spmm": suite(case("earlier", 1, 2))}, SUITES, tmp_path)
+    pages.update({"spmm": suite(case("later", 1, 2))}, SUITES, tmp_path)
     before, after = PAGE.read_text(), copy.read_text()
     assert "| later |" in after
     assert "| earlier |" not in after
@@ -82,7 +83,7 @@ def test_a_suite_with_a_page_of_its_own_touches_no_other(tmp_path):
     (tmp_path / "performance").mkdir()
     own = Path(shutil.copy(PAGE, tmp_path / "performance" / "graphs.md"))
     main_page = Path(shutil.copy(PAGE, tmp_path))
-    page.update({"walks": suite(case("walked", 1, 2))}, SUITES, tmp_path)
+    pages.update({"walks": suite(case("walked", 1, 2))}, SUITES, tmp_path)
     assert "| walked |" in own.read_text()
     assert "(graphs.png)" in own.read_text()
     assert list(tmp_path.rglob("*.png")) == [own.with_suffix(".png")]
@@ -95,7 +96,7 @@ def test_a_page_without_markers_leaves_every_page_alone(tmp_path):
     shutil.copy(PAGE, tmp_path)
     report = {name: suite(case("g", 1, 2)) for name in ("spmm", "walks")}
     with pytest.raises(BenchmarkError, match="lacks the markers"):
-        page.update(report, SUITES, tmp_path)
+        pages.update(report, SUITES, tmp_path)
     assert {path.read_text() for path in tmp_path.rglob("*.*")} == {"prose", PAGE.read_text()}
 
 

@@ -5,9 +5,10 @@ import pytest
 import scipy.sparse as sp
 
 import torch_sparse
-from benchmarks import results, suites
-from benchmarks.command import main
-from benchmarks.suites.api import CALLS
+from benchmarks import suites
+from benchmarks.harness import results
+from benchmarks.harness.command import main
+from benchmarks.suites.graph.api import CALLS
 
 NOT_WALKED = {
     *("partition", "random_walk", "saint_subgraph", "sample", "sample_adj"),
@@ -15,7 +16,7 @@ NOT_WALKED = {
     *("cuda", "pin_memory", "is_pinned"),  # These need a GPU.
     *("storage", "backend_name", "__version__"),
 }
-TENSORFLOW_SUITES = [name for name in suites.discover() if name.startswith("tf_")]
+TENSORFLOW_SUITES = [name for name in suites.load() if name.startswith("tf_")]
 
 
 @pytest.fixture(autouse=True)
@@ -33,7 +34,7 @@ def test_every_suite_runs_and_agrees_with_its_reference(tmp_path, capsys, monkey
     assert main([*arguments, "--output", str(output)]) == 0, capsys.readouterr().out
 
     report = results.load(output)
-    assert list(report) == [name for name in suites.discover() if name not in TENSORFLOW_SUITES]
+    assert list(report) == [name for name in suites.load() if name not in TENSORFLOW_SUITES]
     assert report["spmm"]["command"] == shlex.join(["python", "-m", "benchmarks", *arguments])
     del report["api"]  # Only the original can check it.
     cases = [case for group in results.groups(report) for case in group["cases"]]

@@ -6,8 +6,9 @@ from http.server import HTTPServer, SimpleHTTPRequestHandler
 
 import pytest
 
-from benchmarks import BenchmarkError, command
-from benchmarks.suitesparse import fetch
+from benchmarks import BenchmarkError
+from benchmarks.harness import command
+from benchmarks.inputs.suitesparse import fetch
 
 MATRIX = b"%%MatrixMarket matrix coordinate pattern general\n2 2 1\n2 1\n"
 INDEX = "4\n31-Oct-2023\nWeb,web-1,2,2,1\nWeb,twice,2,2,1\nMesh,twice,2,2,1\nWeb,gone,2,2,1\n"

@@ -12,7 +12,7 @@ import torch
 import torch.distributed as dist
 
 import sparsel.distributed  # noqa: F401
-from benchmarks import hosts
+from benchmarks.suites.net import hosts
 from sparsel._takeover import gloo
 
 _CONTEXT = multiprocessing.get_context("forkserver")

@@ -11,7 +11,7 @@ import torch
 import torch.distributed as dist
 
 import sparsel.distributed
-from benchmarks import hosts
+from benchmarks.suites.net import hosts
 from tests.torch.distributed.ranks import run_ranks
 
 pytestmark = pytest.mark.skipif(hosts.obstacle() is not None, reason=str(hosts.obstacle()))

@@ -47,7 +47,7 @@ def test_ddp():
 def torchrec(rank):
     import torch.distributed.checkpoint as checkpoint
 
-    from benchmarks import sharded_dlrm
+    from benchmarks.suites.net import sharded_dlrm
 
     real = dist.new_group(backend="gloo")
     gloo.request()

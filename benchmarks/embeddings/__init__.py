@@ -1,1 +1,0 @@
-"""What the suites on embedding tables share."""

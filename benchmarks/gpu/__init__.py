@@ -1,1 +1,0 @@
-"""Benchmarks for a card: `python -m benchmarks.gpu`."""

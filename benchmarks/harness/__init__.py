@@ -1,0 +1,1 @@
+"""Runs the suites, checks and times their cases, and reports the results."""

@@ -1,0 +1,1 @@
+"""Graphs, tables and numbers that are equal in every process."""

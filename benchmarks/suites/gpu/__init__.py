@@ -1,0 +1,1 @@
+"""What `python -m benchmarks.gpu` times on a card."""

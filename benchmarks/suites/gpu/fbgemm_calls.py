@@ -1,0 +1,83 @@
+"""Times calls of FBGEMM's operators as a share of the card's bandwidth, and beside FBGEMM's own.
+
+This has never run on a card.
+"""
+
+from collections.abc import Callable, Iterable
+from statistics import geometric_mean, median
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+from torch.utils._pytree import tree_leaves, tree_map_only
+
+from benchmarks import BenchmarkError
+from benchmarks.harness.gpu_timing import ROUNDS, time_in_turn
+from sparsel._ops import backends
+from sparsel.fbgemm._serving import originals
+
+_TOLERANCE = 1e-3
+
+
+class Case(NamedTuple):
+    operator: str
+    data: str
+    arguments: tuple[Any, ...]  # On the CPU.
+    read_bytes: int  # The least that any kernel must read.
+
+
+def checked_contenders(case: Case, device: str) -> tuple[dict[str, Callable[[], Any]], int]:
+    """Each agrees with our CPU kernel. Also gives the bytes that must be read and written."""
+    operator = getattr(torch.ops.fbgemm, case.operator)
+    expected = operator(*case.arguments)
+    arguments = tree_map_only(Tensor, lambda tensor: tensor.to(device), case.arguments)
+
+    def original() -> Any:
+        with originals():
+            return operator(*arguments)
+
+    contenders = {"sparsel": lambda: operator(*arguments)}
+    key = device.upper()
+    with originals():
+        if torch._C._dispatch_has_kernel_for_dispatch_key(f"fbgemm::{case.operator}", key):
+            contenders["FBGEMM"] = original
+    if "FBGEMM" in contenders and not backends.may_displace(key):
+        raise BenchmarkError("FBGEMM's kernels would serve both sides: set SPARSEL_BACKEND=gpu")
+    _check(f"sparsel's {case.operator}", contenders["sparsel"](), expected)
+    try:
+        if "FBGEMM" in contenders:
+            _check(f"FBGEMM's {case.operator}", original(), expected)
+    except NotImplementedError:  # A CPU build may claim an operator and lack its inner kernels.
+        del contenders["FBGEMM"]
+    written = sum(leaf.nbytes for leaf in tree_leaves(expected) if leaf is not None)
+    return contenders, case.read_bytes + written
+
+
+def _check(what: str, actual: Any, expected: Any) -> None:
+    try:
+        torch.testing.assert_close(
+            actual, expected, rtol=_TOLERANCE, atol=_TOLERANCE, check_device=False
+        )
+    except AssertionError as error:
+        raise BenchmarkError(f"{what} is wrong: {error}") from None
+
+
+def report(title: str, cases: Iterable[Case], bandwidth: float) -> None:
+    print(
+        f"\n{title}:\n\n"
+        "| Operator | Data | sparsel | Share of bandwidth | FBGEMM | Speed-up (range) |\n"
+        "|---|---|--:|--:|--:|--:|"
+    )
+    shares = []
+    for case in cases:
+        contenders, least_bytes = checked_contenders(case, "cuda")
+        times = time_in_turn(contenders, ROUNDS)
+        ours, peer = median(times["sparsel"]), " | "
+        shares.append(least_bytes / bandwidth / ours)
+        if theirs := times.get("FBGEMM"):
+            ratios = [other / mine for other, mine in zip(theirs, times["sparsel"], strict=True)]
+            spread = f"{min(ratios):.2f} to {max(ratios):.2f}"
+            peer = f"{median(theirs):.1f} | {median(ratios):.2f} ({spread})"
+        cells = f"{case.operator} | {case.data} | {ours:.1f} | {shares[-1]:.0%} | {peer}"
+        print(f"| {cells} |", flush=True)
+    print(f"\nGeometric mean: {geometric_mean(shares):.0%} of the bandwidth")

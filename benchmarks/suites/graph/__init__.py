@@ -1,0 +1,1 @@
+"""Sparse matrices: products, structure, and PyG models on them."""

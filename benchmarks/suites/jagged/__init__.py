@@ -1,0 +1,1 @@
+"""FBGEMM's sparse and jagged operators."""

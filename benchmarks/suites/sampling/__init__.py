@@ -1,0 +1,1 @@
+"""Samplers of neighbours, walks and subgraphs."""

@@ -1,0 +1,1 @@
+"""Embedding tables: lookups, updates and whole models."""

@@ -1,0 +1,1 @@
+"""TensorFlow's kernels, graph rewrites and device. Their workers have no torch."""

@@ -1,1 +1,0 @@
-"""What the TensorFlow suites share. Their workers have no torch."""
