@@ -48,8 +48,5 @@ else
 	ctest --test-dir build/gpu --output-on-failure -R '^core[.]'
 endif
 
-bench-gpu-native: build-gpu-native ## time the kernels on a card, with neither Python nor torch
-	$(GPU_NATIVE) --bench --large $(ARGS)
-
 .PHONY: test-emulator configure-gpu build-gpu build-gpu-native
-.PHONY: test-gpu bench-gpu test-gpu-native bench-gpu-native
+.PHONY: test-gpu bench-gpu test-gpu-native

@@ -1,7 +1,7 @@
 # The comparison with the CPU needs no GoogleTest, as a machine with a card may have none.
-add_library(gpu_cases OBJECT benchmarks.cpp comparison.cpp data.cpp dense_cases.cpp
-  graph_cases.cpp jagged_cases.cpp layer_cases.cpp main.cpp runtime_cases.cpp sampler_cases.cpp
-  segment_cases.cpp side.cpp table_cases.cpp)
+add_library(gpu_cases OBJECT comparison.cpp data.cpp dense_cases.cpp graph_cases.cpp
+  jagged_cases.cpp layer_cases.cpp main.cpp runtime_cases.cpp sampler_cases.cpp segment_cases.cpp
+  side.cpp table_cases.cpp)
 target_link_libraries(gpu_cases PUBLIC sparsel_internal)
 set_target_properties(gpu_cases PROPERTIES UNITY_BUILD ON)
 
@@ -12,19 +12,13 @@ if(SPARSEL_GPU_TESTS)
   endif()
   add_executable(gpu_native)
   target_link_libraries(gpu_native PRIVATE gpu_cases sparsel_gpu)
-  if(TARGET CUDA::cusparse)
-    set(peers cusparse_peers.cu)
-    target_link_libraries(gpu_native PRIVATE CUDA::cusparse)
-  else()
-    target_sources(gpu_native PRIVATE no_peers.cpp)
-  endif()
-  sparsel_device_sources(gpu_native card.cu ${peers} ${PROJECT_SOURCE_DIR}/src/gpu/vendors/runtime.cu)
+  sparsel_device_sources(gpu_native card.cu ${PROJECT_SOURCE_DIR}/src/gpu/vendors/runtime.cu)
 else()
   target_compile_options(gpu_cases PRIVATE -O0)
 endif()
 
 if(gpu_emulator AND SPARSEL_TESTS)
-  add_executable(gpu_emulated emulated_card.cpp no_peers.cpp)
+  add_executable(gpu_emulated emulated_card.cpp)
   target_link_libraries(gpu_emulated PRIVATE gpu_cases sparsel_emulator_objects)
   add_executable(emulator_tests emulator_test.cpp)
   target_link_libraries(emulator_tests PRIVATE sparsel_emulator_objects gtest_main)
@@ -37,5 +31,4 @@ if(gpu_emulator AND SPARSEL_TESTS)
     set_tests_properties(gpu.cases.${lanes} gpu.emulator.${lanes} PROPERTIES
       ENVIRONMENT "SPARSEL_EMULATOR_LANES=${lanes};ASAN_OPTIONS=allocator_may_return_null=1")
   endforeach()
-  add_test(NAME gpu.benchmarks COMMAND gpu_emulated --bench)
 endif()

@@ -73,7 +73,4 @@ void compare_layer_operators(Comparison& comparison);
 void compare_dense_operators(Comparison& comparison);
 void check_runtimes(Comparison& comparison);
 
-/// Checks some large calls of the main operators, then prints how fast they are.
-void run_benchmarks(Comparison& comparison);
-
 }  // namespace sparsel::test

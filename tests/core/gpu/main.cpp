@@ -1,4 +1,4 @@
-// Tests or times the GPU back end with neither Python nor torch.
+// Tests the GPU back end with neither Python nor torch.
 #include <cstdio>
 #include <cstdlib>
 #include <span>
@@ -10,9 +10,8 @@
 
 namespace {
 
-constexpr const char* kUsage = R"(usage: gpu_native [--bench] [--large] [TEXT]
+constexpr const char* kUsage = R"(usage: gpu_native [--large] [TEXT]
 Compares each GPU operator with the CPU's.
-  --bench  time the main ones instead
   --large  use sizes that fill a card
   TEXT     run only the cases whose name holds it)";
 
@@ -20,13 +19,10 @@ Compares each GPU operator with the CPU's.
 
 int main(int argc, char** argv) try {
   using namespace sparsel::test;
-  bool bench = false;
   bool large = false;
   std::string filter;
   for (const std::string_view argument : std::span(argv + 1, argc - 1)) {
-    if (argument == "--bench") {
-      bench = true;
-    } else if (argument == "--large") {
+    if (argument == "--large") {
       large = true;
     } else {
       sparsel::require(!argument.starts_with('-') && filter.empty(), kUsage);
@@ -38,21 +34,17 @@ int main(int argc, char** argv) try {
   std::printf("On %s, with warps of %d lanes, against the CPU's %s kernels\n", card::name().c_str(),
               sparsel::gpu::warp_lanes(), sparsel_instruction_set());
 
-  setenv("SPARSEL_SYNC_CHECKS", bench ? "0" : "1", 1);
+  setenv("SPARSEL_SYNC_CHECKS", "1", 1);
   Comparison comparison(filter, large);
-  if (bench) {
-    run_benchmarks(comparison);
-  } else {
-    compare_graph_operators(comparison);
-    refill_samplers(comparison);
-    compare_jagged_operators(comparison);
-    compare_table_operators(comparison);
-    compare_segment_operators(comparison);
-    compare_layer_operators(comparison);
-    compare_dense_operators(comparison);
-    setenv("SPARSEL_SYNC_CHECKS", "0", 1);  // Or its waits would hide any that are missing.
-    check_runtimes(comparison);
-  }
+  compare_graph_operators(comparison);
+  refill_samplers(comparison);
+  compare_jagged_operators(comparison);
+  compare_table_operators(comparison);
+  compare_segment_operators(comparison);
+  compare_layer_operators(comparison);
+  compare_dense_operators(comparison);
+  setenv("SPARSEL_SYNC_CHECKS", "0", 1);  // Or its waits would hide any that are missing.
+  check_runtimes(comparison);
   return comparison.report() ? 0 : 1;
 } catch (const std::exception& error) {
   std::fprintf(stderr, "%s\n", error.what());
