@@ -10,11 +10,8 @@
 
 namespace sparsel::test {
 
-Side::Side(bool on_gpu, const Treatment& treatment, bool recycles)
-    : Context(on_gpu ? gpu_backend() : cpu_backend()),
-      on_gpu_(on_gpu),
-      treatment_(treatment),
-      recycles_(recycles) {}
+Side::Side(bool on_gpu, const Treatment& treatment)
+    : Context(on_gpu ? gpu_backend() : cpu_backend()), on_gpu_(on_gpu), treatment_(treatment) {}
 
 void Side::count_turn() const {
   if (!refilled_ || turns_++ != treatment_.refill_at) return;
@@ -38,15 +35,8 @@ Array Side::allocate(DType dtype, const Shape& shape) {
   // Junk can be the valid size of a huge result.
   if (treatment_.spoiled >= 0 && shape.elements() > 1 << 24) throw std::bad_alloc();
   if (!on_gpu_) return host_.allocate(dtype, shape);
-  const size_t bytes = shape.elements() * size_of(dtype);
-  const auto [first, last] = recyclable_.equal_range(bytes);
-  const auto unused =
-      std::find_if(first, last, [](const auto& block) { return block.second.use_count() == 1; });
-  using Block = std::shared_ptr<void>;
-  const Block block = unused != last ? unused->second : Block(card::allocate(bytes), card::release);
-  if (recycles_ && unused == last) recyclable_.emplace(bytes, block);
-  const auto let_go = [](void* share) { delete static_cast<Block*>(share); };
-  return {block.get(), dtype, shape, {new Block(block), let_go}};
+  void* data = card::allocate(shape.elements() * size_of(dtype));
+  return {data, dtype, shape, {data, card::release}};
 }
 
 void* Side::stream() const { return on_gpu_ ? card::stream() : nullptr; }

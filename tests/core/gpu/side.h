@@ -1,6 +1,5 @@
 #pragma once
 
-#include <map>
 #include <optional>
 #include <vector>
 
@@ -29,8 +28,7 @@ struct Treatment {
 /// The CPU or the GPU back end, with the inputs and the results of one case.
 class Side : public Context {
  public:
-  /// With `recycles`, memory that is given back is used again, as a framework's allocator would.
-  explicit Side(bool on_gpu, const Treatment& treatment = {}, bool recycles = false);
+  explicit Side(bool on_gpu, const Treatment& treatment = {});
 
   Array allocate(DType dtype, const Shape& shape) override;
   int threads() const override;
@@ -64,12 +62,10 @@ class Side : public Context {
 
   bool on_gpu_;
   Treatment treatment_;
-  bool recycles_;
   HostContext host_{1};
   int index_inputs_ = 0;
   mutable int turns_ = 0;
   std::optional<MutableView> refilled_;
-  std::multimap<size_t, std::shared_ptr<void>> recyclable_;
   std::vector<Array> memory_;
   std::vector<View> inputs_;
   std::vector<Data> results_;
