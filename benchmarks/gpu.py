@@ -28,9 +28,9 @@ def run(options: argparse.Namespace) -> None:
     if "spmm" in options.only:
         spmm.report(options.graph, options.width, bandwidth)
     if "tables" in options.only:
-        fbgemm_calls.report("Table lookups", tables.cases(), bandwidth)
+        fbgemm_calls.report("Table lookups", tables.calls(), bandwidth)
     if "jagged" in options.only:
-        fbgemm_calls.report("Jagged copies", jagged.cases(), bandwidth)
+        fbgemm_calls.report("Jagged copies", jagged.calls(), bandwidth)
 
 
 def main() -> None:

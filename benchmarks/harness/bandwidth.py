@@ -8,11 +8,13 @@ from functools import partial
 
 import torch
 
-from benchmarks.harness.cases import Contender, Work
+from benchmarks.harness.cases import Comparison, Contender, Work
+from benchmarks.inputs.workloads import COLD_BYTES
 
 MEMCPY = "memcpy"
 READ = "read"
-_COLD_BYTES = 256 << 20
+AGAINST_MEMCPY = Comparison("a plain copy of the result", (MEMCPY,))
+AGAINST_READ = Comparison("a sequential read of as many bytes", (READ,))
 
 
 def memcpy(size: int) -> Contender:
@@ -30,5 +32,5 @@ def _copy(size: int) -> Work:
 
 
 def _read(size: int) -> Work:
-    turns = itertools.cycle(torch.ones(-(-_COLD_BYTES // size), size // 4))
+    turns = itertools.cycle(torch.ones(-(-COLD_BYTES // size), size // 4))
     return Work(lambda: next(turns).sum())

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum
-from typing import Any
+from typing import Any, Literal
 
 SPARSEL = "sparsel"
 ORIGINAL = "torch_sparse"
@@ -69,12 +69,13 @@ class Contender:
         return f"{self.peer} ({self.form})" if self.form else self.peer
 
 
+def on_sparsel(prepare: Callable[[], Work]) -> Contender:
+    return Contender(SPARSEL, prepare, process=Process.SPARSEL)
+
+
 def both_sides(prepare: Callable[[], Work]) -> tuple[Contender, Contender]:
     """The same code on our `torch_sparse` and on the original."""
-    return (
-        Contender(SPARSEL, prepare, process=Process.SPARSEL),
-        Contender(ORIGINAL, prepare, process=Process.ORIGINAL),
-    )
+    return on_sparsel(prepare), Contender(ORIGINAL, prepare, process=Process.ORIGINAL)
 
 
 @dataclass(frozen=True)
@@ -83,20 +84,23 @@ class Comparison:
 
     title: str
     peers: tuple[str, ...]
-    target: float | None = None
 
 
-def against(peer: str, target: float | None = None) -> Comparison:
-    return Comparison(peer, (peer,), target)
+def against(peer: str) -> Comparison:
+    return Comparison(peer, (peer,))
 
 
 @dataclass(frozen=True)
 class Group:
-    """Cases that share one table and one geometric mean for each comparison."""
+    """Cases that share one table and one geometric mean for each comparison.
+
+    `layout` is what a page shows of them: the means, alone or with those of each operation or of
+    each slower call; or every case's speed-up, its peak memory, or its growth with the input.
+    """
 
     title: str
     comparisons: tuple[Comparison, ...]
-    layout: str = "grid"  # a key of tables.LAYOUTS
+    layout: Literal["mean", "operations", "slower calls", "list", "memory", "growth"] = "mean"
 
 
 @dataclass(frozen=True)
@@ -109,7 +113,7 @@ class Case:
 
     group: Group
     operation: str
-    graph: str
+    data: str
     contenders: tuple[Contender, ...]
     references: tuple[Contender, ...]
     variant: str = ""
@@ -121,4 +125,4 @@ class Case:
 
     @property
     def name(self) -> str:
-        return ", ".join(filter(None, (self.operation, self.graph, self.variant)))
+        return ", ".join(filter(None, (self.operation, self.data, self.variant)))

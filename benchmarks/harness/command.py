@@ -17,24 +17,24 @@ from benchmarks.harness import layouts, options, pages, plot, results
 from benchmarks.harness.cases import Case
 from benchmarks.harness.measure import Effort
 from benchmarks.harness.pool import Pool
-from benchmarks.harness.results import Report
+from benchmarks.harness.results import Report, SuiteResult
 from benchmarks.harness.runner import Runner
 from benchmarks.harness.selection import Selection
 from benchmarks.harness.text import Table, printable
 from benchmarks.inputs import suitesparse
-from benchmarks.inputs.graphs import Catalogue, Graph
+from benchmarks.inputs.graphs import Catalogue, Graph, data_directory
 
 _ROOT = Path(__file__).resolve().parents[2]
 _BUILD = _ROOT / "build" / "benchmarks"
 _WHOLE_SUITES = _BUILD / "results.json"
 _PARTIAL = _BUILD / "partial.json"
-_DOCS = _ROOT / "docs"
+_PAGES = _ROOT / "docs" / "performance"
 
 _Plan = dict[str, tuple[list[Case], list[str]]]  # each suite's cases and notes
 
 
 def main(arguments: Sequence[str]) -> int:
-    """Returns 0, or 1 if a case failed, or 2 for bad input. A missed target is no failure."""
+    """Returns 0, or 1 if a case failed, or 2 for bad input."""
     known = suites.load()
     chosen = options.parse(arguments, known)
     try:
@@ -56,19 +56,20 @@ def _report(chosen: Namespace, known: Mapping[str, ModuleType]) -> Report:
     for path in chosen.report or [_WHOLE_SUITES]:
         found |= results.load(path)
     report = {name: found[name] for name in (*known, *found) if name in found}
-    _show(*layouts.details(report, compact=False), layouts.targets(report))
+    for suite in report.values():
+        _show_cases(suite)
+    _show(layouts.means(results.groups(report)))
     if chosen.output:
         chosen.output.parent.mkdir(parents=True, exist_ok=True)
         results.save(report, chosen.output)
         plot.draw(report, chosen.output.with_suffix(".png"))
     if chosen.update_docs:
-        pages.update(report, known, _DOCS)
+        pages.update(report, _PAGES)
     return report
 
 
 def _run(chosen: Namespace, known: Mapping[str, ModuleType], scratch: Path) -> Report:
-    data_dir = os.environ.get("SPARSEL_DATA_DIR")
-    catalogue = Catalogue(Path(data_dir) if data_dir else None, scratch)
+    catalogue = Catalogue(data_dir := data_directory(), scratch)
     with closing(Pool(os.environ, chosen.threads)) as pool:
         runner = Runner(
             pool,
@@ -82,7 +83,7 @@ def _run(chosen: Namespace, known: Mapping[str, ModuleType], scratch: Path) -> R
         plan = _plan(chosen, known, catalogue, runner)
         if chosen.list:
             rows = [[name, case.name] for name, (cases, _) in plan.items() for case in cases]
-            _show(_graph_table(catalogue.loaded()), Table("Cases", ["Suite", "Case"], rows))
+            _show(_graph_table(catalogue.stored), Table(["Suite", "Case"], rows))
             return {}
         if data_dir is None and not (chosen.graph or chosen.suitesparse or chosen.quick):
             print("SPARSEL_DATA_DIR is not set: only generated graphs are used.", file=sys.stderr)
@@ -144,8 +145,8 @@ def _measure(plan: _Plan, runner: Runner, output: Path) -> Report:
     for name, (cases, notes) in plan.items():
         report[name] = runner.run(name, cases, notes)
         results.save(earlier | report, output)
-        _show(*layouts.details({name: report[name]}, compact=False))
-    _show(layouts.targets(report))
+        _show_cases(report[name])
+    _show(layouts.means(results.groups(report)))
     picture = output.with_suffix(".png")
     plot.draw(earlier | report, picture)
     times = ", ".join(f"{name} {suite['seconds']:.0f} s" for name, suite in report.items())
@@ -160,7 +161,13 @@ def _graph_table(graphs: Sequence[Graph]) -> Table:
         figures = (graph.rows, graph.columns, graph.entries, np.median(degrees), degrees.max())
         rows.append([graph.name, *(f"{figure:,.0f}" for figure in figures)])
     header = ["Graph", "Rows", "Columns", "Entries", "Median row", "Longest row"]
-    return Table("Graphs", header, rows)
+    return Table(header, rows)
+
+
+def _show_cases(suite: SuiteResult) -> None:
+    _show(*layouts.for_terminal(suite))
+    for note in layouts.notes(suite, quotes_errors=True):
+        print(printable(note), end="\n\n", flush=True)
 
 
 def _show(*shown: Table) -> None:

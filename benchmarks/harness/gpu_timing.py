@@ -1,16 +1,15 @@
 """Device time, from replays of CUDA graphs, which leave out the host's share on every side."""
 
 from collections.abc import Callable, Mapping
+from statistics import median
 
 import torch
 
-ROUNDS = 5
-_CALLS = 10
-"""In one graph."""
+_CALLS_IN_A_GRAPH = 10
 
 
 def time_in_turn(
-    contenders: Mapping[str, Callable[[], object]], rounds: int
+    contenders: Mapping[str, Callable[[], object]], rounds: int = 5
 ) -> dict[str, list[float]]:
     """The microseconds per call of each contender, in each round."""
     graphs = {name: torch.cuda.CUDAGraph() for name in contenders}
@@ -19,7 +18,7 @@ def time_in_turn(
     with torch.cuda.stream(stream):
         for name, graph in graphs.items():
             graph.capture_begin(pool)
-            for _ in range(_CALLS):
+            for _ in range(_CALLS_IN_A_GRAPH):
                 contenders[name]()
             graph.capture_end()
 
@@ -32,8 +31,14 @@ def time_in_turn(
             graph.replay()
             end.record()
             end.synchronize()
-            times[name].append(1000 * start.elapsed_time(end) / _CALLS)
+            times[name].append(1000 * start.elapsed_time(end) / _CALLS_IN_A_GRAPH)
     return times
+
+
+def speed_up(theirs: list[float], ours: list[float]) -> tuple[float, str]:
+    """The median of the rounds' ratios, and that with their range as text."""
+    ratios = [other / mine for other, mine in zip(theirs, ours, strict=True)]
+    return median(ratios), f"{median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})"
 
 
 def copy_bandwidth() -> float:

@@ -1,129 +1,84 @@
-"""Lays results out as tables."""
+"""Lays a suite's results out as tables: case by case for a terminal, and in short for a page."""
 
 import statistics
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
-from functools import partial
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
 
 from benchmarks.harness import results, text
-from benchmarks.harness.results import CaseResult, GroupResult, Report, Summary, Timing
+from benchmarks.harness.results import CaseResult, GroupResult, SuiteResult, Timing
 from benchmarks.harness.text import Code, Table
 
-_NONE = "-"
-_INEXACT = "†"
-_UNCHECKED = "?"
+_NOT_RUN = "not run"
 _FAILED = "FAILED"
-_MAX_OPERATIONS_IN_A_NOTE = 8
+_FIGURES = ["Mean speed-up", "Range", "Slower cases"]
+_MAX_LOSSES_NAMED_SINGLY = 4
 
 
-def targets(report: Report) -> Table:
+def for_terminal(suite: SuiteResult) -> Iterator[Table]:
+    for group in suite["groups"]:
+        yield _UNAVERAGED.get(group["layout"], _list)(group)
+        if any(case["profile"] for case in group["cases"]):
+            yield _kernels(group)
+
+
+def for_page(suite: SuiteResult) -> Iterator[Table]:
+    yield means(group for group in suite["groups"] if group["layout"] not in _UNAVERAGED)
+    for group in suite["groups"]:
+        if group["layout"] in _UNAVERAGED:
+            yield _UNAVERAGED[group["layout"]](group)
+        for title in results.compared(group):
+            if _is_broken_down(group, title):
+                yield _BREAKDOWNS[group["layout"]](group, title)
+
+
+def means(groups: Iterable[GroupResult]) -> Table:
     rows = [
-        [
-            summary.group["title"],
-            summary.comparison,
-            f"{summary.target or _NONE}",
-            *_outcome(summary),
-        ]
-        for summary in results.summaries(report)
-        if summary.target or summary.ratios
+        [group["title"], title, *_figures(group["cases"], title, not _is_broken_down(group, title))]
+        for group in groups
+        for title in results.compared(group)
     ]
-    header = ["Work", "Against", "Target", "Geometric mean", "Range", "Below 1", "Verdict"]
-    return Table("Targets", header, rows)
+    return Table(["Work", "Against", *_FIGURES], rows)
 
 
-def _outcome(summary: Summary) -> list[str]:
-    ratios = summary.ratios
-    if not ratios:
-        return [_NONE, _NONE, _NONE, _verdict(summary)]
-    return [
-        text.ratio(summary.mean),
-        f"{text.ratio(min(ratios))} to {text.ratio(max(ratios))}",
-        f"{sum(ratio < 1 for ratio in ratios)} of {len(ratios)}",
-        _verdict(summary),
-    ]
+def notes(suite: SuiteResult, quotes_errors: bool) -> Iterator[str]:
+    cases = [case for group in suite["groups"] for case in group["cases"]]
+    yield from (f"{_FAILED}: {_name(c)}: {c['failure']}" for c in cases if c["failure"])
+    if unchecked := sum(c["timings"][0]["agrees"] is None and not c["failure"] for c in cases):
+        yield f"{unchecked} of the cases went unchecked: their reference, the original, was absent."
+    inexact = Counter(peer for case in cases for peer in _inexact_rivals(case))
+    for peer, count in inexact.items():
+        yield f"In {count} of the cases the result of {peer} fails the check that sparsel's passes."
+    for peer, errors in _refusals(cases).items():
+        example = f" For example: {errors[0]}" if quotes_errors else ""
+        yield f"{peer} cannot run {len(errors)} of the cases.{example}"
+    yield from suite["notes"]
 
 
-def _verdict(summary: Summary) -> str:
-    if any(case["failure"] for case in summary.group["cases"]):
-        return _FAILED
-    if summary.target is None:
-        return ""
-    if not summary.ratios:
-        return "not measured"
-    return "met" if summary.mean >= summary.target else "MISSED"
-
-
-def details(report: Report, compact: bool) -> Iterator[Table]:
-    """Every case. Unless `compact`, each has a line of its own, with its time and spread."""
-    for suite in report.values():
-        for group in suite["groups"]:
-            is_grid = group["layout"] in ("grid", "code")
-            table = LAYOUTS["list" if is_grid and not compact else group["layout"]](group)
-            table.notes += [*_remarks(group), *suite["notes"]]
-            yield table
-
-
-def conditions(report: Report) -> Table:
-    """Where and how the suites ran; those that ran alike share a row."""
-    suites = defaultdict(list)
-    for name, suite in report.items():
-        versions = "; ".join(
-            f"{process}: " + ", ".join(f"{what} {version}" for what, version in facts.items())
-            for process, facts in suite["processes"].items()
-        )
-        suites[suite["date"], Code(suite["command"]), suite["machine"], versions].append(name)
-    rows = [[", ".join(names), *facts] for facts, names in suites.items()]
-    return Table("Conditions", ["Suites", "Date", "Command", "Machine", "Processes"], rows)
-
-
-def _grid(group: GroupResult, label: Callable[[str], str] = str) -> Table:
-    """A column for each variant, such as a width; failing those, for each operation."""
-    cases = group["cases"]
-    by_variant = any(case["variant"] for case in cases)
-    shows_graph = label is str or len({case["graph"] for case in cases}) > 1
-    lines: dict[tuple[str, ...], dict[str, CaseResult]] = defaultdict(dict)
-    for case in sorted(cases, key=partial(_place_of_operation, cases)):
-        names = [label(case["operation"])] * by_variant + [case["graph"]] * shows_graph
-        lines[tuple(names)][case["variant"] or case["operation"]] = case
-    columns = sorted(dict.fromkeys(key for line in lines.values() for key in line), key=_width)
-    titles = _compared(group)
+def _by_operation(group: GroupResult, title: str) -> Table:
     rows = [
-        [*names, *(_cell(line.get(column), titles) for column in columns), _widest(line.values())]
-        for names, line in lines.items()
+        [operation, *_figures(cases, title)]
+        for operation, cases in _operations(group, title).items()
     ]
-    header = ["Operation"] * by_variant + ["Graph"] * shows_graph + [*columns, "Widest spread"]
-    notes = [f"Speed-up over {' / '.join(titles)}."] if titles else []
-    return Table(group["title"], header, rows, notes, folded=True)
+    return Table(["Operation", *_FIGURES], rows, f"{group['title']}: by operation, against {title}")
 
 
-def _place_of_operation(cases: list[CaseResult], case: CaseResult) -> int:
-    return [other["operation"] for other in cases].index(case["operation"])
-
-
-def _width(column: str) -> int:
-    return int(column.removeprefix("width ")) if column.startswith("width ") else 0
-
-
-def _cell(case: CaseResult | None, titles: list[str]) -> str:
-    if case is None:
-        return ""
-    if case["failure"]:
-        return _FAILED
-    return " / ".join(_median(case, title) for title in titles).removesuffix(f" / {_NONE}")
+def _slower_calls(group: GroupResult, title: str) -> Table:
+    rows: list[list[str]] = [
+        [Code(call), *_figures(cases, title)]
+        for call, cases in _operations(group, title).items()
+        if _losses(cases, title)
+    ]
+    return Table(["Call", *_FIGURES], rows, f"The calls that can be slower than in {title}")
 
 
 def _list(group: GroupResult) -> Table:
-    titles = _compared(group)
-    header = ["Case", "sparsel", *titles]
+    titles = results.compared(group)
     rows = [
-        [_name(case), _time(case), *(_with_spread(case, title) for title in titles)]
+        [_name(case), _time(case), *(_with_quartiles(case, title) for title in titles)]
         for case in group["cases"]
     ]
-    if any(case["profile"] for case in group["cases"]):
-        header += ["Outside our kernels", "In our kernels"]
-        for row, case in zip(rows, group["cases"], strict=True):
-            row += _profile(case)
-    return Table(group["title"], header, rows)
+    speed_ups = [f"Speed-up over {title} (quartiles)" for title in titles]
+    return Table([group["title"], "sparsel's time", *speed_ups], rows)
 
 
 def _memory(group: GroupResult) -> Table:
@@ -134,55 +89,85 @@ def _memory(group: GroupResult) -> Table:
         + [_peak(*(t for t in case["timings"] if t["peer"] == peer)) for peer in peers]
         for case in group["cases"]
     ]
-    return Table(group["title"], ["Case", *peers], rows)
+    return Table([group["title"], *peers], rows)
 
 
 def _growth(group: GroupResult) -> Table:
     sizes = defaultdict(list)
     for case in group["cases"]:
-        sizes[case["operation"], case["graph"]].append(case)
+        sizes[case["operation"], case["data"]].append(case)
     rows = []
     for names, cases in sizes.items():
         ours = [case["timings"][0] for case in cases]
-        rows.append(
-            [
-                *names,
-                " to ".join(map(_time, cases)),
-                _factor([statistics.median(t["seconds"] or [0]) for t in ours]),
-                " to ".join(map(_peak, ours)),
-                _factor([timing["peak_bytes"] or 0 for timing in ours]),
-            ]
-        )
-    header = ["Operation", "From", "Time", "Growth", "Peak memory", "Growth"]
-    return Table(group["title"], header, rows)
+        time_factor = _factor([statistics.median(timing["seconds"] or [0]) for timing in ours])
+        memory_factor = _factor([timing["peak_bytes"] or 0 for timing in ours])
+        times, peaks = " to ".join(map(_time, cases)), " to ".join(map(_peak, ours))
+        rows.append([*names, times + time_factor, peaks + memory_factor])
+    return Table([group["title"], "Smaller input", "Time", "Peak memory"], rows)
 
 
-LAYOUTS: dict[str, Callable[[GroupResult], Table]] = {
-    "grid": _grid,
-    "code": partial(_grid, label=Code),
-    "list": _list,
-    "memory": _memory,
-    "growth": _growth,
-}
+_UNAVERAGED = {"list": _list, "memory": _memory, "growth": _growth}
+_BREAKDOWNS = {"operations": _by_operation, "slower calls": _slower_calls}
 
 
-def _remarks(group: GroupResult) -> Iterator[str]:
-    cases, titles = group["cases"], _compared(group)
-    operations = defaultdict(list)
-    for case in cases:
-        operations[case["operation"]].append(case)
-    if 1 < len(operations) <= min(_MAX_OPERATIONS_IN_A_NOTE, len(cases) - 1) and titles:
-        means = (f"{name}: {_means(found, titles)}" for name, found in operations.items())
-        yield f"Geometric means. {'; '.join(means)}."
-    if any(_rival(case, title)["agrees"] is False for case in cases for title in case["ratios"]):
-        yield f"{_INEXACT} The peer's result is outside the tolerance that sparsel's meets."
-    if any(case["timings"][0]["agrees"] is None and not case["failure"] for case in cases):
-        yield f"{_UNCHECKED} Not checked: the reference is the original, which was not there."
-    for case in cases:
-        if case["failure"]:
-            yield f"{_FAILED}: {_name(case)}: {case['failure']}"
-    for peer, errors in _refusals(cases).items():
-        yield f"{peer} could not run {len(errors)} of these, for example: {errors[0]}"
+def _kernels(group: GroupResult) -> Table:
+    rows = []
+    for case in group["cases"]:
+        if profile := case["profile"]:
+            kernels = Counter(profile["kernel_seconds"])
+            outside = profile["seconds"] - kernels.total()
+            inside = ", ".join(f"{name} {text.duration(s)}" for name, s in kernels.most_common())
+            share = f"{text.duration(outside)} ({outside / profile['seconds']:.0%})"
+            rows.append([_name(case), share, inside or "none ran"])
+    return Table([group["title"], "Outside sparsel's kernels", "In them"], rows)
+
+
+def _is_broken_down(group: GroupResult, title: str) -> bool:
+    """If so, the losses are named by operation, and not beside the mean."""
+    return group["layout"] in _BREAKDOWNS and len(_operations(group, title)) > 1
+
+
+def _operations(group: GroupResult, title: str) -> dict[str, list[CaseResult]]:
+    found = defaultdict(list)
+    for case in group["cases"]:
+        if title in case["ratios"]:
+            found[case["operation"]].append(case)
+    return found
+
+
+def _figures(cases: list[CaseResult], title: str, names_losses: bool = True) -> list[str]:
+    ratios, losses = results.medians(cases, title), _losses(cases, title)
+    slower = f"{len(losses) or 'none'} of {len(ratios)}"
+    if names_losses and 0 < len(losses) < len(ratios):
+        slower += _which(losses, cases, title)
+    if failures := sum(bool(case["failure"]) for case in cases):
+        slower += f"; {failures} {_FAILED}"
+    span = f"{text.ratio(min(ratios))} to {text.ratio(max(ratios))}"
+    return [text.ratio(statistics.geometric_mean(ratios)), span, slower]
+
+
+def _losses(cases: list[CaseResult], title: str) -> list[CaseResult]:
+    return [c for c in cases if title in c["ratios"] and c["ratios"][title]["median"] < 1]
+
+
+def _which(losses: list[CaseResult], cases: list[CaseResult], title: str) -> str:
+    """A few losses one by one; many by the inputs and variants to which they are confined."""
+    if len(losses) <= _MAX_LOSSES_NAMED_SINGLY:
+        shared = set.intersection(*(set(_labels(case)) for case in cases))
+        names = (", ".join(part for part in _labels(c) if part not in shared) for c in losses)
+        ratios = map(text.ratio, results.medians(losses, title))
+        return ": " + "; ".join(map("{} ({})".format, names, ratios))
+    confined = ""
+    for word, key in (("on", "data"), ("at", "variant")):
+        *others, last = dict.fromkeys(str(case.get(key)) for case in losses)
+        if len(others) + 1 < len({case.get(key) for case in cases}):
+            confined += f"; only {word} {', '.join(others)}{' and ' * bool(others)}{last}"
+    return confined
+
+
+def _inexact_rivals(case: CaseResult) -> set[str]:
+    rivals = (case["timings"][ratio["contender"]] for ratio in case["ratios"].values())
+    return {rival["peer"] for rival in rivals if rival["agrees"] is False}
 
 
 def _refusals(cases: list[CaseResult]) -> dict[str, list[str]]:
@@ -198,67 +183,34 @@ def _refusals(cases: list[CaseResult]) -> dict[str, list[str]]:
     return found
 
 
-def _compared(group: GroupResult) -> list[str]:
-    return [title for title in group["targets"] if results.medians(group["cases"], title)]
-
-
-def _means(cases: list[CaseResult], titles: list[str]) -> str:
-    found = (results.medians(cases, title) for title in titles)
-    means = (text.ratio(statistics.geometric_mean(each)) if each else _NONE for each in found)
-    return " / ".join(means).removesuffix(f" / {_NONE}")
+def _labels(case: CaseResult) -> list[str]:
+    return list(filter(None, (case["operation"], case["data"], case["variant"])))
 
 
 def _name(case: CaseResult) -> str:
-    return ", ".join(filter(None, (case["operation"], case["graph"], case["variant"])))
-
-
-def _rival(case: CaseResult, title: str) -> Timing:
-    return case["timings"][case["ratios"][title]["contender"]]
+    return ", ".join(_labels(case))
 
 
 def _time(case: CaseResult) -> str:
     if case["failure"]:
         return _FAILED
     ours = case["timings"][0]
-    return text.duration(statistics.median(ours["seconds"])) + _UNCHECKED * (not ours["agrees"])
+    return text.duration(statistics.median(ours["seconds"])) + ", unchecked" * (not ours["agrees"])
 
 
 def _peak(*forms: Timing) -> str:
     peaks = [form["peak_bytes"] for form in forms if form["peak_bytes"] is not None]
-    return text.megabytes(min(peaks)) if peaks else _NONE
+    return text.megabytes(min(peaks)) if peaks else _NOT_RUN
 
 
 def _factor(figures: list[float]) -> str:
-    return f"{figures[-1] / figures[0]:.1f}x" if len(figures) > 1 and all(figures) else _NONE
+    return f" ({figures[-1] / figures[0]:.1f}x)" if len(figures) > 1 and all(figures) else ""
 
 
-def _median(case: CaseResult, title: str) -> str:
+def _with_quartiles(case: CaseResult, title: str) -> str:
     if title not in case["ratios"]:
-        return _NONE
-    mark = _INEXACT if _rival(case, title)["agrees"] is False else ""
-    return text.ratio(case["ratios"][title]["median"]) + mark
-
-
-def _with_spread(case: CaseResult, title: str) -> str:
-    if title not in case["ratios"]:
-        return _NONE
+        return _NOT_RUN
     ratio = case["ratios"][title]
-    return f"{_median(case, title)} ({text.ratio(ratio['low'])}-{text.ratio(ratio['high'])})"
-
-
-def _widest(cases: Iterable[CaseResult]) -> str:
-    ratios = [ratio for case in cases for ratio in case["ratios"].values()]
-    spreads = [(ratio["high"] - ratio["low"]) / 2 / ratio["median"] for ratio in ratios]
-    return f"±{max(spreads):.0%}" if spreads else _NONE
-
-
-def _profile(case: CaseResult) -> list[str]:
-    if case["profile"] is None:
-        return [_NONE, _NONE]
-    total, kernels = case["profile"]["seconds"], case["profile"]["kernel_seconds"]
-    outside = total - sum(kernels.values())
-    by_cost = sorted(kernels, key=kernels.__getitem__, reverse=True)
-    return [
-        f"{text.duration(outside)} ({outside / total:.0%})",
-        ", ".join(f"{name} {text.duration(kernels[name])}" for name in by_cost) or "none ran",
-    ]
+    median, low, high = map(text.ratio, (ratio["median"], ratio["low"], ratio["high"]))
+    is_inexact = case["timings"][ratio["contender"]]["agrees"] is False
+    return f"{median} ({low}-{high})" + ", its result is off" * is_inexact

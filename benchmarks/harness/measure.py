@@ -38,7 +38,7 @@ def measure(case: Case, pool: Pool, effort: Effort, scratch: Path) -> CaseResult
     """A fault of sparsel's or the reference's fails the case; a peer's is only recorded."""
     result = CaseResult(
         operation=case.operation,
-        graph=case.graph,
+        data=case.data,
         variant=case.variant,
         failure=None,
         timings=[
@@ -102,7 +102,7 @@ def _check(
         measures_memory = case.measures_memory and contender in case.contenders
         return pool.call(contender.process, worker.first_call, contender, inspect, measures_memory)
 
-    check: Callable[[Any], bool | None] = _no_verdict
+    check: Callable[[Any], bool | None] = _unchecked
     if reference:
         save = partial(checking.save_reference, prefix=str(scratch / "reference"))
         try:
@@ -117,14 +117,14 @@ def _check(
             if contender is reference:
                 call = saved._replace(finding=True)
             else:
-                call = first_call(contender, check if contender.is_checked else _no_verdict)
+                call = first_call(contender, check if contender.is_checked else _unchecked)
             timing["agrees"], first_seconds[place], timing["peak_bytes"] = call
         except CallFailed as error:
             timing["error"] = str(error)
     return first_seconds
 
 
-def _no_verdict(_result: object) -> None:
+def _unchecked(_result: object) -> None:
     return None
 
 

@@ -85,7 +85,7 @@ def parse(arguments: Sequence[str], suites: Mapping[str, ModuleType]) -> argpars
     output(
         "--update-docs",
         action="store_true",
-        help="as --report, and rewrite the tables and plots on those suites' pages in docs/",
+        help="as --report, and rewrite those suites' tables in docs/performance/",
     )
 
     chosen = parser.parse_args(arguments)

@@ -1,14 +1,13 @@
 """What a run found, in the shape of its JSON file."""
 
 import json
-import statistics
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple, TypedDict
+from typing import TypedDict
 
 from benchmarks import BenchmarkError
 
-_FORMAT = 1
+_FORMAT = 2
 
 
 class Timing(TypedDict):
@@ -38,7 +37,7 @@ class Profile(TypedDict):
 
 class CaseResult(TypedDict):
     operation: str
-    graph: str
+    data: str
     variant: str
     failure: str | None
     timings: list[Timing]  # sparsel's is the first
@@ -49,7 +48,7 @@ class CaseResult(TypedDict):
 class GroupResult(TypedDict):
     title: str
     layout: str
-    targets: dict[str, float | None]  # by the comparison's title
+    comparisons: list[str]  # their titles
     cases: list[CaseResult]
 
 
@@ -66,19 +65,6 @@ class SuiteResult(TypedDict):
 Report = dict[str, SuiteResult]
 
 
-class Summary(NamedTuple):
-    """All the ratios of one group in one comparison."""
-
-    group: GroupResult
-    comparison: str
-    target: float | None
-    ratios: list[float]
-
-    @property
-    def mean(self) -> float:
-        return statistics.geometric_mean(self.ratios)
-
-
 def groups(report: Report) -> Iterator[GroupResult]:
     return (group for suite in report.values() for group in suite["groups"])
 
@@ -87,10 +73,9 @@ def medians(cases: list[CaseResult], comparison: str) -> list[float]:
     return [case["ratios"][comparison]["median"] for case in cases if comparison in case["ratios"]]
 
 
-def summaries(report: Report) -> Iterator[Summary]:
-    for group in groups(report):
-        for comparison, target in group["targets"].items():
-            yield Summary(group, comparison, target, medians(group["cases"], comparison))
+def compared(group: GroupResult) -> list[str]:
+    """The comparisons that have a figure."""
+    return [title for title in group["comparisons"] if medians(group["cases"], title)]
 
 
 def save(report: Report, path: Path) -> None:

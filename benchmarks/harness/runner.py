@@ -56,7 +56,7 @@ class Runner:
                 groups[case.group] = GroupResult(
                     title=case.group.title,
                     layout=case.group.layout,
-                    targets={each.title: each.target for each in case.group.comparisons},
+                    comparisons=[each.title for each in case.group.comparisons],
                     cases=[],
                 )
             groups[case.group]["cases"].append(measure(case, self.pool, self.effort, self.scratch))

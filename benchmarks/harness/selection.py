@@ -32,6 +32,13 @@ class Selection:
     def graphs(self, default: Sequence[str] = ()) -> Iterator[Graph]:
         return (self.catalogue.load(name) for name in self.graph_names(default))
 
+    def square_graphs(self, default: Sequence[str]) -> Iterator[Graph]:
+        for graph in self.graphs(default):
+            if graph.rows == graph.columns:
+                yield graph
+            else:
+                self.note(f"{graph.name} is left out: it is not square.")
+
     def growing_graphs(self, default: Sequence[str]) -> Iterator[tuple[str, str, Graph]]:
         """(name, "1x" or "10x", graph): each generated graph, then one ten times its size."""
         for name in self.graph_names(default):
@@ -52,7 +59,7 @@ class Selection:
         if max(default) > widest:
             self.note(
                 f"Widths past {_ALWAYS_AFFORDABLE_WIDTH} are left out where entries times width "
-                f"exceeds {max_work // 10**6} million; --width lifts the bound."
+                f"exceeds {max_work // 10**6} million, unless --width asks for them."
             )
         return [width for width in default if width <= widest]
 

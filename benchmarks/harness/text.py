@@ -1,7 +1,7 @@
 """Tables and figures as text, for a terminal or for Markdown."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 _MARKUP = re.compile(r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])")
 
@@ -12,33 +12,30 @@ class Code(str):
 
 @dataclass
 class Table:
-    title: str
     header: list[str]
     rows: list[list[str]]
-    notes: list[str] = field(default_factory=list)
-    folded: bool = False  # in Markdown, its rows show on a click
+    fold: str | None = None  # In Markdown, the rows show only after a click on this text.
 
     def plain(self) -> str:
         rows = [[printable(cell) for cell in row] for row in (self.header, *self.rows)]
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         rows.insert(1, ["-" * width for width in widths])
-        lines = ("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
-        return "\n".join((printable(self.title), *lines, *map(printable, self.notes)))
+        return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
 
     def markdown(self) -> str:
-        rows = [[_escaped(cell) for cell in row] for row in (self.header, *self.rows)]
+        rows = [[markdown(cell) for cell in row] for row in (self.header, *self.rows)]
         rows.insert(1, ["---"] * len(self.header))
         body = "\n".join(f"| {' | '.join(row)} |" for row in rows)
-        if self.folded:
-            body = f"<details><summary>Every case</summary>\n\n{body}\n\n</details>"
-        return "\n\n".join((f"### {_escaped(self.title)}", body, *map(_escaped, self.notes)))
+        if self.fold:
+            return f"<details><summary>{self.fold}</summary>\n\n{body}\n\n</details>"
+        return body
 
 
 def printable(text: str) -> str:
     return "".join(character if character.isprintable() else " " for character in text)
 
 
-def _escaped(text: str) -> str:
+def markdown(text: str) -> str:
     if isinstance(text, Code) and not {"`", "|"} & set(text):
         return f"`{printable(text)}`"
     return _MARKUP.sub(r"\\\g<0>", printable(text))

@@ -1,5 +1,6 @@
 """Finds graphs by name and stores their patterns where every process can read them."""
 
+import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -35,6 +36,10 @@ def enlarged(name: str, factor: int) -> str | None:
     return f"{match[1]}-{int(match[2]) * factor}{match[3]}" if match else None
 
 
+def data_directory() -> Path | None:
+    return Path(name) if (name := os.environ.get("SPARSEL_DATA_DIR")) else None
+
+
 class Catalogue:
     """Loads each graph once: a generated one (`mesh-8M`), one in `data_dir`, or a file."""
 
@@ -47,24 +52,26 @@ class Catalogue:
             if path.name.endswith(SUFFIXES)
         }
         self._scratch = scratch
-        self._graphs: dict[str, Graph] = {}
+        self.stored: list[Graph] = []
+        self._sources: dict[str, Graph] = {}
 
     def load(self, source: str) -> Graph:
-        if source not in self._graphs:
+        if source not in self._sources:
             name, matrix = self._find(source)
-            if any(graph.name == name for graph in self._graphs.values()):
+            if any(graph.name == name for graph in self.stored):
                 name = source
-            entries = sp.coo_array(matrix)
-            # Rebuilding keeps stored zeros and entries that cancel, and merges duplicates.
-            pattern = sp.csr_array((np.ones(entries.nnz, bool), entries.coords), entries.shape)
-            path = str(self._scratch / f"graph-{len(self._graphs)}.npz")
-            sp.save_npz(path, pattern, compressed=False)
-            rows, columns = map(int, pattern.shape)
-            self._graphs[source] = Graph(name, rows, columns, pattern.nnz, path)
-        return self._graphs[source]
+            self._sources[source] = self.store(name, matrix)
+        return self._sources[source]
 
-    def loaded(self) -> list[Graph]:
-        return list(self._graphs.values())
+    def store(self, name: str, matrix: sp.sparray) -> Graph:
+        entries = sp.coo_array(matrix)
+        # Rebuilding keeps stored zeros and entries that cancel, and merges duplicates.
+        pattern = sp.csr_array((np.ones(entries.nnz, bool), entries.coords), entries.shape)
+        path = str(self._scratch / f"graph-{len(self.stored)}.npz")
+        sp.save_npz(path, pattern, compressed=False)
+        rows, columns = map(int, pattern.shape)
+        self.stored.append(Graph(name, rows, columns, pattern.nnz, path))
+        return self.stored[-1]
 
     def _find(self, source: str) -> tuple[str, sp.sparray]:
         if match := _GENERATED_NAME.fullmatch(source):

@@ -1,7 +1,4 @@
-"""Inputs that are equal in every process, whatever its version of torch.
-
-Numbers lie in (0, 1], so that sums do not cancel and a tight relative check is possible.
-"""
+"""Tensors that are equal in every process, whatever its version of torch."""
 
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -11,6 +8,7 @@ import scipy.sparse as sp
 import torch
 from torch import Tensor
 
+from benchmarks.inputs import arrays
 from benchmarks.inputs.graphs import Graph
 
 INDEX_TYPES = ("int64", "int32")
@@ -55,9 +53,12 @@ def cast(tensor: Tensor, dtype: str) -> Tensor:
 
 
 def uniform(*shape: int, seed: int = 0) -> Tensor:
-    # The subtraction also moves the numbers out of NumPy's memory, which lies on huge pages
-    # where an ordinary tensor's does not.
-    return 1 - torch.from_numpy(np.random.default_rng(seed).random(shape, np.float32))
+    # NumPy's memory lies on huge pages, where an ordinary tensor's does not.
+    return torch.from_numpy(arrays.uniform(*shape, seed=seed)).clone()
+
+
+def offsets(lengths: Tensor) -> Tensor:
+    return torch.nn.functional.pad(lengths.flatten().cumsum(0), (1, 0))
 
 
 def permutation(length: int) -> Tensor:

@@ -10,7 +10,8 @@ from types import ModuleType
 
 # A page of docs/performance/, a folder here, and the suites in it whose figures that page holds.
 _SUITES = (
-    ("graphs", "graph", "training spmm spmm_other backward structure triplets api memory scaling"),
+    ("graphs", "graph", "training spmm spmm_other backward one_entry"),
+    ("graphs", "graph", "structure triplets api memory scaling"),
     ("sampling", "sampling", "neighbors hetero subgraphs batches"),
     ("fbgemm", "jagged", "jagged"),
     ("tables", "tables", "table_lookups table_updates table_serving dlrm table_memory"),

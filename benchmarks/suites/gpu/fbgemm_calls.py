@@ -12,25 +12,25 @@ from torch import Tensor
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 from benchmarks import BenchmarkError
-from benchmarks.harness.gpu_timing import ROUNDS, time_in_turn
+from benchmarks.harness.gpu_timing import speed_up, time_in_turn
 from sparsel._ops import backends
 from sparsel.fbgemm._serving import originals
 
 _TOLERANCE = 1e-3
 
 
-class Case(NamedTuple):
+class Call(NamedTuple):
     operator: str
     data: str
     arguments: tuple[Any, ...]  # On the CPU.
     read_bytes: int  # The least that any kernel must read.
 
 
-def checked_contenders(case: Case, device: str) -> tuple[dict[str, Callable[[], Any]], int]:
+def checked_contenders(call: Call, device: str) -> tuple[dict[str, Callable[[], Any]], int]:
     """Each agrees with our CPU kernel. Also gives the bytes that must be read and written."""
-    operator = getattr(torch.ops.fbgemm, case.operator)
-    expected = operator(*case.arguments)
-    arguments = tree_map_only(Tensor, lambda tensor: tensor.to(device), case.arguments)
+    operator = getattr(torch.ops.fbgemm, call.operator)
+    expected = operator(*call.arguments)
+    arguments = tree_map_only(Tensor, lambda tensor: tensor.to(device), call.arguments)
 
     def original() -> Any:
         with originals():
@@ -39,18 +39,18 @@ def checked_contenders(case: Case, device: str) -> tuple[dict[str, Callable[[], 
     contenders = {"sparsel": lambda: operator(*arguments)}
     key = device.upper()
     with originals():
-        if torch._C._dispatch_has_kernel_for_dispatch_key(f"fbgemm::{case.operator}", key):
+        if torch._C._dispatch_has_kernel_for_dispatch_key(f"fbgemm::{call.operator}", key):
             contenders["FBGEMM"] = original
     if "FBGEMM" in contenders and not backends.may_displace(key):
         raise BenchmarkError("FBGEMM's kernels would serve both sides: set SPARSEL_BACKEND=gpu")
-    _check(f"sparsel's {case.operator}", contenders["sparsel"](), expected)
+    _check(f"sparsel's {call.operator}", contenders["sparsel"](), expected)
     try:
         if "FBGEMM" in contenders:
-            _check(f"FBGEMM's {case.operator}", original(), expected)
+            _check(f"FBGEMM's {call.operator}", original(), expected)
     except NotImplementedError:  # A CPU build may claim an operator and lack its inner kernels.
         del contenders["FBGEMM"]
     written = sum(leaf.nbytes for leaf in tree_leaves(expected) if leaf is not None)
-    return contenders, case.read_bytes + written
+    return contenders, call.read_bytes + written
 
 
 def _check(what: str, actual: Any, expected: Any) -> None:
@@ -62,22 +62,20 @@ def _check(what: str, actual: Any, expected: Any) -> None:
         raise BenchmarkError(f"{what} is wrong: {error}") from None
 
 
-def report(title: str, cases: Iterable[Case], bandwidth: float) -> None:
+def report(title: str, calls: Iterable[Call], bandwidth: float) -> None:
     print(
         f"\n{title}:\n\n"
         "| Operator | Data | sparsel | Share of bandwidth | FBGEMM | Speed-up (range) |\n"
         "|---|---|--:|--:|--:|--:|"
     )
     shares = []
-    for case in cases:
-        contenders, least_bytes = checked_contenders(case, "cuda")
-        times = time_in_turn(contenders, ROUNDS)
+    for call in calls:
+        contenders, least_bytes = checked_contenders(call, "cuda")
+        times = time_in_turn(contenders)
         ours, peer = median(times["sparsel"]), " | "
         shares.append(least_bytes / bandwidth / ours)
         if theirs := times.get("FBGEMM"):
-            ratios = [other / mine for other, mine in zip(theirs, times["sparsel"], strict=True)]
-            spread = f"{min(ratios):.2f} to {max(ratios):.2f}"
-            peer = f"{median(theirs):.1f} | {median(ratios):.2f} ({spread})"
-        cells = f"{case.operator} | {case.data} | {ours:.1f} | {shares[-1]:.0%} | {peer}"
+            peer = f"{median(theirs):.1f} | {speed_up(theirs, times['sparsel'])[1]}"
+        cells = f"{call.operator} | {call.data} | {ours:.1f} | {shares[-1]:.0%} | {peer}"
         print(f"| {cells} |", flush=True)
     print(f"\nGeometric mean: {geometric_mean(shares):.0%} of the bandwidth")

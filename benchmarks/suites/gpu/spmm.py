@@ -1,6 +1,5 @@
 """Checks and times float32 SpMM against each CSR algorithm of cuSPARSE, and prints a table."""
 
-import os
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
@@ -10,8 +9,8 @@ import torch
 from torch import Tensor
 
 from benchmarks import BenchmarkError
-from benchmarks.harness.gpu_timing import ROUNDS, time_in_turn
-from benchmarks.inputs.graphs import Catalogue
+from benchmarks.harness.gpu_timing import speed_up, time_in_turn
+from benchmarks.inputs.graphs import Catalogue, data_directory
 from benchmarks.suites.gpu import cusparse
 from sparsel._ops.graph import ops
 
@@ -43,15 +42,15 @@ def checked_contenders(
 def compare(rowptr: Tensor, col: Tensor, n: int, width: int, bandwidth: float) -> tuple[float, str]:
     """The median ratio to the best algorithm, and the rest of the table's row."""
     value, mat = torch.randn(len(col), device="cuda"), torch.randn(n, width, device="cuda")
-    times = time_in_turn(checked_contenders(rowptr, col, value, mat), ROUNDS)
+    times = time_in_turn(checked_contenders(rowptr, col, value, mat))
     ours = times.pop("sparsel")
     best = min(times, key=lambda name: median(times[name]))
-    ratios = [theirs / mine for theirs, mine in zip(times[best], ours, strict=True)]
+    ratio, with_range = speed_up(times[best], ours)
     least_bytes = sum(each.nbytes for each in (rowptr, col, value, mat))
     least_bytes += (len(rowptr) - 1) * mat[0].nbytes
-    return median(ratios), (
+    return ratio, (
         f"{least_bytes / bandwidth:.1f} | {median(ours):.1f} | {median(times[best]):.1f} | {best} "
-        f"| {median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})"
+        f"| {with_range}"
     )
 
 
@@ -60,7 +59,7 @@ def _print_table(
 ) -> None:
     print(
         f"\nSpMM against cuSPARSE {cusparse.version()}:\n\n"
-        "| Graph | Width | Byte limit | sparsel | cuSPARSE | Algorithm | Speed-up (range) |\n"
+        "| Graph | Width | Least possible | sparsel | cuSPARSE | Algorithm | Speed-up (range) |\n"
         "|---|--:|--:|--:|--:|---|--:|"
     )
     ratios = []
@@ -75,8 +74,7 @@ def _print_table(
 
 
 def report(names: list[str] | None, widths: list[int], bandwidth: float) -> None:
-    data_dir = os.environ.get("SPARSEL_DATA_DIR")
     with tempfile.TemporaryDirectory() as scratch:
-        catalogue = Catalogue(Path(data_dir) if data_dir else None, Path(scratch))
+        catalogue = Catalogue(data_directory(), Path(scratch))
         default = GENERATED + [name for name in REAL if name in catalogue.data_files]
         _print_table(catalogue, names or default, widths, bandwidth)

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from benchmarks.inputs.workloads import UNEVEN_MODEL, Workload, even_model
-from benchmarks.suites.gpu.fbgemm_calls import Case
+from benchmarks.suites.gpu.fbgemm_calls import Call
 from sparsel._ops.tables import arguments, kernels
 from sparsel._ops.tables.arguments import FLOAT16, FLOAT32, INT4, INT8, SUM
 
@@ -26,7 +26,7 @@ _ROW_ALIGNMENT = 16  # As TorchRec asks.
 _PATTERN_ROWS = 1021
 
 
-def cases(workloads: list[Workload] = WORKLOADS, placement: int = ON_DEVICE) -> Iterator[Case]:
+def calls(workloads: list[Workload] = WORKLOADS, placement: int = ON_DEVICE) -> Iterator[Call]:
     for workload in workloads:
         ids, offsets = workload.batches(workload.model.width * 4)[0], workload.offsets()
         distinct = sum(len(own.unique()) for own in ids)
@@ -38,10 +38,9 @@ def cases(workloads: list[Workload] = WORKLOADS, placement: int = ON_DEVICE) -> 
             else:
                 bags = ids.view(-1), offsets
                 operator, given = _training(workload, rows, bags)
-            skew = "Zipf" if workload.is_zipf else "uniform"
-            data = f"{workload.model.name}, {name}, batch {workload.batch:,}, {skew}"
+            data = f"{workload.model.name}, {name}, {workload.ids}"
             row_bytes = arguments.row_bytes(row_format, workload.model.width)
-            yield Case(
+            yield Call(
                 operator, data, given, distinct * row_bytes + sum(each.nbytes for each in bags)
             )
 

@@ -20,9 +20,7 @@ from benchmarks.harness.selection import Selection
 from benchmarks.inputs import operands
 from benchmarks.inputs.graphs import Graph
 
-ORDER = 90
-
-_GROUP = Group("The whole API", (against(ORIGINAL),), layout="code")
+_GROUP = Group("Every call of the API", (against(ORIGINAL),), "slower calls")
 _DTYPES = ("float32", "float64", "float16", "bfloat16")
 _SCIPY_DTYPES = ("float32", "float64")
 _SMALL = 256
@@ -131,9 +129,9 @@ CALLS = (
 
 
 def cases(selection: Selection) -> Iterator[Case]:
-    for graph in selection.graphs(["powerlaw-100k"]):
-        if graph.rows != graph.columns or graph.rows < 2:
-            selection.note(f"{graph.name} is left out: the calls need a square matrix.")
+    for graph in selection.square_graphs(["powerlaw-100k"]):
+        if graph.rows < 2:
+            selection.note(f"{graph.name} is left out: the calls need two rows.")
             continue
         selection.note(f"The matrix is {graph.name}.")
         for dtype in _DTYPES[:1] if selection.quick else _DTYPES:

@@ -6,9 +6,7 @@ from benchmarks.harness.cases import ORIGINAL, Case, Group, against
 from benchmarks.harness.selection import Selection
 from benchmarks.suites.graph.products import Product
 
-ORDER = 30
-
-_GROUP = Group("SpMM forward with both gradients", (against(ORIGINAL, 5),))
+_GROUP = Group("SpMM with both gradients", (against(ORIGINAL),), "operations")
 _WIDTHS = {"sum": (1, 16, 64, 512), "mean": (33, 128), "max": (16, 128)}
 _MAX_WORK = 70 * 10**6
 

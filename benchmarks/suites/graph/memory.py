@@ -7,12 +7,10 @@ from benchmarks.harness.cases import ORIGINAL, Case, Group, against
 from benchmarks.harness.selection import Selection
 from benchmarks.suites.graph.products import EMBEDDING_BAG, SCIPY, TORCH_MM, Product
 
-ORDER = 70
-
 _GROUP = Group(
     "Peak memory of SpMM",
     tuple(against(peer) for peer in (ORIGINAL, TORCH_MM, EMBEDDING_BAG, SCIPY)),
-    layout="memory",
+    "memory",
 )
 
 

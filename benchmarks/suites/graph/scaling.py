@@ -8,9 +8,7 @@ from benchmarks.harness.selection import Selection
 from benchmarks.suites.graph import structure
 from benchmarks.suites.graph.products import Product
 
-ORDER = 80
-
-_GROUP = Group("Ten times the size", (), layout="growth")
+_GROUP = Group("Ten times the entries", (), "growth")
 
 
 def cases(selection: Selection) -> Iterator[Case]:
@@ -25,4 +23,4 @@ def cases(selection: Selection) -> Iterator[Case]:
             ]
         for case in found:
             ours = case.contenders[:1]
-            yield replace(case, graph=name, variant=size, contenders=ours, measures_memory=True)
+            yield replace(case, data=name, variant=size, contenders=ours, measures_memory=True)

@@ -6,11 +6,9 @@ from benchmarks.harness.cases import ORIGINAL, Case, Group, against
 from benchmarks.harness.selection import Selection
 from benchmarks.suites.graph.products import EMBEDDING_BAG, SCIPY, TORCH_MM, Product
 
-ORDER = 10
-
 _GROUP = Group(
-    "SpMM sum and mean, fp32",
-    (against(ORIGINAL, 3), against(TORCH_MM, 2.5), against(EMBEDDING_BAG, 1.2), against(SCIPY)),
+    "SpMM sum and mean, float32",
+    (against(ORIGINAL), against(TORCH_MM), against(EMBEDDING_BAG), against(SCIPY)),
 )
 _WIDTHS = {"sum": (1, 16, 33, 64, 128, 512), "mean": (16, 128)}
 _MAX_WORK = 270 * 10**6

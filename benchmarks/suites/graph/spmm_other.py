@@ -6,11 +6,13 @@ from benchmarks.harness.cases import ORIGINAL, Case, Comparison, Group, against
 from benchmarks.harness.selection import Selection
 from benchmarks.suites.graph.products import EMBEDDING_BAG, TORCH_MM, Product
 
-ORDER = 20
-
 _GROUP = Group(
-    "SpMM min, max, fp16, bf16",
-    (against(ORIGINAL, 6), Comparison("fastest other peer", (TORCH_MM, EMBEDDING_BAG), 1.5)),
+    "SpMM min, max and half types",
+    (
+        against(ORIGINAL),
+        Comparison("the faster of torch.sparse.mm and embedding_bag", (TORCH_MM, EMBEDDING_BAG)),
+    ),
+    "operations",
 )
 # Without values, as PyG aggregates, a max is also what embedding_bag's max mode computes.
 _OPERATIONS = {

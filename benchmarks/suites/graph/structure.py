@@ -9,7 +9,7 @@ import scipy.sparse as sp
 import torch
 from torch import Tensor
 
-from benchmarks.harness.cases import Case, Comparison, Contender, Group, Work, both_sides
+from benchmarks.harness.cases import Case, Comparison, Contender, Group, Work, on_sparsel
 from benchmarks.harness.checking import as_scipy
 from benchmarks.harness.selection import Selection
 from benchmarks.inputs import operands
@@ -17,16 +17,14 @@ from benchmarks.inputs.graphs import Graph
 from benchmarks.inputs.operands import INDEX_TYPES, Csr
 from benchmarks.suites.graph.products import SCIPY
 
-ORDER = 40
-
-_FASTER_PEER = Comparison("faster of SciPy and torch", (SCIPY, "torch"), 1.3)
 _THEN_SORT = " + sort"
 _GROUP = Group(
-    "Construct, coalesce, transpose, ind2ptr, ptr2ind, sparse times sparse",
+    "Building and converting matrices",
     (
-        _FASTER_PEER,
-        Comparison("either, followed by a sort", (SCIPY + _THEN_SORT, "torch" + _THEN_SORT)),
+        Comparison("the faster of SciPy and torch", (SCIPY, "torch")),
+        Comparison("SciPy or torch, then a sort", (SCIPY + _THEN_SORT, "torch" + _THEN_SORT)),
     ),
+    "operations",
 )
 _MAX_PRODUCTS = 5 * 10**6
 
@@ -48,7 +46,7 @@ def case(group: Group, operation: str, graph: Graph) -> Case:
         for peer, form, prepare, index_types in forms
         for index in index_types
     ]
-    sparsel, _ = both_sides(partial(ours, graph))
+    sparsel = on_sparsel(partial(ours, graph))
     return Case(group, operation, graph.name, (sparsel, *peers), references=(peers[0],))
 
 

@@ -11,15 +11,7 @@ from benchmarks.harness.selection import Selection
 from benchmarks.inputs import operands
 from benchmarks.inputs.graphs import Graph
 
-ORDER = 60
-
-_GROUPS = {
-    model: Group(title, (against(ORIGINAL, target),), layout="list")
-    for model, title, target in (
-        ("GCN", "Training step, GCN (cached)", 4),
-        ("GraphSAGE", "Training step, GraphSAGE", 2.5),
-    )
-}
+_GROUP = Group("Training step", (against(ORIGINAL),), "list")
 _GRAPH = "tolokers"
 _STAND_IN = "powerlaw-1M"
 _HIDDEN = 64
@@ -30,17 +22,14 @@ _CLASSES = 2
 
 def cases(selection: Selection) -> Iterator[Case]:
     default = _GRAPH if _GRAPH in selection.catalogue.data_files else _STAND_IN
-    for graph in selection.graphs([default]):
-        if graph.rows != graph.columns:
-            selection.note(f"{graph.name} is left out: it is not square.")
-            continue
+    for graph in selection.square_graphs([default]):
         for hidden in selection.chosen_widths or [_HIDDEN]:
-            for model, group in _GROUPS.items():
+            for model in ("GCN", "GraphSAGE"):
                 step = partial(_step, model, graph, hidden)
                 ours, original = both_sides(step)
                 torch_csr = Contender("torch CSR", partial(step, uses_torch_sparse=False))
                 yield Case(
-                    group,
+                    _GROUP,
                     model,
                     graph.name,
                     (ours, original),

@@ -13,10 +13,7 @@ from torch import Tensor
 from benchmarks.harness.cases import ORIGINAL, Case, Contender, Group, Work, against, both_sides
 from benchmarks.harness.selection import Selection
 
-ORDER = 50
-
-_WHOLE = Group("GemNet's triplets", (against(ORIGINAL, 8),), layout="list")
-_OTHER_FORMS = Group("GemNet's triplets, other forms", (against(ORIGINAL),), layout="list")
+_GROUP = Group("GemNet's triplets", (against(ORIGINAL),), "list")
 _ATOMS = range(4, 21)
 _NEIGHBOURS = 20
 
@@ -25,13 +22,13 @@ _Pairs = tuple[Tensor, Tensor]
 
 def cases(selection: Selection) -> Iterator[Case]:
     crystals = 16 if selection.quick else 256
-    for group, operation, prepare, keeps_self in (
-        (_WHOLE, "as GemNet writes it", _as_gemnet, False),
-        (_OTHER_FORMS, "its part inside torch_sparse", _unfiltered, True),
-        (_OTHER_FORMS, "filtered by masked_select_nnz", _masked_select_nnz, False),
+    for operation, prepare, keeps_self in (
+        ("as GemNet writes it", _as_gemnet, False),
+        ("its part inside torch_sparse", _unfiltered, True),
+        ("filtered by masked_select_nnz", _masked_select_nnz, False),
     ):
         yield Case(
-            group,
+            _GROUP,
             operation,
             f"{crystals} crystals",
             both_sides(partial(_work, prepare, crystals)),

@@ -1,4 +1,4 @@
-"""All-reduce and all-to-all, from Python beside gloo and natively beside Open MPI."""
+"""All-reduce and all-to-all, from Python beside gloo and from C++ beside Open MPI."""
 
 import itertools
 import shutil
@@ -7,12 +7,9 @@ from functools import partial
 
 import numpy as np
 
-from benchmarks.harness.cases import SPARSEL, Case, Contender, Group, Process, Work, against
+from benchmarks.harness.cases import Case, Contender, Group, Process, Work, against, on_sparsel
 from benchmarks.harness.selection import Selection
 from benchmarks.suites.net import hosts, jobs
-
-ORDER = 200
-PAGE = "collectives"
 
 _GLOO, _MPI = "gloo", "Open MPI"
 _OPERATIONS = ("all_reduce", "all_to_all")
@@ -24,23 +21,18 @@ _SIZES = {
     "8 MiB": 8 << 20,
     "64 MiB": 64 << 20,
 }
-_GLOO_TARGETS = {"4 KiB": 5, "1 MiB": 4, "64 MiB": 2}
 _SIZES_FOR_MORE_RANKS = ("4 KiB", "1 MiB", "64 MiB")
 
 Start = Callable[[], jobs.Job]
 
 
 def cases(selection: Selection) -> Iterator[Case]:
+    two_ranks = Group("2 ranks on one host", (against(_GLOO),), "list")
+    yield from _beside_gloo(two_ranks, ["4 KiB"] if selection.quick else _SIZES)
     if selection.quick:
-        yield from _beside_gloo(_group("Two ranks", _GLOO), ["4 KiB"])
         return
-
-    for size, target in _GLOO_TARGETS.items():
-        yield from _beside_gloo(_group(f"One host, {size}", _GLOO, target), [size])
-    others = [size for size in _SIZES if size not in _GLOO_TARGETS]
-    yield from _beside_gloo(_group("One host, other sizes", _GLOO), others)
     for ranks in (3, 4):
-        group = _group(f"One host, {ranks} ranks", _GLOO)
+        group = _group(f"{ranks} ranks on one host", _GLOO)
         yield from _beside_gloo(group, _SIZES_FOR_MORE_RANKS, ranks)
 
     places = {"one host": False}
@@ -48,23 +40,23 @@ def cases(selection: Selection) -> Iterator[Case]:
         selection.note(f"TCP is left out: {obstacle}.")
     else:
         places["two namespaces"] = True
-        yield from _beside_gloo(_group("TCP between namespaces", _GLOO, 1.2), _SIZES, 2, True)
+        yield from _beside_gloo(_group("2 ranks over TCP", _GLOO), _SIZES, 2, True)
     for place, on_two_hosts in places.items():
         start = partial(jobs.in_python, 2, on_two_hosts)
-        group = _group("A sharded DLRM step", _GLOO)
+        group = Group("Sharded training", (against(_GLOO),), "list")
         yield _case(group, "DLRM step", place, "dlrm 0", start, start)
 
     if shutil.which("mpicxx") is None:
         selection.note("Open MPI is left out: sudo apt-get install libopenmpi-dev openmpi-bin.")
         return
-    yield from _beside_mpi(_group("Native, below 1 MiB", _MPI), list(_SIZES)[:3])
-    yield from _beside_mpi(_group("Native, from 1 MiB", _MPI, 1), list(_SIZES)[3:])
+    yield from _beside_mpi(_group("C++, 2 ranks, below 1 MiB", _MPI), list(_SIZES)[:3])
+    yield from _beside_mpi(_group("C++, 2 ranks, from 1 MiB", _MPI), list(_SIZES)[3:])
     for ranks in (3, 4):
-        yield from _beside_mpi(_group(f"Native, {ranks} ranks", _MPI), _SIZES_FOR_MORE_RANKS, ranks)
+        yield from _beside_mpi(_group(f"C++, {ranks} ranks", _MPI), _SIZES_FOR_MORE_RANKS, ranks)
 
 
-def _group(title: str, peer: str, target: float | None = None) -> Group:
-    return Group(title, (against(peer, target),), layout="list")
+def _group(title: str, peer: str) -> Group:
+    return Group(title, (against(peer),))
 
 
 def _beside_gloo(
@@ -90,7 +82,7 @@ def _sweep(
 def _case(group: Group, name: str, setting: str, order: str, ours: Start, theirs: Start) -> Case:
     peer = group.comparisons[0].title
     contenders = (
-        Contender(SPARSEL, partial(_work, ours, f"sparsel {order}"), process=Process.SPARSEL),
+        on_sparsel(partial(_work, ours, f"sparsel {order}")),
         Contender(peer, partial(_work, theirs, f"{peer.split()[-1]} {order}"), "", Process.SPARSEL),
     )
     reference = Contender("the ranks' own check", _all_right, process=Process.SPARSEL)

@@ -9,10 +9,7 @@ from benchmarks.harness.selection import Selection
 from benchmarks.suites.sampling import samplers
 from benchmarks.suites.sampling.contenders import FANOUTS, on_one_thread_and_all
 
-ORDER = 103
-PAGE = "sampling"
-
-_GROUP = Group("One batch of a graph ten times the size", (), layout="growth")
+_GROUP = Group("One batch, from ten times the edges", (), "growth")
 
 
 def cases(selection: Selection) -> Iterator[Case]:
@@ -24,4 +21,4 @@ def cases(selection: Selection) -> Iterator[Case]:
             "sample_adj": partial(samplers.sample_adj, graph),
         }.items():
             on_one_thread = next(on_one_thread_and_all(_GROUP, operation, graph, sampler))
-            yield replace(on_one_thread, graph=name, variant=size, measures_memory=True)
+            yield replace(on_one_thread, data=name, variant=size, measures_memory=True)

@@ -19,17 +19,13 @@ from benchmarks.suites.sampling import samplers
 
 PYG_LIB = "pyg-lib"
 FANOUTS = ([10, 10], [15, 10, 5])
-NEIGHBOR_TARGETS = (against(PYG_LIB, 1.3), against(ORIGINAL, 15))
+BOTH_PEERS = (against(PYG_LIB), against(ORIGINAL))
 
 Sampler = Callable[[str], Work]  # Takes the library.
 
 
 def graphs(selection: Selection) -> Iterator[Graph]:
-    for graph in selection.graphs([*selection.catalogue.data_files, "powerlaw-20M"]):
-        if graph.rows == graph.columns:
-            yield graph
-        else:
-            selection.note(f"{graph.name} is left out: it is not square.")
+    return selection.square_graphs([*selection.catalogue.data_files, "powerlaw-20M"])
 
 
 def on_one_thread_and_all(

@@ -6,13 +6,10 @@ from functools import partial
 from benchmarks.harness.cases import ORIGINAL, Case, Group, against
 from benchmarks.harness.selection import Selection
 from benchmarks.suites.sampling import contenders, samplers
-from benchmarks.suites.sampling.contenders import FANOUTS, NEIGHBOR_TARGETS, on_one_thread_and_all
+from benchmarks.suites.sampling.contenders import BOTH_PEERS, FANOUTS, on_one_thread_and_all
 
-ORDER = 101
-PAGE = "sampling"
-
-_NEIGHBORS = Group("Neighbour sampling, heterogeneous", NEIGHBOR_TARGETS)
-_HGT = Group("HGT sampling", (against(ORIGINAL, 3),))
+_NEIGHBORS = Group("Neighbour sampling, heterogeneous", BOTH_PEERS)
+_HGT = Group("HGT sampling", (against(ORIGINAL),))
 
 
 def cases(selection: Selection) -> Iterator[Case]:

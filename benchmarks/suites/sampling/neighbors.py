@@ -3,21 +3,13 @@
 from collections.abc import Iterator
 from functools import partial
 
-from benchmarks.harness.cases import ORIGINAL, Case, Group, against
+from benchmarks.harness.cases import Case, Group
 from benchmarks.harness.selection import Selection
 from benchmarks.suites.sampling import contenders, samplers
-from benchmarks.suites.sampling.contenders import (
-    FANOUTS,
-    NEIGHBOR_TARGETS,
-    PYG_LIB,
-    on_one_thread_and_all,
-)
+from benchmarks.suites.sampling.contenders import BOTH_PEERS, FANOUTS, on_one_thread_and_all
 
-ORDER = 100
-PAGE = "sampling"
-
-_SAMPLING = Group("Neighbour sampling", NEIGHBOR_TARGETS)
-_EPOCH = Group("An epoch of NeighborLoader", (against(PYG_LIB), against(ORIGINAL)), layout="list")
+_SAMPLING = Group("Neighbour sampling", BOTH_PEERS)
+_EPOCH = Group("An epoch of NeighborLoader", BOTH_PEERS)
 
 
 def cases(selection: Selection) -> Iterator[Case]:

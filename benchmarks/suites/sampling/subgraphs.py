@@ -6,16 +6,12 @@ from functools import partial
 from benchmarks.harness.cases import ORIGINAL, Case, Group, against
 from benchmarks.harness.selection import Selection
 from benchmarks.suites.sampling import contenders, samplers
-from benchmarks.suites.sampling.contenders import PYG_LIB, on_one_thread_and_all
+from benchmarks.suites.sampling.contenders import BOTH_PEERS, on_one_thread_and_all
 
-ORDER = 102
-PAGE = "sampling"
-
-_ORIGINAL = (against(ORIGINAL, 3),)
-_BOTH = (against(PYG_LIB, 1), *_ORIGINAL)
+_ORIGINAL = (against(ORIGINAL),)
 _SAMPLERS = {
-    Group("random_walk", _BOTH): samplers.walks,
-    Group("saint_subgraph", _BOTH): samplers.subgraph,
+    Group("random_walk", BOTH_PEERS): samplers.walks,
+    Group("saint_subgraph", BOTH_PEERS): samplers.subgraph,
     Group("sample_adj", _ORIGINAL): samplers.sample_adj,
     Group("ego_k_hop_sample_adj", _ORIGINAL): samplers.ego,
 }

@@ -13,7 +13,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from benchmarks.harness.cases import SPARSEL, Contender, Process, Work
+from benchmarks.harness.cases import Contender, Work, on_sparsel
 from benchmarks.inputs.workloads import Model, Workload
 
 FBGEMM = "FBGEMM"
@@ -28,20 +28,20 @@ _kept: dict[Any, Any] = {}
 def with_and_without(prepare: Callable[..., Work], *arguments: Any) -> list[Contender]:
     """The same program with our operators under it, and with FBGEMM's."""
     return [
-        Contender(SPARSEL, partial(prepare, *arguments, is_served=True), process=Process.SPARSEL),
-        Contender(FBGEMM, partial(prepare, *arguments, is_served=False)),
+        on_sparsel(partial(prepare, *arguments, uses_sparsel=True)),
+        Contender(FBGEMM, partial(prepare, *arguments, uses_sparsel=False)),
     ]
 
 
-def fbgemm_lookup(workload: Workload, precision: str, is_served: bool) -> Work:
-    module = _training_module(workload.model, precision, "EXACT_SGD", is_served)
+def fbgemm_lookup(workload: Workload, precision: str, uses_sparsel: bool) -> Work:
+    module = _training_module(workload.model, precision, "EXACT_SGD", uses_sparsel)
     batches = workload.batches(workload.model.width * 4)
     _reset(module.split_embedding_weights(), [], batches[0])
     return _without_gradients(module, batches, workload.offsets())
 
 
-def fbgemm_step(workload: Workload, precision: str, optimizer: str, is_served: bool) -> Work:
-    module = _training_module(workload.model, precision, optimizer, is_served)
+def fbgemm_step(workload: Workload, precision: str, optimizer: str, uses_sparsel: bool) -> Work:
+    module = _training_module(workload.model, precision, optimizer, uses_sparsel)
     states = [] if optimizer == "EXACT_SGD" else [s[0] for s in module.split_optimizer_states()]
     offsets, gradient = workload.offsets(), workload.gradient()
     return _step(
@@ -52,9 +52,9 @@ def fbgemm_step(workload: Workload, precision: str, optimizer: str, is_served: b
     )
 
 
-def fbgemm_serving(workload: Workload, precision: str, is_served: bool) -> Work:
+def fbgemm_serving(workload: Workload, precision: str, uses_sparsel: bool) -> Work:
     model = workload.model
-    module = keep((model, precision), lambda: _serving_module(model, precision, is_served))
+    module = keep((model, precision), lambda: _serving_module(model, precision, uses_sparsel))
     row_bytes = module.split_embedding_weights(split_scale_shifts=False)[0][0].size(1)
     batches = [ids.int() for ids in workload.batches(row_bytes)]
     return _without_gradients(module, batches, workload.offsets().int())
@@ -145,14 +145,14 @@ def keep(key: Any, build: Callable[[], Any]) -> Any:
     return _kept[key]
 
 
-def _fbgemm(name: str, is_served: bool) -> Any:
-    if is_served:
+def _fbgemm(name: str, uses_sparsel: bool) -> Any:
+    if uses_sparsel:
         importlib.import_module("sparsel.fbgemm")
     return importlib.import_module(f"fbgemm_gpu.split_table_batched_embeddings_ops_{name}")
 
 
-def _training_module(model: Model, precision: str, optimizer: str, is_served: bool) -> Any:
-    ops = _fbgemm("training", is_served)
+def _training_module(model: Model, precision: str, optimizer: str, uses_sparsel: bool) -> Any:
+    ops = _fbgemm("training", uses_sparsel)
     place = (ops.EmbeddingLocation.HOST, ops.ComputeDevice.CPU)
     return keep(
         (model, precision, optimizer),
@@ -167,8 +167,8 @@ def _training_module(model: Model, precision: str, optimizer: str, is_served: bo
     )
 
 
-def _serving_module(model: Model, precision: str, is_served: bool) -> Any:
-    ops = _fbgemm("inference", is_served)
+def _serving_module(model: Model, precision: str, uses_sparsel: bool) -> Any:
+    ops = _fbgemm("inference", uses_sparsel)
     kind = ops.SparseType(precision)
     module = ops.IntNBitTableBatchedEmbeddingBagsCodegen(
         [("", rows, model.width, kind, ops.EmbeddingLocation.HOST) for rows in model.rows],

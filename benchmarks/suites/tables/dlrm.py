@@ -10,25 +10,22 @@ from torch import Tensor
 from benchmarks.harness.cases import Case, Group, Work, against
 from benchmarks.harness.selection import Selection
 from benchmarks.inputs.workloads import UNEVEN_MODEL, Workload, even_model
+from benchmarks.suites.tables.cases import case
 from benchmarks.suites.tables.contenders import FBGEMM, keep, with_and_without
 
-ORDER = 103
-PAGE = "tables"
-
-_GROUP = Group("A whole DLRM step", (against(FBGEMM),))
+_GROUP = Group("Training step of DLRM", (against(FBGEMM),))
 _DENSE_FEATURES = 13
 
 
 def cases(selection: Selection) -> Iterator[Case]:
     models = [even_model(500_000, 64), UNEVEN_MODEL]
-    selection.note("The dense layers are 13-512-256-64 below the interaction and 512-256-1 above.")
     for model in [even_model(100, 16)] if selection.quick else models:
         workload = Workload(model, 512 if selection.quick else 2048, is_zipf=True)
-        yield workload.case(_GROUP, "Adagrad", with_and_without(_step, workload))
+        yield case(_GROUP, "Adagrad", workload, with_and_without(_step, workload))
 
 
-def _step(workload: Workload, is_served: bool) -> Work:
-    if is_served:
+def _step(workload: Workload, uses_sparsel: bool) -> Work:
+    if uses_sparsel:
         importlib.import_module("sparsel.fbgemm")
     import torchrec
     from torchrec.models.dlrm import DLRM

@@ -3,15 +3,12 @@
 from collections.abc import Iterator
 from functools import partial
 
-from benchmarks.harness.cases import SPARSEL, Case, Contender, Group, Process
+from benchmarks.harness.cases import Case, Contender, Group, on_sparsel
 from benchmarks.harness.selection import Selection
 from benchmarks.inputs.workloads import Workload, even_model
 from benchmarks.suites.tables.contenders import fused_module_step, torch_step
 
-ORDER = 104
-PAGE = "tables"
-
-_GROUP = Group("Ten times the rows", (), layout="growth")
+_GROUP = Group("Ten times the rows", (), "growth")
 
 
 def cases(selection: Selection) -> Iterator[Case]:
@@ -22,7 +19,7 @@ def cases(selection: Selection) -> Iterator[Case]:
             _GROUP,
             f"Adagrad step, batch {batch:,}",
             even_model(rows, 64).name,
-            (Contender(SPARSEL, partial(fused_module_step, workload), process=Process.SPARSEL),),
+            (on_sparsel(partial(fused_module_step, workload)),),
             (Contender("nn.EmbeddingBag", partial(torch_step, workload)),),
             size,
             tolerance=1e-3,

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from functools import partial
 
-from benchmarks.harness.cases import SPARSEL, Case, Contender, Group, Process, against
+from benchmarks.harness.cases import Case, Contender, Group, against, on_sparsel
 from benchmarks.harness.selection import Selection
-from benchmarks.inputs.workloads import workloads
+from benchmarks.suites.tables.cases import case, workloads
 from benchmarks.suites.tables.contenders import (
     FBGEMM,
     fbgemm_step,
@@ -14,13 +14,10 @@ from benchmarks.suites.tables.contenders import (
     with_and_without,
 )
 
-ORDER = 101
-PAGE = "tables"
-
 _TORCH = "nn.EmbeddingBag"
-_ROWWISE = Group("Forward and update, row-wise Adagrad", (against(FBGEMM, 1.3),))
-_ELEMENTWISE = Group("Forward and update, SGD and Adagrad", (against(FBGEMM, 3),))
-_MODULE = Group("Forward and update, Adagrad in sparsel.nn", (against(_TORCH, 12),))
+_ROWWISE = Group("Lookup and update, row-wise Adagrad", (against(FBGEMM),))
+_ELEMENTWISE = Group("Lookup and update, SGD and Adagrad", (against(FBGEMM),), "operations")
+_MODULE = Group("Lookup and update, Adagrad in sparsel.nn", (against(_TORCH),))
 _TOLERANCE = 1e-3  # A popular row's gradient is a float32 sum of up to 15,000 terms.
 
 
@@ -32,8 +29,8 @@ def cases(selection: Selection) -> Iterator[Case]:
     ):
         for workload in workloads(selection):
             contenders = with_and_without(fbgemm_step, workload, "fp32", optimizer)
-            yield workload.case(group, name, contenders, _TOLERANCE)
+            yield case(group, name, workload, contenders, _TOLERANCE)
     for workload in workloads(selection):
-        ours = Contender(SPARSEL, partial(fused_module_step, workload), process=Process.SPARSEL)
+        ours = on_sparsel(partial(fused_module_step, workload))
         theirs = Contender(_TORCH, partial(torch_step, workload))
-        yield workload.case(_MODULE, "sparsel.nn", [ours, theirs], _TOLERANCE)
+        yield case(_MODULE, "sparsel.nn", workload, [ours, theirs], _TOLERANCE)

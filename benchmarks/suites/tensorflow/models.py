@@ -152,6 +152,14 @@ class Dlrm:
     batch: int
     steps: int = 5
 
+    @staticmethod
+    def of_size(tables: int, rows: int, width: int, batch: int) -> "Dlrm":
+        return Dlrm(tuple(round(size) for size in np.geomspace(3, rows, tables)), width, batch)
+
+    def __str__(self) -> str:
+        tables = f"{len(self.rows)} tables of {self.rows[0]} to {self.rows[-1]:,} x {self.width}"
+        return f"{tables}, batch {self.batch:,}"
+
     def data(self) -> tuple[list[np.ndarray], np.ndarray]:
         count = self.steps * self.batch
         ids = np.stack([popular_ids(count, rows, at) for at, rows in enumerate(self.rows)], 1)
@@ -236,3 +244,6 @@ class Dlrm:
                 step(*batch)
 
         return _timed_steps(run, starts, layers["bottom0"][0].numpy)
+
+
+LARGE_DLRM = Dlrm.of_size(26, 500_000, 64, 2048)

@@ -5,32 +5,22 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-import numpy as np
-
 from benchmarks.harness.cases import SPARSEL, Case, Contender, Group, Process, Work, against
 from benchmarks.harness.selection import Selection
 from benchmarks.suites.tensorflow import models
 from benchmarks.suites.tensorflow.contenders import TENSORFLOW, Prepare, ours, stock
 
-ORDER = 136
-PAGE = "tensorflow-device"
-
-_ON_THE_CPU = "sparsel on the CPU"
+_ON_THE_CPU = "sparsel without the device"
 _WITHOUT = "the device without that pass"
-_STEPS = Group(
-    "TensorFlow's device: a step of Keras fit",
-    (against(TENSORFLOW, round(1 / 1.3, 2)), against(_ON_THE_CPU)),
-    "list",
-)
-_PASSES = Group("TensorFlow's device: a step with each pass", (against(_WITHOUT),), "list")
+_STEPS = Group("Step of Keras fit", (against(TENSORFLOW), against(_ON_THE_CPU)), "list")
+_PASSES = Group("Step with one pass", (against(_WITHOUT),), "list")
 
 
 def cases(selection: Selection) -> Iterator[Case]:
     # In a smaller batch, a ReLU that bfloat16 flips is too large a share of a weight's change.
-    tables, rows, width, batch = (3, 100, 8, 64) if selection.quick else (26, 500_000, 64, 2048)
-    dlrm = models.Dlrm(tuple(round(size) for size in np.geomspace(3, rows, tables)), width, batch)
-    tasks = [("DLRM", f"{tables} tables of 3 to {rows:,} x {width}, batch {batch:,}", dlrm.fit)]
-    for units, size in [(width, batch)] if selection.quick else [(64, 32), (256, 256), (512, 1024)]:
+    dlrm = models.Dlrm.of_size(3, 100, 8, 64) if selection.quick else models.LARGE_DLRM
+    tasks = [("DLRM", str(dlrm), dlrm.fit)]
+    for units, size in [(8, 64)] if selection.quick else [(64, 32), (256, 256), (512, 1024)]:
         tasks.append(
             ("MLP", f"width {units}, batch {size:,}", partial(models.mlp_fit, units, size))
         )

@@ -6,23 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.harness.cases import Case, Comparison, Group, Work, against
+from benchmarks.harness.cases import Case, Group, Work
 from benchmarks.harness.selection import Selection
-from benchmarks.inputs.arrays import graph_call, popular_ids, uniform
-from benchmarks.suites.tensorflow.contenders import TENSORFLOW, XLA, ZENTF, against_fastest, case
+from benchmarks.inputs.arrays import popular_ids, uniform
+from benchmarks.suites.tensorflow.contenders import FASTEST, WITH_AND_WITHOUT_XLA, case, graph_call
 
-ORDER = 132
-PAGE = "tensorflow-rewrites"
-
-_LOOKUP = Group("TensorFlow: embedding_lookup_sparse", (against_fastest(5),), "list")
-_GRADIENT = Group(
-    "TensorFlow: embedding_lookup_sparse and its gradient", (against_fastest(5),), "list"
-)
-_LAYER_NORM = Group(
-    "TensorFlow: Keras LayerNormalization and its gradient",
-    (Comparison("TensorFlow without XLA", (TENSORFLOW, ZENTF), 3), against(XLA)),
-    "list",
-)
+_LOOKUP = Group("embedding_lookup_sparse", (FASTEST,))
+_GRADIENT = Group("embedding_lookup_sparse and its gradient", (FASTEST,))
+_LAYER_NORM = Group("Keras LayerNormalization and its gradient", WITH_AND_WITHOUT_XLA)
 
 
 def cases(selection: Selection) -> Iterator[Case]:

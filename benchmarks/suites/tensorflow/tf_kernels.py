@@ -9,32 +9,33 @@ import numpy as np
 
 from benchmarks.harness.cases import Case, Group, Work
 from benchmarks.harness.selection import Selection
-from benchmarks.inputs.arrays import kernel_call, popular_ids, uniform
+from benchmarks.inputs.arrays import popular_ids, uniform
 from benchmarks.inputs.graphs import Graph
-from benchmarks.suites.tensorflow.contenders import against_fastest, case
+from benchmarks.suites.tensorflow.contenders import FASTEST, case, kernel_call
 
-ORDER = 130
-PAGE = "tensorflow"
-
-_PRODUCTS = Group("TensorFlow: sparse times dense", (against_fastest(4),))
-_GRADIENTS = Group("TensorFlow: its gradient for the dense operand", (against_fastest(),))
-_SEGMENTS = Group("TensorFlow: segment kernels and Unique", (against_fastest(1),))
+_PRODUCTS = Group("Sparse times dense", (FASTEST,))
+_GRADIENTS = Group("Its gradient for the dense operand", (FASTEST,))
+_SEGMENTS = Group("Segment kernels and Unique", (FASTEST,), "operations")
 _MAX_WORK = 10**8
 _COMBINERS = ("Sum", "Mean", "SqrtN")
 
 
 @dataclass(frozen=True)
-class _Batch:
+class _Lookup:
     bags: int
     length: int
     rows: int
     width: int
 
     def __str__(self) -> str:
-        return f"{self.bags * self.length} ids, {self.rows} x {self.width}"
+        return f"{self.bags * self.length:,} ids into {self.rows:,} x {self.width}"
 
 
-_BATCHES = (_Batch(256, 8, 1000, 16), _Batch(4096, 20, 100_000, 64), _Batch(16384, 32, 500_000, 32))
+_LOOKUPS = (
+    _Lookup(256, 8, 1000, 16),
+    _Lookup(4096, 20, 100_000, 64),
+    _Lookup(16384, 32, 500_000, 32),
+)
 
 
 def cases(selection: Selection) -> Iterator[Case]:
@@ -44,13 +45,13 @@ def cases(selection: Selection) -> Iterator[Case]:
             for group, adjoint in ((_PRODUCTS, False), (_GRADIENTS, True)):
                 prepare = partial(_product, graph, width, adjoint)
                 operation = "adjoint_a" if adjoint else "product"
-                yield case(group, operation, graph.name, prepare, str(width))
+                yield case(group, operation, graph.name, prepare, f"width {width}")
 
     endings = ("", "Grad", "GradV2")
     ops = [f"SparseSegment{combiner}{ending}" for ending in endings for combiner in _COMBINERS]
-    for batch in _BATCHES[:1] if selection.quick else _BATCHES:
+    for lookup in _LOOKUPS[:1] if selection.quick else _LOOKUPS:
         for op in (*ops, "UnsortedSegmentSum", "Unique"):
-            yield case(_SEGMENTS, op, "", partial(_segment_op, op, batch), str(batch))
+            yield case(_SEGMENTS, op, "", partial(_segment_op, op, lookup), str(lookup))
 
 
 def _product(graph: Graph, width: int, adjoint: bool, jit_compile: bool) -> Work:
@@ -68,23 +69,23 @@ def _product(graph: Graph, width: int, adjoint: bool, jit_compile: bool) -> Work
     return kernel_call(multiply, jit_compile, indices, uniform(graph.entries, seed=1), dense)
 
 
-def _segment_op(op: str, batch: _Batch, jit_compile: bool) -> Work:
+def _segment_op(op: str, lookup: _Lookup, jit_compile: bool) -> Work:
     import tensorflow as tf
 
-    ids = popular_ids(batch.bags * batch.length, batch.rows)
-    bags = np.repeat(np.arange(batch.bags, dtype=np.int32), batch.length)
+    ids = popular_ids(lookup.bags * lookup.length, lookup.rows)
+    bags = np.repeat(np.arange(lookup.bags, dtype=np.int32), lookup.length)
     sizes: dict[str, int] = {}
     if op == "Unique":
         arrays = {"x": ids}
     elif op == "UnsortedSegmentSum":  # As an optimizer uses it, to merge a row's gradients.
         distinct, places = np.unique(ids, return_inverse=True)
-        arrays = {"data": uniform(len(ids), batch.width), "segment_ids": places}
+        arrays = {"data": uniform(len(ids), lookup.width), "segment_ids": places}
         sizes["num_segments"] = len(distinct)
     elif "Grad" in op:
-        arrays = {"grad": uniform(batch.bags, batch.width), "indices": ids, "segment_ids": bags}
-        sizes["dense_output_dim0" if op.endswith("V2") else "output_dim0"] = batch.rows
+        arrays = {"grad": uniform(lookup.bags, lookup.width), "indices": ids, "segment_ids": bags}
+        sizes["dense_output_dim0" if op.endswith("V2") else "output_dim0"] = lookup.rows
     else:
-        arrays = {"data": uniform(batch.rows, batch.width), "indices": ids, "segment_ids": bags}
+        arrays = {"data": uniform(lookup.rows, lookup.width), "indices": ids, "segment_ids": bags}
 
     def run(*tensors: Any) -> Any:
         return getattr(tf.raw_ops, op)(**dict(zip(arrays, tensors, strict=True)), **sizes)

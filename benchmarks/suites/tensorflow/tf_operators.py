@@ -6,24 +6,21 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.harness.cases import Case, Comparison, Group, Work, against
+from benchmarks.harness.cases import Case, Group, Work
 from benchmarks.harness.selection import Selection
-from benchmarks.inputs.arrays import graph_call, kernel_call, popular_ids, uniform
-from benchmarks.suites.tensorflow.contenders import TENSORFLOW, XLA, ZENTF, ours, peers
+from benchmarks.inputs.arrays import popular_ids, uniform
+from benchmarks.suites.tensorflow.contenders import (
+    WITH_AND_WITHOUT_XLA,
+    graph_call,
+    kernel_call,
+    ours,
+    peers,
+)
 
-ORDER = 131
-PAGE = "tensorflow"
-
-
-def _group(title: str, target: float | None = None) -> Group:
-    without_xla = Comparison("TensorFlow without XLA", (TENSORFLOW, ZENTF), target)
-    return Group(f"TensorFlow: {title}", (without_xla, against(XLA)), "list")
-
-
-_LAYER_NORM = _group("layer_norm, forward and backward", 3)
-_INTERACTION = _group("tensor_interaction, lower triangle, forward and backward")
-_PRODUCT = _group("fused_matmul with ReLU, forward")
-_BAGS = _group("FusedEmbeddingBags, lookup and update")
+_LAYER_NORM = Group("layer_norm and its gradient", WITH_AND_WITHOUT_XLA)
+_INTERACTION = Group("tensor_interaction and its gradient", WITH_AND_WITHOUT_XLA)
+_PRODUCT = Group("fused_matmul with ReLU", WITH_AND_WITHOUT_XLA)
+_BAGS = Group("FusedEmbeddingBags, lookup and update", WITH_AND_WITHOUT_XLA)
 
 
 def cases(selection: Selection) -> Iterator[Case]:

@@ -1,14 +1,16 @@
 import re
 import shlex
+import shutil
 
 import pytest
 import scipy.sparse as sp
 
 import torch_sparse
 from benchmarks import suites
-from benchmarks.harness import results
+from benchmarks.harness import pages, results
 from benchmarks.harness.command import main
 from benchmarks.suites.graph.api import CALLS
+from tests.torch.benchmarks.test_report import PAGES
 
 NOT_WALKED = {
     *("partition", "random_walk", "saint_subgraph", "sample", "sample_adj"),
@@ -16,7 +18,7 @@ NOT_WALKED = {
     *("cuda", "pin_memory", "is_pinned"),  # These need a GPU.
     *("storage", "backend_name", "__version__"),
 }
-TENSORFLOW_SUITES = [name for name in suites.load() if name.startswith("tf_")]
+TENSORFLOW_SUITES = [name for name in suites.PAGES if name.startswith("tf_")]
 
 
 @pytest.fixture(autouse=True)
@@ -41,9 +43,14 @@ def test_every_suite_runs_and_agrees_with_its_reference(tmp_path, capsys, monkey
     assert all(case["timings"][0]["agrees"] for case in cases)
     assert [t for case in cases for t in case["timings"] if t["agrees"] is False] == []
     assert all(case["ratios"].keys() >= {"SciPy"} for case in report["spmm"]["groups"][0]["cases"])
-    for group in report["training"]["groups"]:
-        assert group["cases"][0]["profile"]["kernel_seconds"]
+    for case in report["training"]["groups"][0]["cases"]:
+        assert case["profile"]["kernel_seconds"]
     assert output.with_suffix(".png").read_bytes().startswith(b"\x89PNG")
+
+    folder = shutil.copytree(PAGES, tmp_path / "performance")
+    pages.update(results.load(output), folder)
+    rewritten = "".join(page.read_text() for page in folder.iterdir())
+    assert rewritten.count(report["spmm"]["command"]) == len(results.load(output))
 
 
 def test_the_api_suite_names_every_public_method_and_function():
