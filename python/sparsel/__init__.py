@@ -8,8 +8,8 @@ def install() -> None:
     """Switch on each front end when its framework is imported, as `sparsel run` does.
 
     This also holds for Python processes started afterwards. Call it before importing
-    `torch_sparse` or PyG. It does nothing when SPARSEL_DISABLE=1.
+    `torch_sparse` or PyG. It leaves out what SPARSEL_DISABLE names, and does nothing if that is 1.
     """
-    from sparsel import _frontends
+    from sparsel._takeover import starting
 
-    _frontends.install()
+    starting.start_all()

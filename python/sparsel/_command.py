@@ -7,8 +7,8 @@ import os
 import sys
 from typing import NoReturn
 
-from sparsel import __version__, _frontends, _info, _profile
-from sparsel._takeover import gloo
+from sparsel import __version__, _info, _profile
+from sparsel._takeover import settings, starting
 
 _PYTHON_MODES = ("-m", "-c")
 
@@ -58,11 +58,11 @@ def _is_our_option(argument: str) -> bool:
 
 def _become(program: list[str], profile: bool, distributed: bool) -> NoReturn:
     """Replace this process by a plain `python`: nothing stands between it and the caller."""
-    _frontends.enter_new_processes()
+    starting.enter_new_processes()
     if profile:
         _profile.request()
     if distributed:
-        gloo.request()
+        settings.request("distributed")
     os.execv(sys.executable, [sys.executable, *_interpreter_options(), *program])
 
 

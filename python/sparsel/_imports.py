@@ -15,12 +15,12 @@ def when_imported(name: str, callback: Callback) -> None:
     if (module := sys.modules.get(name)) is not None:
         callback(module)
     else:
-        sys.meta_path.insert(0, _Watcher(name, lambda spec: _NotifyingLoader(spec, callback)))
+        _watcher.watch(name, lambda spec: _NotifyingLoader(spec, callback))
 
 
 def refuse(name: str, message: str) -> None:
     """Make importing `name`, if it is found, an ImportError before any of its code runs."""
-    sys.meta_path.insert(0, _Watcher(name, lambda spec: _RefusingLoader(message)))
+    _watcher.watch(name, lambda spec: _RefusingLoader(message))
 
 
 def find_spec(
@@ -40,21 +40,31 @@ def find_spec(
 
 
 class _Watcher:
-    """Lets the finders behind it locate one module, then replaces that module's loader."""
+    """Lets the finders behind it locate a watched module, then replaces that module's loader.
 
-    def __init__(self, name: str, loader_for: Callable[[ModuleSpec], Any]) -> None:
-        self._name = name
-        self._loader_for = loader_for
+    There is only one, as Python asks each finder about every import.
+    """
+
+    def __init__(self) -> None:
+        self._watched: dict[str, list[Callable[[ModuleSpec], Any]]] = {}
+
+    def watch(self, name: str, loader_for: Callable[[ModuleSpec], Any]) -> None:
+        self._watched.setdefault(name, []).append(loader_for)
+        sys.meta_path[:] = [self, *(finder for finder in sys.meta_path if finder is not self)]
 
     def find_spec(
         self, name: str, path: Sequence[str] | None = None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
-        if name != self._name or name in sys.modules:  # A reload is no first import.
+        if name not in self._watched or name in sys.modules:  # A reload is no first import.
             return None
         spec = find_spec(sys.meta_path[sys.meta_path.index(self) + 1 :], name, path, target)
         if spec is not None and spec.loader is not None:
-            spec.loader = self._loader_for(spec)
+            for loader_for in self._watched[name]:
+                spec.loader = loader_for(spec)
         return spec
+
+
+_watcher = _Watcher()
 
 
 class _NotifyingLoader:

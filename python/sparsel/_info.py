@@ -6,15 +6,13 @@ import platform
 import sys
 from typing import Any
 
-from sparsel import __version__, _takeover
-from sparsel._takeover import tensorflow, torch_sparse_import
+from sparsel import __version__
+from sparsel._takeover import dropins, settings, tensorflow
+from sparsel._takeover.table import TAKEOVERS, Takeover
 
 Section = dict[str, Any]
 
 _INSTALL_TORCH = "pip install 'torch>=2.10'"
-_INSTALL_DROP_IN = (
-    "use `sparsel run`, or `pip install ./packaging/torch-sparse` in sparsel's source"
-)
 
 
 def collect() -> dict[str, Section]:
@@ -28,7 +26,7 @@ def collect() -> dict[str, Section]:
         "torch": torch,
         "backends": backends,
         "devices": _devices(backends),
-        "torch_sparse": _torch_sparse(),
+        **{each.name: _drop_in(each.name) for each in TAKEOVERS if each.is_drop_in},
         "torch_geometric": _torch_geometric(),
         "tensorflow": tensorflow.describe(),
         "plugins": _plugins(),
@@ -51,8 +49,14 @@ def _lines(value: Any) -> list[str]:
         return ["none" if value is None else str(value)]
     if all(isinstance(item, str) for item in value):
         return [", ".join(value)] if value else []
-    lines = [_device_line(item) if "chip" in item else _plugin_line(item) for item in value]
+    lines = [_item_line(item) for item in value]
     return [line if line.isprintable() else ascii(line) for line in lines]
+
+
+def _item_line(item: Section) -> str:
+    if "reroutes" in item:
+        return "{name} ({state}): {reroutes}".format(**item)
+    return _device_line(item) if "chip" in item else _plugin_line(item)
 
 
 def _device_line(device: Section) -> str:
@@ -114,10 +118,10 @@ def _devices(backends: Section) -> Section:
         return {"found": [], "reason": str(error), "remedy": "check the device's driver"}
 
 
-def _failure(error: Exception, *settings: str) -> Section:
+def _failure(error: Exception, *variables: str) -> Section:
     """Explain why the kernels did not load: a setting that the error names, torch, or the build."""
     reason = str(error)
-    if blamed := [name for name in settings if name in reason]:
+    if blamed := [name for name in variables if name in reason]:
         remedy = f"correct or unset {blamed[0]}"
     elif isinstance(error, ImportError) and "torch 2.10" in reason.lower():
         remedy = _INSTALL_TORCH
@@ -126,15 +130,17 @@ def _failure(error: Exception, *settings: str) -> Section:
     return {"reason": reason, "remedy": remedy}
 
 
-def _torch_sparse() -> Section:
-    path = torch_sparse_import.plain_import_path()
+def _drop_in(package: str) -> Section:
+    path = dropins.plain_import_path(package)
+    folder = f"./packaging/{package.replace('_', '-')}"
+    remedy = f"use `sparsel run`, or `pip install {folder}` in sparsel's source"
     if path is None:
-        reason = "a plain `import torch_sparse` finds nothing"
-        return {"provider": None, "reason": reason, "remedy": _INSTALL_DROP_IN}
-    if torch_sparse_import.is_ours(path):
+        reason = f"a plain `import {package}` finds nothing"
+        return {"provider": None, "reason": reason, "remedy": remedy}
+    if dropins.is_ours(path):
         return {"provider": "sparsel", "path": path}
-    reason = "a plain `import torch_sparse` gets the original"
-    return {"provider": "original", "path": path, "reason": reason, "remedy": _INSTALL_DROP_IN}
+    reason = f"a plain `import {package}` gets the original"
+    return {"provider": "original", "path": path, "reason": reason, "remedy": remedy}
 
 
 def _torch_geometric() -> Section:
@@ -163,7 +169,24 @@ def _plugins() -> Section:
 
 
 def _takeovers() -> Section:
-    if _takeover.disabled():
-        reason = "SPARSEL_DISABLE is set"
-        return {"enabled": False, "reason": reason, "remedy": "unset SPARSEL_DISABLE"}
-    return {"enabled": True}
+    section = {"enabled": not settings.all_disabled(), "known": list(map(_takeover, TAKEOVERS))}
+    if complaint := settings.complaint():
+        return {**section, "reason": complaint, "remedy": "correct or unset SPARSEL_DISABLE"}
+    if any(settings.disabled(takeover.name) for takeover in TAKEOVERS):
+        return {**section, "reason": "SPARSEL_DISABLE is set", "remedy": "unset SPARSEL_DISABLE"}
+    return section
+
+
+def _takeover(takeover: Takeover) -> Section:
+    """Its state is the one that `sparsel run` would start with. No library is looked at."""
+    if settings.disabled(takeover.name):
+        state = "off"
+    else:
+        state = "on" if settings.is_requested(takeover) else f"needs --{takeover.option}"
+    return {
+        "name": takeover.name,
+        "state": state,
+        "reroutes": takeover.reroutes,
+        "imports": takeover.imports,
+        "recognised_by": takeover.recognised_by,
+    }

@@ -17,7 +17,7 @@ import tempfile
 from collections import defaultdict
 from pathlib import Path
 
-from sparsel import _imports, _takeover
+from sparsel import _imports
 
 _VARIABLE = "_SPARSEL_PROFILE"  # "<id of the reporting process>:<directory of counters>"
 _REWRITES_VARIABLE = "_SPARSEL_REWRITE_REPORT"
@@ -41,8 +41,6 @@ def start() -> None:
         os.register_at_fork(after_in_child=_counters.cache_clear)
         _imports.when_imported("sparsel._ops", lambda module: module.time_kernels(count_kernel))
         atexit.register(_report)
-        if _takeover.disabled():
-            note("SPARSEL_DISABLE is set, so other libraries keep their own work.")
 
 
 def is_on() -> bool:

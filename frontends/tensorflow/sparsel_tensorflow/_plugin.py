@@ -3,6 +3,7 @@
 import ctypes
 import functools
 import os
+import sys
 import warnings
 from pathlib import Path
 from types import ModuleType
@@ -58,7 +59,15 @@ library.sparsel_tensorflow_optimizes_cpu.restype = ctypes.c_bool
 
 
 def disabled() -> bool:
-    return os.environ.get("SPARSEL_DISABLE", "0") not in ("", "0")
+    setting = os.environ.get("SPARSEL_DISABLE") or "0"
+    if setting in ("0", "1", "tensorflow"):
+        return setting != "0"
+    try:  # Only `sparsel` knows the other takeovers' names, and it need not be installed.
+        from sparsel._takeover.settings import disabled as is_named
+    except ImportError:
+        print(f"sparsel_tensorflow is off, as SPARSEL_DISABLE is {setting!r}", file=sys.stderr)
+        return True
+    return is_named("tensorflow")
 
 
 def instruction_set() -> str | None:

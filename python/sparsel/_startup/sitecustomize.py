@@ -12,10 +12,8 @@ sys.path.remove(os.path.dirname(__file__))
 if importlib.util.find_spec("sparsel") is not None:
     import sparsel
     from sparsel import _profile
-    from sparsel._takeover import gloo
 
     _profile.start()
-    gloo.start()
     sparsel.install()
 
 # Hand over to the sitecustomize that this one hides. `site` expects the error if there is none.

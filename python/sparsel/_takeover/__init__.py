@@ -1,7 +1,9 @@
-"""Takeovers: each module here redirects one piece of another library's work to our kernels."""
+"""Takeovers: each reroutes one piece of another library's work. table.py lists them."""
 
-import os
+from .settings import disabled
+
+__all__ = ["Unrecognised", "disabled"]
 
 
-def disabled() -> bool:
-    return os.environ.get("SPARSEL_DISABLE", "0") not in ("", "0")
+class Unrecognised(Exception):
+    """Raised by a hook, before it has changed anything, for a library that it does not know."""

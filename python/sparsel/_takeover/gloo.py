@@ -2,27 +2,17 @@
 
 import functools
 import inspect
-import os
 from types import ModuleType
 from typing import Any
 
-from sparsel import _imports, _takeover
-
-_SETTING = "SPARSEL_DISTRIBUTED"
+from . import Unrecognised
 
 
-def request() -> None:
-    os.environ[_SETTING] = "1"
-
-
-def start() -> None:
-    if os.environ.get(_SETTING) == "1" and not _takeover.disabled():
-        _imports.when_imported("torch.distributed.distributed_c10d", _wrap)
-
-
-def _wrap(c10d: ModuleType) -> None:
+def take_over(c10d: ModuleType) -> None:
     """Every group is made by one private function, however the program imported the public ones."""
-    make_group = c10d._new_process_group_helper
+    make_group = getattr(c10d, "_new_process_group_helper", None)
+    if make_group is None or "backend" not in inspect.signature(make_group).parameters:
+        raise Unrecognised
     signature = inspect.signature(make_group)
 
     @functools.wraps(make_group)

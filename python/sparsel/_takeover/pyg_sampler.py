@@ -21,6 +21,8 @@ from sparsel._ops.renaming import reported_as
 from sparsel._ops.sampling import typed_sampling
 from sparsel._ops.sampling.sampling import as_vector
 
+from . import Unrecognised
+
 _NAMES_THAT_WE_FOLLOW = {
     *("colptr", "row", "colptr_dict", "row_dict", "node_types", "edge_types", "to_edge_type"),
     *("num_neighbors", "get_mapped_values", "replace", "subgraph_type", "disjoint", "edge_weight"),
@@ -30,12 +32,10 @@ _NAMES_THAT_WE_FOLLOW = {
 
 def take_over(module: ModuleType) -> None:
     sampler: Any = getattr(module, "NeighborSampler", None)
-    original = getattr(sampler, "_sample", None)
-    if _is_recognised(original):
-        sampler._sample = _redirect(module, sampler._sample)
-        _keep_graph_contiguous(sampler)
-    else:
-        _profile.note("PyG's NeighborSampler was left as it is: sparsel does not recognise it.")
+    if not _is_recognised(getattr(sampler, "_sample", None)):
+        raise Unrecognised
+    sampler._sample = _redirect(module, sampler._sample)
+    _keep_graph_contiguous(sampler)
 
 
 def prepare_hgt(module: ModuleType) -> None:

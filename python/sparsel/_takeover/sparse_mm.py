@@ -7,6 +7,7 @@ bound earlier. Calls that torch would refuse go to torch, which words its own er
 import functools
 import sys
 import time
+from types import ModuleType
 from typing import Any
 
 import torch
@@ -27,6 +28,12 @@ _REDUCTIONS = {
 _FULL_TYPES = (torch.float32, torch.float64)
 _HALF_TYPES = (torch.float16, torch.bfloat16)
 _PLAIN_CLASSES = (Tensor, torch.nn.Parameter)
+
+_library = torch.library.Library("aten", "IMPL")  # The kernels last as long as this object.
+
+
+def take_over(_torch: ModuleType) -> None:
+    register(_library)
 
 
 def _why_not_ours(sparse: Tensor, dense: Tensor, reduce: str | None) -> str | None:

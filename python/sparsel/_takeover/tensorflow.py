@@ -9,7 +9,7 @@ import sys
 from types import ModuleType
 from typing import Any
 
-from sparsel import _imports, _profile
+from sparsel import _profile
 
 _INSTALL = "`pip install ./frontends/tensorflow` in sparsel's source"
 _DESCRIBE = """
@@ -28,19 +28,17 @@ print(json.dumps([version, problems]))
 """
 
 
-def install() -> None:
-    _imports.when_imported("sparsel_tensorflow", _count_kernels)
-    if "keras" not in sys.modules:
-        _imports.when_imported("keras", _register_layers)
+def take_over(_tensorflow: ModuleType) -> None:
+    importlib.import_module("sparsel_tensorflow")
 
 
-def _register_layers(_keras: ModuleType) -> None:
+def register_layers(_keras: ModuleType) -> None:
     """The package could not do this itself if it was Keras that imported TensorFlow."""
     if hasattr(sys.modules.get("sparsel_tensorflow"), "__all__"):
         importlib.import_module("sparsel_tensorflow.layers")
 
 
-def _count_kernels(package: ModuleType) -> None:
+def count_kernels(package: ModuleType) -> None:
     def report() -> None:
         for (operator, why), (calls, seconds) in package._plugin.take_counts().items():
             served_by = "original" if why else "sparsel"

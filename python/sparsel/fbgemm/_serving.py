@@ -121,7 +121,7 @@ def check_first(name: str, check: Function) -> None:
         check(*args)
         raise Declined("sparsel only checks its arguments")
 
-    if _is_defined(name) and not _takeover.disabled():
+    if _is_defined(name) and not _takeover.disabled("fbgemm"):
         operator = _defined(name)
         _install(lambda: _register(name, {"CPU": operator.route(decline, "CPU")}))
 
@@ -221,7 +221,7 @@ class _Operator:
             is_silent = not self._schema.returns and not self._schema.is_mutable
             analysis = "CONSERVATIVE" if is_silent else ""
             _definitions.define(self._text, analysis, tags=[torch.Tag.pt2_compliant_tag])
-        elif _takeover.disabled():
+        elif _takeover.disabled("fbgemm"):
             return False
         elif str(torch._C._get_schema(self.qualified, "")) != str(self._schema):
             _profile.note(f"fbgemm.{self.name} was left as it is: its schema is not the known one.")

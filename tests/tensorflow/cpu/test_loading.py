@@ -156,6 +156,22 @@ def test_sparsel_disable_leaves_the_stock_kernels(stock):
     assert not stock(serves_unique)
 
 
+@pytest.mark.parametrize(
+    ("setting", "is_off"),
+    [("", False), ("gloo", False), ("tensorflow", True), ("gloo,tensorflow", True), ("tf", True)],
+)
+def test_sparsel_disable_takes_the_names_of_takeovers(monkeypatch, setting, is_off):
+    monkeypatch.setenv("SPARSEL_DISABLE", setting)
+    assert _plugin.disabled() == is_off
+
+
+def test_without_sparsel_any_name_turns_it_off_and_says_so(monkeypatch, capsys):
+    monkeypatch.setenv("SPARSEL_DISABLE", "gloo")
+    monkeypatch.setitem(sys.modules, "sparsel._takeover.settings", None)
+    assert _plugin.disabled()
+    assert "is off, as SPARSEL_DISABLE is 'gloo'" in capsys.readouterr().err
+
+
 def test_another_version_of_tensorflow_is_explained(monkeypatch):
     built_for = tf.__version__
     monkeypatch.setattr(tf, "__version__", "2.99.0")

@@ -147,7 +147,7 @@ class Old:
 sys.meta_path.insert(sys.meta_path.index(PathFinder), Old())
 _imports.when_imported("made_up", lambda module: print(module.__doc__))
 import made_up, torch, torch_sparse
-print(torch_sparse.backend_name(), "sparsel._takeover.aten" in sys.modules)
+print(torch_sparse.backend_name(), "sparsel._takeover.sparse_mm" in sys.modules)
 """
     assert run(SPARSEL, "run", "-c", program).stdout.split() == ["loaded", "cpu", "True"]
 

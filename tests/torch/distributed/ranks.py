@@ -13,8 +13,10 @@ import torch.distributed as dist
 
 import sparsel.distributed  # noqa: F401
 from benchmarks import hosts
-from sparsel._takeover import gloo
+from sparsel._takeover import starting
+from sparsel._takeover.table import TAKEOVERS
 
+[GLOO] = [takeover for takeover in TAKEOVERS if takeover.name == "gloo"]
 _CONTEXT = multiprocessing.get_context("forkserver")
 _CONTEXT.set_forkserver_preload(["pytest", "sparsel.distributed", "torch._dynamo"])
 
@@ -52,7 +54,7 @@ def _rank(body, rank, size, folder, env, host, backend, seconds):
         torch.set_num_threads(1)
         if host:
             hosts.enter(host)
-        gloo.start()
+        starting.start(GLOO)
         store = dist.FileStore(os.path.join(folder, "store"), -1)
         timeout = timedelta(seconds=seconds)
         dist.init_process_group(backend, store=store, rank=rank, world_size=size, timeout=timeout)

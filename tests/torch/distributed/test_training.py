@@ -6,8 +6,8 @@ import torch
 import torch.distributed as dist
 from torch.distributed.algorithms.ddp_comm_hooks import default_hooks
 
-from sparsel._takeover import gloo
-from tests.torch.distributed.ranks import run_ranks
+from sparsel._takeover import settings, starting
+from tests.torch.distributed.ranks import GLOO, run_ranks
 
 
 def ddp_losses(group, hook):
@@ -50,8 +50,8 @@ def torchrec(rank):
     from benchmarks import sharded_dlrm
 
     real = dist.new_group(backend="gloo")
-    gloo.request()
-    gloo.start()
+    settings.request("distributed")
+    starting.start(GLOO)
     stand_in = dist.new_group(backend="gloo")
     shape = sharded_dlrm.Shape(tables=3, rows=51, width=16, batch=8)
 

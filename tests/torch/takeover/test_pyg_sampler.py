@@ -11,7 +11,7 @@ from torch_geometric.loader import HGTLoader, NeighborLoader
 from torch_geometric.nn import GraphSAGE
 from torch_geometric.sampler import NeighborSampler, NodeSamplerInput
 
-from sparsel._takeover import pyg_sampler
+from sparsel._takeover import Unrecognised, pyg_sampler
 from tests.processes import SPARSEL, profile_rows, run
 
 EDGES = torch.tensor([[1, 2, 3, 3, 4], [0, 0, 1, 2, 3]])
@@ -124,7 +124,8 @@ def test_a_sampler_that_we_do_not_recognise_is_left_alone():
         return self.colptr
 
     module = SimpleNamespace(NeighborSampler=SimpleNamespace(_sample=_sample))
-    pyg_sampler.take_over(module)
+    with pytest.raises(Unrecognised):
+        pyg_sampler.take_over(module)
     assert module.NeighborSampler._sample is _sample
 
 

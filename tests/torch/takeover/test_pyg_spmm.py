@@ -1,5 +1,6 @@
 """When PyG's spmm is replaced, and what the replacement leaves to the original."""
 
+import contextlib
 import importlib.util
 import inspect
 import pickle
@@ -12,7 +13,7 @@ from torch.testing import assert_close
 from torch_geometric import EdgeIndex
 from torch_geometric.utils import spmm
 
-from sparsel._takeover import pyg
+from sparsel._takeover import Unrecognised, pyg_spmm
 from tests.processes import run
 from tests.torch.takeover.operators import operators_called, served_by
 from torch_sparse import SparseTensor
@@ -69,7 +70,8 @@ def load_spmm_module(tmp_path, old="", new=""):
 def test_only_a_recognised_pyg_is_changed(tmp_path, old, new, recognised):
     module = load_spmm_module(tmp_path, old, new)
     before = getattr(module, "spmm", None)
-    pyg._take_over(module)
+    with contextlib.nullcontext() if recognised else pytest.raises(Unrecognised):
+        pyg_spmm.take_over(module)
     assert (getattr(module, "spmm", None) is not before) == recognised
 
 

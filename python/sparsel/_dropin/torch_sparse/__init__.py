@@ -4,7 +4,7 @@ Where a submodule and a function share a name, the attribute of this package is 
 """
 
 from sparsel._ops import backend_name
-from sparsel._takeover import pyg as _pyg
+from sparsel._takeover import starting as _starting
 
 from . import _methods, _operators, typing, utils  # noqa: F401
 from .add import add, add_, add_nnz, add_nnz_
@@ -86,4 +86,4 @@ __all__ = [
 
 _methods.attach()
 _operators.register()
-_pyg.install()
+_starting.start_with("torch_sparse")

@@ -1,14 +1,21 @@
-"""Importing this module has the first use of a missing FBGEMM operator import `sparsel.fbgemm`.
-
-Defining the operators any sooner would abort a program that loads FBGEMM's libraries by path.
-"""
+"""Imports `sparsel.fbgemm` for the program, as soon as that is safe."""
 
 import importlib
 import sys
+from types import ModuleType
 from typing import Any
 
 import torch
 from torch._ops import _OpNamespace
+
+
+def take_over(_fbgemm_gpu: ModuleType) -> None:
+    importlib.import_module("sparsel.fbgemm")
+
+
+def take_over_on_first_use(_torch: ModuleType) -> None:
+    """Defining the operators sooner would abort a program that loads FBGEMM's libraries by path."""
+    torch.ops.fbgemm.__class__ = _OnDemand
 
 
 class _OnDemand(_OpNamespace):
@@ -22,6 +29,3 @@ class _OnDemand(_OpNamespace):
         self.__class__ = _OpNamespace  # type: ignore[assignment]
         importlib.import_module("sparsel.fbgemm")
         return getattr(self, name)
-
-
-torch.ops.fbgemm.__class__ = _OnDemand

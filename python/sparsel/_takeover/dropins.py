@@ -1,0 +1,48 @@
+"""Makes an import find our package in _dropin/, whatever else is installed under that name."""
+
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+from importlib.machinery import ModuleSpec, PathFinder
+from types import ModuleType
+
+from sparsel import _imports
+
+_DIRECTORY = os.path.join(os.path.dirname(os.path.dirname(__file__)), "_dropin")
+
+_served: set[str] = set()
+
+
+def serve(package: str) -> None:
+    loaded = getattr(sys.modules.get(package), "__file__", None)
+    if loaded is not None and not is_ours(loaded):
+        warnings.warn(
+            f"{package} is already imported from {loaded} and stays in use; "
+            f"call sparsel.install() before importing {package} or PyG",
+            stacklevel=5,  # The caller of sparsel.install().
+        )
+        return
+    _served.add(package)
+    if _Finder not in sys.meta_path:
+        sys.meta_path.insert(0, _Finder)
+
+
+def plain_import_path(package: str) -> str | None:
+    """The file that importing `package` would load without `serve`."""
+    spec = _imports.find_spec([each for each in sys.meta_path if each is not _Finder], package)
+    return None if spec is None else spec.origin
+
+
+def is_ours(path: str) -> bool:
+    """Whether this `__init__.py` is our package's, or the installed one that leads to it."""
+    with open(path, "rb") as file:
+        return b"sparsel" in file.read()
+
+
+class _Finder:
+    @staticmethod
+    def find_spec(
+        name: str, path: Sequence[str] | None = None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
+        return PathFinder.find_spec(name, [_DIRECTORY]) if name in _served else None
