@@ -1,23 +1,28 @@
 """The support table of docs/fbgemm.md. `python -m tests.torch.fbgemm.support_table` rewrites it."""
 
-import re
+from collections import defaultdict
 
 from sparsel.fbgemm._serving import SUPPORT
+from tests.pages import with_table
 from tests.processes import ROOT
 
 PAGE = ROOT / "docs" / "fbgemm.md"
-START = "<!-- support: written by python -m tests.torch.fbgemm.support_table -->"
-END = "<!-- end of support -->"
+NUMBERS = "uint8, int8 to int64, fp16, bf16, fp32, fp64"
+SPELT_OUT = {
+    "indices": "int32, int64",
+    "indices; any weights": "int32, int64; weights also of other dtypes",
+    "numbers": NUMBERS,
+    "any": f"bool, {NUMBERS}",
+}
 
 
 def updated_page():
-    rows = [
-        f"| `{name}` | {row.dtypes} | {row.gradients} | {row.backends} |"
-        for name, row in sorted(SUPPORT.items(), key=lambda item: item[0].lower())
-    ]
-    header = ["| Operator | Dtypes | Gradients | Back ends |", "|---|---|---|---|"]
-    table = "\n".join([START, "", *header, *rows, "", END])
-    return re.sub(f"{START}.*{END}", lambda _: table, PAGE.read_text(), flags=re.DOTALL)
+    alike = defaultdict(list)
+    for name, row in sorted(SUPPORT.items(), key=lambda item: item[0].lower()):
+        assert row.backends == "cpu, gpu, portable", f"the page says that {name} runs everywhere"
+        alike[SPELT_OUT.get(row.dtypes, row.dtypes), row.gradients or "None"].append(f"`{name}`")
+    rows = [(", ".join(names), *support) for support, names in alike.items()]
+    return with_table(PAGE, "support", ("Operators", "Dtypes", "Arguments with a gradient"), rows)
 
 
 if __name__ == "__main__":

@@ -11,6 +11,7 @@ from sparsel import _info
 from sparsel._takeover import Unrecognised, disabled, gloo, pyg_index
 from sparsel._takeover.table import TAKEOVERS
 from tests.processes import SPARSEL, profile_rows, run
+from tests.torch.takeover import docs_table
 
 NAMES = [takeover.name for takeover in TAKEOVERS]
 NEW_ROWS = """
@@ -55,6 +56,10 @@ def test_each_row_leads_to_its_code(takeover):
     assert takeover.is_drop_in != bool(takeover.hooks)
     for function in takeover.hooks.values():
         assert callable(getattr(importlib.import_module(takeover.module), function))
+
+
+def test_the_docs_show_the_table():
+    assert docs_table.PAGE.read_text() == docs_table.updated_page(), docs_table.__doc__
 
 
 @pytest.fixture

@@ -1,4 +1,4 @@
-// The rewrites. docs/tensorflow-rewrites.md and docs/tensorflow-passes.md say what each matches.
+// The rewrites. docs/tensorflow-rewrites.md and docs/contributing/tensorflow.md describe them.
 #pragma once
 
 #include <array>

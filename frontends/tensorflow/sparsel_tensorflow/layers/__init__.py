@@ -1,4 +1,4 @@
-"""Keras layers on sparsel's operators. docs/tensorflow.md is their manual.
+"""Keras layers on sparsel's operators. docs/keras.md is their manual.
 
 Their names, configs and saved weights are a stored format: every later version must open them.
 """
