@@ -12,7 +12,7 @@ from sparsel._ops.graph.convert import saved_ptr2ind
 from sparsel._ops.graph.transpose import saved_transpose_order
 from sparsel._ops.reduce import product_dtype
 from sparsel._ops.saving import native_form, saved_as
-from sparsel._takeover import torch_sparse_import
+from sparsel._takeover import dropins
 
 
 def _raw_pointers(row: Tensor, size: int) -> Tensor:
@@ -66,7 +66,7 @@ def _raw_product(
 
 
 pointers, product, product_with_arg = ops.ind2ptr, ops.spmm, ops.spmm_with_arg
-if torch_sparse_import.plain_import_path() is not None:
+if dropins.plain_import_path("torch_sparse") is not None:
     pointers = saved_as(_raw_pointers)(native_form(pointers))
     product = saved_as(_raw_product)(native_form(product))
     product_with_arg = saved_as(_raw_product_with_arg)(native_form(product_with_arg))
