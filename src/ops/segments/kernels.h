@@ -1,6 +1,7 @@
 #pragma once
 
 #include "ops/kernel_list.h"
+#include "sparsel/grouping.h"
 #include "sparsel/segments.h"
 #include "sparsel/unique.h"
 
@@ -10,6 +11,7 @@ inline constexpr KernelList kSegmentKernels{
     Kernel<segment_reduce>{"segment_reduce"},
     Kernel<segment_grad>{"segment_grad"},
     Kernel<segment_grad_rows>{"segment_grad_rows"},
+    Kernel<group_ids>{"group_ids"},
     Kernel<unique>{"unique"},
 };
 

@@ -1,0 +1,25 @@
+"""Sorts entries by the segment that each names."""
+
+import torch
+from torch import Tensor
+
+from ..checks import INDEX_DTYPES, check_ids
+from ..graph.convert import pointers_of
+from ..library import declare
+from ..schemas import Size
+
+
+def _shapes(ids: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    ptr = ids.new_empty(count + 1, dtype=torch.int64)
+    return ptr, ids.new_empty(ids.numel(), dtype=torch.int32)
+
+
+@declare(_shapes)
+def group_ids(ids: Tensor, count: Size) -> tuple[Tensor, Tensor]:
+    """(ptr, order): segment s holds the entries order[ptr[s]:ptr[s + 1]], which ascend."""
+    for things, number in (("entries", ids.numel()), ("segments", count)):
+        if not 0 <= number < 2**31:
+            raise ValueError(f"the number of {things} must be from 0 to 2^31 - 1, but is {number}")
+    check_ids("ids", ids, count, INDEX_DTYPES)
+    sorted_ids, order = ids.sort(stable=True)
+    return pointers_of(sorted_ids, count), order.int()
