@@ -5,4 +5,8 @@ test-devices: build .venv/.group-test ## run the shared cases on simulated npu a
 	SPARSEL_TEST_DEVICE=npu $(ON_DEVICE) -k 'not on_the_threads' $(ARGS)
 	SPARSEL_TEST_DEVICE=flagos $(ON_DEVICE) -k 'not on_the_threads and not every_width' $(ARGS)
 
-.PHONY: test-devices
+test-one-kernel: build .venv/.group-test ## run them on a back end that has a single kernel
+	$(BIN)/cmake --build --preset release --target one_kernel
+	$(BIN)/python -m pytest -p tests.torch.devices.one_kernel tests/torch/ops $(ARGS)
+
+.PHONY: test-devices test-one-kernel

@@ -33,6 +33,17 @@ SPARSEL_EXPORT Extremes spmm_with_arg(Context& context, const Segments& segments
 SPARSEL_EXPORT Array sddmm(Context& context, const Csr& pattern, const View& left,
                            const View& right);
 
+struct ProductGrads {
+  Array value;  ///< Empty unless `mat` was given.
+  Array mat;
+};
+
+/// Both gradients of a sum or a mean, for a `mat` of n rows, in one pass that needs no transpose.
+/// For matrices of float32 or float64, and fewer than 2^31 entries, rows and columns.
+SPARSEL_EXPORT ProductGrads spmm_grads(Context& context, const Csr& pattern,
+                                       const std::optional<View>& value, const View& grad,
+                                       const std::optional<View>& mat, int64_t n, Reduce reduce);
+
 /// The gradient of spmm_with_arg with respect to its values. For float32 and float64.
 SPARSEL_EXPORT Array extreme_value_grad(Context& context, const View& col, const View& arg,
                                         const View& grad, const View& mat);

@@ -33,11 +33,14 @@ std::string_view name_of(DType dtype) { return kDTypes.at(static_cast<size_t>(dt
 
 Shape::Shape(std::span<const int64_t> sizes) : rank_(static_cast<int>(sizes.size())) {
   require(sizes.size() <= kMaxRank, "at most ", kMaxRank, " dimensions work, but got ", rank_);
-  std::copy(sizes.begin(), sizes.end(), sizes_.begin());
-  for (const int64_t size : sizes) {
-    require(size >= 0, "shape ", *this, " has a negative size");
-    require(!__builtin_mul_overflow(elements_, size, &elements_), "shape ", *this, " is too large");
+  int64_t signs = 0;
+  bool overflows = false;
+  for (int dim = 0; dim < rank_; ++dim) {
+    signs |= sizes_[dim] = sizes[dim];
+    overflows |= __builtin_mul_overflow(elements_, sizes[dim], &elements_);
   }
+  require(signs >= 0, "shape ", *this, " has a negative size");
+  require(!overflows, "shape ", *this, " is too large");
 }
 
 std::string Shape::to_string() const {

@@ -10,6 +10,11 @@ from torch.autograd import forward_ad
 
 from .fingerprint import can_fingerprint, fingerprint
 
+_is_dynamo_compiling = torch.compiler.is_dynamo_compiling
+_is_tracing = torch._C._is_tracing
+_dispatch_modes = torch._C._len_torch_dispatch_stack
+_has_transforms = torch._C._are_functorch_transforms_active
+
 
 def needs_gradient(*args: Any) -> bool:
     if torch.is_grad_enabled():
@@ -35,6 +40,17 @@ def has_values(tensor: Tensor) -> bool:
         or torch._C._is_tracing()
         or torch._C._len_torch_dispatch_stack() > 0
         or torch._C._are_functorch_transforms_active()
+    )
+
+
+def is_observed() -> bool:
+    """Whether a compiler, a trace, a dispatch mode or a transform sees what runs now."""
+    return (
+        _is_dynamo_compiling()  # The other compilers come with a dispatch mode.
+        or _is_tracing()
+        or _dispatch_modes() > 0
+        or _has_transforms()
+        or forward_ad._current_level >= 0
     )
 
 

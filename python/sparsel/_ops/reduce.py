@@ -5,13 +5,13 @@ from torch import Tensor
 
 SUM, MEAN, MIN, MAX, PRODUCT = range(5)
 NAMES = ("sum", "mean", "min", "max", "mul")
-_CODES = {"sum": SUM, "add": SUM, "mean": MEAN, "min": MIN, "max": MAX, "mul": PRODUCT}
+CODES = {"sum": SUM, "add": SUM, "mean": MEAN, "min": MIN, "max": MAX, "mul": PRODUCT}
 
 
 def reduce_code(reduce: str) -> int:
-    if reduce not in _CODES:
-        raise ValueError(f"reduce must be one of {list(_CODES)}, but is '{reduce}'")
-    return _CODES[reduce]
+    if reduce not in CODES:
+        raise ValueError(f"reduce must be one of {list(CODES)}, but is '{reduce}'")
+    return CODES[reduce]
 
 
 def widened(tensor: Tensor) -> Tensor:

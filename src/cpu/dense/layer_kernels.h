@@ -53,6 +53,9 @@ struct ScatterBlock {
   const int32_t* keys = nullptr;
   const int32_t* ids = nullptr;
   const void* weights = nullptr;  // Null stands for ones.
+  /// If given, each entry's row of `table` times its row of this, which is like `out`, is a dot.
+  const void* partner = nullptr;
+  void* dots = nullptr;
 };
 
 struct DenseKernels {

@@ -4,6 +4,7 @@
 
 #include "cpu/backend.h"
 #include "cpu/indices.h"
+#include "cpu/loops/scatter.h"
 #include "cpu/parallel.h"
 #include "cpu/simd_kernels.h"
 #include "ops/shapes.h"
@@ -110,7 +111,52 @@ Array mat_grad(Context& context, const View& col, const T* weights, const View& 
   return out;
 }
 
+/// A mean's weights are the values over their rows' lengths, and so its dots are divided too.
+template <class T>
+ProductGrads product_grads(Context& context, const Csr& pattern, std::optional<View> weights,
+                           const View& grad, const std::optional<View>& mat, int64_t n,
+                           bool is_mean) {
+  const int64_t entries = pattern.col.size();
+  const Indices ptr(pattern.rowptr);
+  Array row_of = allocate<int64_t>(context, entries);
+  auto* rows = row_of.mutable_data<int64_t>();
+  parallel_ranges(context, entries, 4 * kGrain,
+                  [&](int64_t begin, int64_t end) { expand_rows(ptr, begin, end, rows + begin); });
+  const auto divide = [&](const T* numbers, T* out) {
+    parallel_ranges(context, entries, 2 * kGrain, [=](int64_t begin, int64_t end) {
+      for (int64_t at = begin; at < end; ++at) {
+        const auto length = static_cast<uint64_t>(ptr[rows[at] + 1]) - ptr[rows[at]];
+        out[at] =
+            (numbers != nullptr ? numbers[at] : 1) / static_cast<T>(static_cast<int32_t>(length));
+      }
+    });
+  };
+
+  std::optional<Array> shares;
+  if (is_mean) {
+    shares = allocate<T>(context, entries);
+    divide(weights ? weights->data<T>() : nullptr, shares->mutable_data<T>());
+    weights = *shares;
+  }
+  Array dots = allocate<T>(context, mat ? entries : 0);
+  if (grad.shape()[1] == 0) std::fill_n(dots.mutable_data<T>(), dots.size(), T{0});
+  Array sums =
+      scatter(context, entries, {"col", &pattern.col, n}, {"rows", &row_of, pattern.rows()},
+              weights, grad, mat ? Dots{mat->data(), dots.mutable_data()} : Dots{});
+  if (is_mean && mat) divide(dots.data<T>(), dots.mutable_data<T>());
+  return {std::move(dots), std::move(sums)};
+}
+
 }  // namespace
+
+ProductGrads spmm_grads(Context& context, const Csr& pattern, const std::optional<View>& value,
+                        const View& grad, const std::optional<View>& mat, int64_t n,
+                        Reduce reduce) {
+  check_pointers(context, "rowptr", pattern.rowptr, pattern.col.size());
+  return visit_dtype<float, double>(grad.dtype(), [&]<class T>(T) {
+    return product_grads<T>(context, pattern, value, grad, mat, n, reduce == Reduce::kMean);
+  });
+}
 
 Array sddmm(Context& context, const Csr& pattern, const View& left, const View& right) {
   const DenseSizes sizes(right);
@@ -155,6 +201,7 @@ Array extreme_mat_grad(Context& context, const View& col, const std::optional<Vi
   });
 }
 
+const Provides<sparsel::spmm_grads, spmm_grads> kSpmmGrads;
 const Provides<sparsel::sddmm, sddmm> kSddmm;
 const Provides<sparsel::extreme_value_grad, extreme_value_grad> kExtremeValueGrad;
 const Provides<sparsel::extreme_mat_grad, extreme_mat_grad> kExtremeMatGrad;

@@ -41,6 +41,7 @@ void scatter_part(ScatterBlock block, int64_t begin, int64_t end, const IdColumn
                   const IdColumn& ids, const std::optional<View>& weights, DType dtype) {
   const auto kernel = kernels().dense(dtype).scatter;
   std::array<int32_t, kBlock> key, id;  // NOLINT(*-member-init): filled as far as they are read
+  auto* dots = static_cast<char*>(block.dots);
   block.keys = key.data();
   block.ids = id.data();
   for (; begin < end; begin += kBlock) {
@@ -49,6 +50,7 @@ void scatter_part(ScatterBlock block, int64_t begin, int64_t end, const IdColumn
     ids.read(begin, begin + block.entries, id.data());
     if (keys.drops_negative) block.entries = drop(keys.bound, block.entries, key.data(), id.data());
     if (weights) block.weights = weights->data<char>() + begin * size_of(dtype);
+    if (dots != nullptr) block.dots = dots + begin * size_of(dtype);
     kernel(block);
   }
 }
@@ -56,7 +58,7 @@ void scatter_part(ScatterBlock block, int64_t begin, int64_t end, const IdColumn
 }  // namespace
 
 Array scatter(Context& context, int64_t entries, const IdColumn& keys, const IdColumn& ids,
-              const std::optional<View>& weights, const View& matrix) {
+              const std::optional<View>& weights, const View& matrix, Dots dots) {
   const int64_t width = matrix.shape()[1];
   const int64_t parts = part_count(entries, keys.bound);
   const int64_t stride = ceil_div(keys.bound * width, 16) * 16;
@@ -73,7 +75,11 @@ Array scatter(Context& context, int64_t entries, const IdColumn& keys, const IdC
         [&](int64_t begin, int64_t end) { std::fill(sums_of(0) + begin, sums_of(0) + end, T{0}); });
     parallel_tasks(context, parts, [&](int64_t part, int) {
       if (parts > 1) std::fill_n(sums_of(part), out.size(), T{0});
-      scatter_part({.width = width, .table = matrix.data(), .out = sums_of(part)},
+      scatter_part({.width = width,
+                    .table = matrix.data(),
+                    .out = sums_of(part),
+                    .partner = dots.partner,
+                    .dots = dots.dots},
                    entries * part / parts, entries * (part + 1) / parts, keys, ids, weights,
                    matrix.dtype());
     });

@@ -14,6 +14,7 @@ namespace sparsel {
 inline constexpr KernelList kGraphKernels{
     Kernel<spmm>{"spmm"},
     Kernel<spmm_with_arg>{"spmm_with_arg"},
+    Kernel<spmm_grads>{"spmm_grads"},
     Kernel<sddmm>{"sddmm"},
     Kernel<extreme_value_grad>{"extreme_value_grad"},
     Kernel<extreme_mat_grad>{"extreme_mat_grad"},

@@ -71,6 +71,27 @@ Array sddmm(Context& context, const Csr& pattern, const View& left, const View& 
   });
 }
 
+ProductGrads spmm_grads(Context& context, const Csr& pattern, const std::optional<View>& value,
+                        const View& grad, const std::optional<View>& mat, int64_t n,
+                        Reduce reduce) {
+  return run_operator<spmm_grads>(context, [&](auto kernel) {
+    require(reduce <= Reduce::kMean, Argument{"reduce"}, " must be sum or mean, but is ",
+            static_cast<int64_t>(reduce));
+    check_csr(pattern, kIndexDTypes);
+    check_count("entries", pattern.col.size());
+    check_count("rows", pattern.rows());
+    check_count("columns", n);
+    check_dense("grad", grad, kWideFloats);
+    check_shape("grad", grad, {pattern.rows(), grad.shape()[-1]});
+    if (value) check_weights(*value, grad.dtype(), pattern.col.size());
+    if (mat) {
+      check_dtype("mat", *mat, std::array{grad.dtype()});
+      check_shape("mat", *mat, with_rows(grad, n));
+    }
+    return kernel(context, pattern, value, grad, mat, n, reduce);
+  });
+}
+
 Array extreme_value_grad(Context& context, const View& col, const View& arg, const View& grad,
                          const View& mat) {
   return run_operator<extreme_value_grad>(context, [&](auto kernel) {

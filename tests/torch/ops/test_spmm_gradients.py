@@ -5,7 +5,6 @@ import pytest
 import torch
 from torch.autograd import forward_ad, gradcheck, gradgradcheck
 
-from sparsel._ops import backend_name
 from sparsel._ops.graph import ops
 from sparsel._ops.segments import cache
 from tests.torch.ops.cases import (
@@ -26,6 +25,29 @@ def gradients(matrix, value, mat, grad, reduce):
     value, mat = value.clone().requires_grad_(), mat.clone().requires_grad_()
     out = ops.spmm(matrix.rowptr, matrix.col, value, mat, reduce)
     return torch.autograd.grad(out, (value, mat), grad)
+
+
+@pytest.mark.parametrize("reduce", ["sum", "mean"])
+@pytest.mark.parametrize("has_value", [False, True])
+@pytest.mark.parametrize("name", PATTERNS)
+def test_one_pass_gives_what_the_transposed_pattern_does(name, has_value, reduce):
+    matrix = PATTERNS[name]
+    for width in (0, 1, 7, 16, 47, 200):
+        mat = tensor(torch.randn(matrix.n, width, dtype=torch.float64)).requires_grad_()
+        value = tensor(torch.randn(matrix.entries, dtype=torch.float64)).requires_grad_()
+        leaves = [mat, value] if has_value else [mat]
+        out = ops.spmm(matrix.rowptr, matrix.col, value if has_value else None, mat, reduce)
+        grad = tensor(torch.randn(out.shape, dtype=torch.float64))
+        by_transpose = torch.autograd.grad(out, leaves, grad, create_graph=True)
+        torch.testing.assert_close(torch.autograd.grad(out, leaves, grad), by_transpose)
+        row, col = matrix.row.cpu(), matrix.col.cpu()
+        per_entry = grad.cpu()[row] / (row.bincount()[row, None] if reduce == "mean" else 1)
+        weighted = per_entry * (value.detach().cpu()[:, None] if has_value else 1)
+        exact = [
+            torch.zeros(mat.shape, dtype=torch.float64).index_add_(0, col, weighted),
+            (per_entry * mat.detach().cpu()[col]).sum(1),
+        ]
+        torch.testing.assert_close([each.cpu() for each in by_transpose], exact[: len(leaves)])
 
 
 def check(matrix, batch, width, dtype, reduce):
@@ -50,6 +72,7 @@ def check(matrix, batch, width, dtype, reduce):
 def test_every_width(dtype, reduce):
     for width in [*range(68), 513]:
         check(PATTERNS["mixed"], [], width, dtype, reduce)
+        check(PATTERNS["mixed"], [1], width, dtype, reduce)  # A batch never takes one pass.
 
 
 @pytest.mark.parametrize("reduce", ["sum", "min"])
@@ -95,7 +118,11 @@ def test_forward_mode():
 
 def mat_gradient(rowptr, col, value=None):
     mat = torch.ones(3, 1, device=DEVICE, requires_grad=True)
-    ops.spmm(rowptr, col, value, mat, "sum").backward(tensor([[1.0], [10.0]]))
+    out, grad = ops.spmm(rowptr, col, value, mat, "sum"), tensor([[1.0], [10.0]])
+    # A gradient that can be differentiated again always takes the transposed pattern.
+    (by_transpose,) = torch.autograd.grad(out, mat, grad, create_graph=True)
+    out.backward(grad)
+    assert mat.grad.tolist() == by_transpose.tolist()
     return mat.grad.flatten().tolist()
 
 
@@ -103,7 +130,7 @@ def test_the_transposed_pattern_is_kept_until_its_columns_go():
     rowptr, col = ids([0, 1, 3]), ids([2, 0, 2])
     first = cache.transposed_pattern(rowptr, col, 3)
     is_kept = cache.transposed_pattern(rowptr, col.detach(), 3) is first
-    assert is_kept == (backend_name(DEVICE) == "cpu" or DEVICE.type != "cpu")
+    assert is_kept
     kept = weakref.ref(cache.transposed_pattern(rowptr, col, 3).row)
     del first, col
     gc.collect()

@@ -13,6 +13,8 @@ SAMPLES = {
     "spmm": (*MATRIX, None, MAT, 0),
     "spmm_with_arg": (*MATRIX, MAT, 3),
     "spmm_transposed": (*MATRIX, MAT, 3),
+    "spmm_grads": (*MATRIX, MAT, MAT, 3, 1),
+    "segment_reduce": (COL, MAT, 4, 3),
     "sddmm": (ROWPTR, COL, MAT, MAT),
     "extreme_value_grad": (COL, ARG, MAT, MAT),
     "extreme_mat_grad": (COL, VALUE, ARG, MAT, 3),

@@ -41,6 +41,13 @@ def combine_entries(
 ) -> SparseTensor:
     """Applies `operation` to the values and a tensor in the order that `layout` names."""
     _check_sparse("src", src)
+    if not torch.jit.is_scripting():
+        own = src.storage._value
+        if own is not None and layout == "coo" and _is_like_floats(other, own):
+            if not in_place:
+                return src._with_value(_apply(own, other, operation))
+            _apply_in_place(own, other, operation)
+            return src
     if not isinstance(other, Tensor):
         return combine(src, other, operation, in_place)
     _checks.check_dense("other", other)
@@ -59,6 +66,12 @@ def combine_entries(
         if by_column:
             other = other.index_select(0, src.storage._row_order())
     return _update(src, other, operation, in_place)
+
+
+def _is_like_floats(other: Tensor, value: Tensor) -> bool:
+    """Whether both are vectors that need no check, broadcast or cast."""
+    is_vector = value.ndim == 1 and _checks.is_plain_vector(other, value.size(0), value.device)
+    return is_vector and other.dtype is value.dtype and value.dtype.is_floating_point
 
 
 def _as_scalar(src: SparseTensor, number: float) -> Tensor:

@@ -60,7 +60,8 @@ def as_size(name: str, size: int) -> int:
 
 def as_dim(dim: int, rank: int) -> int:
     """`dim` counted from the front."""
-    dim = as_int("dim", dim)
+    if not isinstance(dim, int):
+        dim = as_int("dim", dim)
     if dim < -rank or dim >= rank:
         raise OutOfRangeError(f"dim must lie in [{-rank}, {rank}), got {dim}")
     return dim + rank if dim < 0 else dim
@@ -80,7 +81,8 @@ def check_layout(name: str, tensor: Tensor, layout: Layout) -> None:
 
 
 def check_dense(name: str, tensor: Tensor) -> None:
-    check_layout(name, tensor, torch.strided)
+    if not isinstance(tensor, Tensor) or tensor.layout != torch.strided:
+        check_layout(name, tensor, torch.strided)
 
 
 def check_device(name: str, tensor: Tensor, device: torch.device) -> None:
@@ -117,9 +119,24 @@ def as_ids_of(name: str, ids: Tensor | None, length: int, device: torch.device) 
     return ids
 
 
+def is_plain_vector(tensor: Tensor, length: int, device: torch.device) -> bool:
+    """Lets the usual eager call pass all checks in one frame. False decides nothing."""
+    return (
+        type(tensor) is Tensor
+        and type(length) is int
+        and not torch.compiler.is_dynamo_compiling()
+        and tensor.shape == (length,)
+        and tensor.device == device
+        and tensor.layout is torch.strided
+    )
+
+
 def as_value(name: str, value: Tensor | None, entries: int, device: torch.device) -> Tensor | None:
     if value is None:
         return None
+    if not torch.jit.is_scripting():
+        if is_plain_vector(value, entries, device):
+            return value.contiguous()
     check_dense(name, value)
     check_length(name, value, entries)
     check_device(name, value, device)

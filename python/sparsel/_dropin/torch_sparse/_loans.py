@@ -35,6 +35,10 @@ def lent(ids: Tensor, has_derived: bool = True) -> Tensor:
     return ids
 
 
+def is_lent(ids: Tensor) -> bool:
+    return hasattr(ids.untyped_storage(), _LOAN)
+
+
 def may_have_changed(ids: Tensor, reads_all: bool = True) -> bool:
     """Whether what was derived from `ids` may be stale. Call it before deriving, too.
 

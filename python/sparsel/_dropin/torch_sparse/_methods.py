@@ -4,11 +4,10 @@ Most are functions of other modules, which need the finished class. TorchScript 
 functions instead.
 """
 
-import functools
 import operator
 from collections.abc import Callable
-from types import ModuleType
-from typing import Any
+from types import FunctionType, ModuleType
+from typing import Any, cast
 
 import torch
 
@@ -41,6 +40,8 @@ from .transpose import t
 
 def to(src: SparseTensor, *args: Any, **kwargs: Any) -> SparseTensor:
     """Changes the dtype of the values, the device or both, with the arguments of `Tensor.to`."""
+    if len(args) == 1 and not kwargs and isinstance(args[0], torch.dtype):
+        return src.type(args[0])
     target = torch.empty(0, dtype=src.dtype(), device=src.device()).to(*args, **kwargs)
     flags = dict(zip(["non_blocking", "copy"], [x for x in args if isinstance(x, bool)]), **kwargs)
     non_blocking = flags.get("non_blocking", False)
@@ -115,13 +116,13 @@ def _torch_function(src: SparseTensor) -> Callable[..., Any]:
 
 
 def _hidden_from_scripts(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
-    """TorchScript compiles all of a class or nothing; the mark must not land on `function`."""
-
-    @functools.wraps(function)
-    def method(*args: Any, **kwargs: Any) -> Any:
-        return function(*args, **kwargs)
-
-    method.__name__, method.__qualname__ = name, f"SparseTensor.{name}"
+    """TorchScript compiles all of a class or nothing, so the mark goes on a copy."""
+    function = cast(FunctionType, function)
+    method = FunctionType(
+        function.__code__, function.__globals__, name, function.__defaults__, function.__closure__
+    )
+    method.__doc__, method.__annotations__ = function.__doc__, function.__annotations__
+    method.__qualname__ = f"SparseTensor.{name}"
     return torch._jit_internal._drop(method)
 
 

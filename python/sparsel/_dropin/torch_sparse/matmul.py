@@ -7,10 +7,13 @@ from typing import TYPE_CHECKING
 import torch
 from torch import Tensor
 
+from sparsel._ops.autograd import is_observed
 from sparsel._ops.graph import ops
+from sparsel._ops.graph.spmm import spmm_at_once
 
 from . import _checks, _entries, _saved
 from ._checks import ArgumentError
+from ._loans import is_lent
 from ._tracing import fails
 from .tensor import SparseTensor, _check_sparse
 
@@ -18,6 +21,8 @@ if TYPE_CHECKING:
     from typing import overload
 else:
     from torch.jit import _overload as overload
+
+_PLAIN = (Tensor, torch.nn.Parameter)
 
 
 def _check_scalar_values(name: str, matrix: SparseTensor) -> None:
@@ -41,12 +46,29 @@ def _check_dense_product(src: SparseTensor, other: Tensor) -> None:
     _checks.check_device("other", other, src.storage._col.device)
 
 
+def _product_at_once(src: SparseTensor, other: Tensor, reduce: str) -> Tensor | None:
+    """Spares the usual call the frames of the checks that it passes. None for any other."""
+    if is_observed() or type(src) is not SparseTensor or type(other) not in _PLAIN:
+        return None
+    storage, shape = src.storage, other.shape
+    row, rowptr = storage._row, storage._rowptr
+    if rowptr is None or type(reduce) is not str or (row is not None and is_lent(row)):
+        return None
+    if len(shape) < 2 or shape[-2] != storage._sparse_sizes[1]:
+        return None
+    return spmm_at_once(rowptr, storage._col, storage._value, other, reduce)
+
+
 def spmm(src: SparseTensor, other: Tensor, reduce: str = "sum") -> Tensor:
     """Reduces `value * other[..., col, :]` over each row, by sum (or add), mean, min or max.
 
     [M, N] with [..., N, K] gives [..., M, K] in the dtype of `other`, or for integers in the
     promoted one. Empty rows give 0.
     """
+    if not torch.jit.is_scripting():
+        out = _product_at_once(src, other, reduce)
+        if out is not None:
+            return out
     _check_dense_product(src, other)
     _checks.check_choice("reduce", reduce, ["sum", "add", "mean", "min", "max"])
     storage = src.storage

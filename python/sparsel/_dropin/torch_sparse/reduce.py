@@ -6,7 +6,7 @@ from torch import Tensor
 from sparsel._ops.graph import ops
 
 from . import _checks, _entries
-from ._tracing import fails
+from ._tracing import fails, known
 from .tensor import SparseTensor, _check_sparse
 
 
@@ -15,10 +15,12 @@ def reduction(src: SparseTensor, dim: int | None = None, reduce: str = "sum") ->
 
     An empty row or column gives 0. Missing values count as ones.
     """
-    _check_sparse("src", src)
     _checks.check_choice("reduce", reduce, ["sum", "add", "mean", "min", "max"])
-    if reduce == "add":
-        reduce = "sum"
+    return _reduce(src, dim, "sum" if reduce == "add" else reduce)
+
+
+def _reduce(src: SparseTensor, dim: int | None, reduce: str) -> Tensor:
+    _check_sparse("src", src)
     if dim is not None:
         dim = _checks.as_dim(dim, src.dim())
     value = src.storage._value
@@ -45,14 +47,17 @@ def _reduce_pattern(src: SparseTensor, dim: int | None, reduce: str) -> Tensor:
 
 def _reduce_columns(src: SparseTensor, value: Tensor, reduce: str) -> Tensor:
     storage = src.storage
+    n = storage._sparse_sizes[1]
     adds = reduce == "sum" or (reduce == "mean" and value.is_floating_point())
     if adds and value.dim() == 1 and value.is_cpu:
         # On the host this adds in entry order too, and it needs no transpose.
         wide = _entries.half_as_float(value)
-        out = wide.new_zeros([storage._sparse_sizes[1]]).scatter_add_(0, storage._col, wide)
+        out = wide.new_zeros([n]).scatter_add_(0, storage._col, wide)
         if reduce == "mean":
             out = out / storage._col_counts().clamp(min=1)
         return out.to(value.dtype)
+    if storage._csr2csc is None and known(n + value.size(0) < 0x7FFF_FFFF):
+        return ops.reduce_by_ids(storage._col, value, n, reduce)
     order = storage._column_order()
     return ops.segment_reduce(storage._col_pointers(), order, value, reduce)
 
@@ -74,16 +79,16 @@ def _reduce_dense(value: Tensor, dim: int, reduce: str) -> Tensor:
 
 
 def sum(src: SparseTensor, dim: int | None = None) -> Tensor:
-    return reduction(src, dim, "sum")
+    return _reduce(src, dim, "sum")
 
 
 def mean(src: SparseTensor, dim: int | None = None) -> Tensor:
-    return reduction(src, dim, "mean")
+    return _reduce(src, dim, "mean")
 
 
 def min(src: SparseTensor, dim: int | None = None) -> Tensor:
-    return reduction(src, dim, "min")
+    return _reduce(src, dim, "min")
 
 
 def max(src: SparseTensor, dim: int | None = None) -> Tensor:
-    return reduction(src, dim, "max")
+    return _reduce(src, dim, "max")

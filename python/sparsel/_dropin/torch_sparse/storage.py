@@ -32,7 +32,8 @@ def get_layout(layout: str | None = None) -> str:
                 stacklevel=2,
             )
         return "coo"
-    _checks.check_choice("layout", layout, ["coo", "csr", "csc"])
+    if layout != "coo":
+        _checks.check_choice("layout", layout, ["coo", "csr", "csc"])
     return layout
 
 
@@ -347,7 +348,7 @@ class SparseStorage:
         """Drops everything but `row`, `rowptr`, `col` and `value`."""
         if not torch.jit.is_scripting():
             if not torch.compiler.is_compiling():
-                ops.forget_transpose(self._col)
+                ops.forget_groupings(self._col)
         return self._assign(self._row, self._rowptr, self._col, self._value, self._sparse_sizes)
 
     def cached_keys(self) -> list[str]:
@@ -512,7 +513,7 @@ class SparseStorage:
 
     @torch.jit.unused
     def is_shared(self) -> bool:
-        return all([x is None or x.is_shared() for x in self._tensors()])  # noqa: C419
+        return self._col.is_shared() and all([x is None or x.is_shared() for x in self._tensors()])  # noqa: C419
 
 
 def _stated_sizes(

@@ -9,7 +9,8 @@ from sparsel._ops.graph import ops
 
 from . import _checks, _entries, _scipy
 from ._checks import ArgumentError
-from ._tracing import fails
+from ._loans import lent
+from ._tracing import fails, known
 from .storage import SparseStorage, get_layout
 
 
@@ -80,8 +81,10 @@ class SparseTensor:
         occupied = mat if mat.dim() == 2 else mat.flatten(2).any(2)
         index = occupied.nonzero()
         row, col = index[:, 0].contiguous(), index[:, 1].contiguous()
-        none = row[:0]  # Built empty and then filled, which spares a check and a copy.
-        out = SparseTensor(none, None, none, None, None, is_sorted=True, trust_data=True)
+        if torch.jit.is_scripting():
+            out = SparseTensor(row[:0], None, row[:0], None, None, is_sorted=True, trust_data=True)
+        else:
+            out = _unfilled()
         value = mat[row, col].contiguous() if has_value else None
         out.storage._assign(row, None, col, value, (mat.size(0), mat.size(1)))
         return out
@@ -128,15 +131,22 @@ class SparseTensor:
         ids = torch.arange(length, device=device)
         rowptr: Tensor | None = None
         if not _entries.is_vast(m, length):
-            rowptr = torch.arange(m + 1, device=device).clamp_(max=length)
+            rowptr = _diagonal_pointers(m, length, device)
         value = torch.ones(length, dtype=dtype, device=device) if has_value else None
-        # Built empty and then filled, which spares the pass that checks ids.
-        out = SparseTensor(ids[:0], None, ids[:0], None, None, is_sorted=True, trust_data=True)
+        if torch.jit.is_scripting():
+            out = SparseTensor(ids[:0], None, ids[:0], None, None, is_sorted=True, trust_data=True)
+        else:
+            out = _unfilled()
         storage = out.storage._assign(ids, rowptr, ids, value, (m, n))
         if fill_cache:
-            storage._colptr = torch.arange(n + 1, device=device).clamp_(max=length)
+            rowptr = storage._row_pointers()
+            colptr = _diagonal_pointers(n, length, device)
+            storage._rowcount, storage._colptr, storage._colcount = (
+                rowptr.diff(),
+                colptr,
+                colptr.diff(),
+            )
             storage._csr2csc, storage._csc2csr = ids, ids
-            storage.fill_cache_()
         return out
 
     def _derive(
@@ -266,7 +276,7 @@ class SparseTensor:
         return self.storage._sparse_sizes
 
     def sparse_size(self, dim: int) -> int:
-        return self.storage.sparse_size(dim)
+        return self.storage._sparse_sizes[_checks.as_dim(dim, 2)]
 
     def sparse_resize(self, sparse_sizes: tuple[int, int]) -> "SparseTensor":
         """Changes the sizes and leaves entries in place. Those that fall outside are dropped."""
@@ -280,7 +290,7 @@ class SparseTensor:
         """The two sparse sizes, then the shape of one entry's value."""
         m, n = self.storage._sparse_sizes
         value = self.storage._value
-        return [m, n] if value is None else [m, n] + list(value.shape[1:])
+        return [m, n] if value is None or value.dim() == 1 else [m, n] + list(value.shape[1:])
 
     def size(self, dim: int) -> int:
         sizes = self.sizes()
@@ -299,17 +309,17 @@ class SparseTensor:
         return self.nnz() if value is None else value.numel()
 
     def density(self) -> float:
-        m, n = self.sparse_sizes()
-        return self.nnz() / max(float(m) * float(n), 1.0)
+        m, n = self.storage._sparse_sizes
+        return self.storage._col.numel() / (float(m) * float(n) if m > 0 and n > 0 else 1.0)
 
     def sparsity(self) -> float:
         return 1 - self.density()
 
     def avg_row_length(self) -> float:
-        return self.nnz() / max(self.sparse_sizes()[0], 1)
+        return self.storage._col.numel() / max(self.storage._sparse_sizes[0], 1)
 
     def avg_col_length(self) -> float:
-        return self.nnz() / max(self.sparse_sizes()[1], 1)
+        return self.storage._col.numel() / max(self.storage._sparse_sizes[1], 1)
 
     def _distances(self) -> Tensor:
         return (self.storage._rows() - self.storage._col).abs_()
@@ -326,7 +336,7 @@ class SparseTensor:
         return int((self._distances() <= bandwidth).count_nonzero()) / max(self.nnz(), 1)
 
     def is_quadratic(self) -> bool:
-        m, n = self.sparse_sizes()
+        m, n = self.storage._sparse_sizes
         return m == n
 
     def is_symmetric(self) -> bool:
@@ -460,6 +470,18 @@ class SparseTensor:
         return self.type(torch.int64, non_blocking=False)
 
 
+def _diagonal_pointers(size: int, length: int, device: torch.device | None) -> Tensor:
+    pointers = torch.arange(size + 1, device=device)
+    return pointers if known(size == length) else pointers.clamp_(max=length)
+
+
+def _unfilled() -> SparseTensor:
+    """For `_assign` to fill, which spares a check and a copy. A script needs the constructor."""
+    out = object.__new__(SparseTensor)
+    out.storage = object.__new__(SparseStorage)
+    return out
+
+
 def _check_sparse(name: str, matrix: SparseTensor) -> None:
     if not isinstance(matrix, SparseTensor):
         raise _checks.ArgumentTypeError(
@@ -497,7 +519,11 @@ def from_scipy(mat: Any, has_value: bool = True) -> SparseTensor:
 def to_scipy(src: SparseTensor, layout: str | None = None, dtype: torch.dtype | None = None) -> Any:
     """A SciPy matrix in `layout`. `dtype` is that of the ones that stand in for missing values."""
     layout = get_layout(layout)
-    first, second, value = {"coo": src.coo, "csr": src.csr, "csc": src.csc}[layout]()
-    if value is None:
-        value = src._value_or_ones(dtype)
-    return _scipy.build(layout, first, second, value, src.sparse_sizes())
+    storage = src.storage._transposed() if layout == "csc" else src.storage
+    first = storage._rows() if layout == "coo" else storage._row_pointers()
+    value = src._value_or_ones(dtype) if storage._value is None else storage._value
+    out = _scipy.build(layout, first, storage._col, value, src.sparse_sizes())
+    if (out.col if layout == "coo" else out.indices).itemsize == 8:  # Narrower ones are copies.
+        lent(first)
+        lent(storage._col)
+    return out

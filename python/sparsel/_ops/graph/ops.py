@@ -5,7 +5,8 @@ Indices are int64. A `value` is optional and of shape [entries, ...] unless note
 rows and `n` columns. Bad ids raise IndexError; bad shapes, dtypes and devices raise ValueError.
 """
 
-from ..segments.cache import forget_transpose
+from ..segments.by_ids import reduce_by_ids
+from ..segments.cache import forget_groupings
 from ..segments.segments import segment_reduce
 from .coalesce import coalesce, group_coo, sort_coo, sort_order
 from .convert import ind2ptr, ptr2ind, survey
@@ -19,11 +20,12 @@ __all__ = [
     "coalesce",
     "diagonal_length",
     "filter_entries",
-    "forget_transpose",
+    "forget_groupings",
     "group_coo",
     "ind2ptr",
     "non_diag_mask",
     "ptr2ind",
+    "reduce_by_ids",
     "segment_reduce",
     "select_rows",
     "set_diag",

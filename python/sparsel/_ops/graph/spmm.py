@@ -9,10 +9,21 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..autograd import apply, is_transformed, needs_gradient, save, saved, skips_absent_gradient
+from ..autograd import (
+    apply,
+    has_values,
+    is_transformed,
+    needs_gradient,
+    save,
+    saved,
+    skips_absent_gradient,
+)
 from ..checks import FLOATS, INDEX_DTYPES, check_dtype, check_ids, check_shape
+from ..errors import REFUSALS
 from ..library import declare
+from ..native import calling
 from ..reduce import (
+    CODES,
     MEAN,
     NAMES,
     PRODUCT,
@@ -25,7 +36,7 @@ from ..reduce import (
 from ..saving import saved_as
 from ..schemas import Size
 from ..segments.cache import transposed_pattern
-from .convert import rows_of
+from .convert import ptr2ind, rows_of
 from .gather import (
     check_product,
     entry_chunks,
@@ -38,6 +49,8 @@ from .gather import (
 from .spmm_extreme import Extreme, spmm_with_arg_kernel
 
 Gradients = tuple[Tensor | None, ...]
+
+_WIDE_FLOATS = (torch.float32, torch.float64)
 
 
 @declare(lambda rowptr, mat: mat.new_empty(product_shape(mat, rowptr.numel() - 1)))
@@ -98,6 +111,26 @@ def spmm_transposed(
     return spmm_kernel(colptr, row, value, None if value is None else order, mat, SUM)
 
 
+def _grads_shapes(col: Tensor, grad: Tensor, mat: Tensor | None, n: int) -> tuple[Tensor, Tensor]:
+    return grad.new_empty(0 if mat is None else col.numel()), grad.new_empty(n, grad.size(1))
+
+
+@declare(_grads_shapes)
+def spmm_grads(
+    rowptr: Tensor,
+    col: Tensor,
+    value: Tensor | None,
+    grad: Tensor,
+    mat: Tensor | None,
+    n: Size,
+    reduce: int,
+) -> tuple[Tensor, Tensor]:
+    """The gradients of the values, if `mat` is given, and of `mat`, for a sum or a mean."""
+    grad = divide_by_lengths(grad, rowptr) if reduce == MEAN else grad
+    grad_value = grad.new_empty(0) if mat is None else sddmm(rowptr, col, grad, mat)
+    return grad_value, spmm_transposed(rowptr, col, value, grad, n)
+
+
 @saved_as(saved_spmm)
 def spmm(rowptr: Tensor, col: Tensor, value: Tensor | None, mat: Tensor, reduce: str) -> Tensor:
     """Reduces value[e] * mat[..., col[e], :] over each row's entries. Empty rows give 0.
@@ -105,6 +138,31 @@ def spmm(rowptr: Tensor, col: Tensor, value: Tensor | None, mat: Tensor, reduce:
     `value` is 1-D, and the result has `product_dtype`. Indices may also be int32.
     """
     return spmm_autograd(rowptr, col, value, mat, reduce_code(reduce))
+
+
+def spmm_at_once(
+    rowptr: Tensor, col: Tensor, value: Tensor | None, mat: Tensor, reduce: str
+) -> Tensor | None:
+    """`spmm` for the usual call, whose time on a small graph is Python's. It must be unobserved.
+
+    None for any other call, and for one that is refused: the caller then takes the long way.
+    """
+    code = CODES.get(reduce, PRODUCT)
+    # A GPU may report the fault of an earlier call, which must not get lost.
+    if code == PRODUCT or not mat.is_cpu or (value is not None and value.dtype is not mat.dtype):
+        return None
+    try:
+        if mat.requires_grad or (value is not None and value.requires_grad):
+            return spmm_autograd(rowptr, col, value, mat, code)
+        return _spmm_directly(rowptr, col, value, None, mat, code)
+    except REFUSALS as error:
+        if not hasattr(error, "refusal"):  # A signal's handler has raised it.
+            raise
+        return None
+
+
+# The operator's object would add a frame, which only torch.compile needs.
+_spmm_directly = calling(torch.ops.sparsel.spmm.default._op, may_stop=True)
 
 
 @saved_as(saved_spmm_with_arg)
@@ -148,6 +206,26 @@ def _in_one_dtype(value: Tensor | None, mat: Tensor) -> tuple[Tensor | None, Ten
     return value.to(dtype), mat.to(dtype)
 
 
+def _suits_one_pass(col: Tensor, grad: Tensor, n: int) -> bool:
+    """Whether adding into the gradient's rows beats gathering them through the transposed pattern.
+
+    One thread takes some 4n entries, so it must be quick with them. The choice ignores how many
+    threads there are, or so would the result.
+    """
+    if torch.is_grad_enabled() or not has_values(grad) or not grad.is_cpu or grad.dim() != 2:
+        return False
+    (m, width), entries = grad.shape, col.numel()
+    is_quick = width < 48 and min(entries, 4 * n) * (width + 4) <= 1_500_000
+    return is_quick and max(entries, m, n) < 2**31 and grad.dtype in _WIDE_FLOATS
+
+
+def _entry_lengths(rowptr: Tensor, col: Tensor, grad: Tensor) -> Tensor | None:
+    """The length of each entry's row, if dividing entries is less work than dividing `grad`."""
+    if not has_values(grad) or grad.dtype not in _WIDE_FLOATS or 8 * col.numel() > grad.numel():
+        return None
+    return rowptr.diff().to(grad.dtype).index_select(0, ptr2ind(rowptr.long(), col.numel()))
+
+
 class _Product(torch.autograd.Function):
     """A @ mat, as a sum or a mean."""
 
@@ -171,10 +249,19 @@ class _Product(torch.autograd.Function):
     @skips_absent_gradient
     def backward(ctx: Any, grad: Tensor) -> Gradients:
         rowptr, col, value, mat = saved(ctx)
-        grad = divide_by_lengths(grad, rowptr) if ctx.reduce == MEAN else grad.contiguous()
+        if ctx.needs_input_grad[3] and _suits_one_pass(col, grad, ctx.n):
+            dots, sums = spmm_grads(rowptr, col, value, grad, mat, ctx.n, ctx.reduce)
+            return None, None, None if mat is None else dots, sums, None
+        lengths = _entry_lengths(rowptr, col, grad) if ctx.reduce == MEAN else None
+        if lengths is not None:
+            value = (1 if value is None else value) / lengths
+        elif ctx.reduce == MEAN:
+            grad = divide_by_lengths(grad, rowptr)
+        grad = grad.contiguous()
         grad_value = grad_mat = None
         if ctx.needs_input_grad[2]:
             grad_value = apply(_SampledProduct, rowptr, col, grad, mat)
+            grad_value = grad_value if lengths is None else grad_value / lengths
         if ctx.needs_input_grad[3]:
             grad_mat = apply(_TransposedProduct, rowptr, col, value, grad, ctx.n)
         return None, None, grad_value, grad_mat, None

@@ -6,8 +6,8 @@ a write through `.data` or NumPy could change them unnoticed.
 """
 
 import weakref
-from collections.abc import Hashable
-from typing import NamedTuple
+from collections.abc import Callable, Hashable
+from typing import Any, NamedTuple, TypeVar, cast
 
 import torch
 from torch import Tensor, UntypedStorage
@@ -15,9 +15,12 @@ from torch.multiprocessing.reductions import StorageWeakRef
 
 from ..fingerprint import can_fingerprint, fingerprint, view_of
 from ..graph.transpose import transpose_kernel
+from .grouping import group_ids
 
-# A pattern that is larger than this, for its `col`, is mostly pointers of empty columns. Making
-# those again takes no longer than writing the gradient's rows for them.
+_Grouping = TypeVar("_Grouping", bound=tuple[Tensor, ...])
+
+# A grouping that is larger than this, for its ids, is mostly pointers of empty segments. Making
+# those again takes no longer than writing the result's rows for them.
 _BYTES_PER_BYTE = 4
 _SMALL_BYTES = 1 << 16
 
@@ -31,10 +34,10 @@ class Transposed(NamedTuple):
 
 class _Kept(NamedTuple):
     stamp: Hashable
-    pattern: Transposed
+    grouping: Any
     nbytes: int
     watch: object
-    """Keeps alive the callback that drops a slice's pattern."""
+    """Keeps alive the callback that drops a slice's grouping."""
 
 
 _KEPT: weakref.WeakKeyDictionary[UntypedStorage, dict[Hashable, _Kept]] = (
@@ -43,50 +46,61 @@ _KEPT: weakref.WeakKeyDictionary[UntypedStorage, dict[Hashable, _Kept]] = (
 
 
 def transposed_pattern(rowptr: Tensor, col: Tensor, n: int) -> Transposed:
-    if col.is_cuda and torch.cuda.is_current_stream_capturing():
-        return _transpose(rowptr, col, n)  # A replay may find other indices in the same memory.
-    stamp = (_stamp(rowptr), _stamp(col), n, _stream_of(col))
-    kept = _KEPT.get(col.untyped_storage(), {}).get(view_of(col))
+    return _grouped(_transpose, col, n, rowptr)
+
+
+def grouped_ids(ids: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    """`group_ids`, whose results must not be written to."""
+    return _grouped(group_ids, ids, count)
+
+
+def forget_groupings(ids: Tensor) -> None:
+    """Frees what is kept for these ids, or for the matrix with these columns."""
+    _KEPT.pop(ids.untyped_storage(), None)
+
+
+def _grouped(
+    group: Callable[..., _Grouping], ids: Tensor, count: int, *others: Tensor
+) -> _Grouping:
+    if ids.is_cuda and torch.cuda.is_current_stream_capturing():
+        return group(ids, count, *others)  # A replay may find other indices in the same memory.
+    key, stamp = (group, view_of(ids)), (*map(_stamp, (ids, *others)), count, _stream_of(ids))
+    kept = _KEPT.get(ids.untyped_storage(), {}).get(key)
     if kept is not None and kept.stamp == stamp:
-        return kept.pattern
-    pattern = _transpose(rowptr, col, n)
-    _keep(col, stamp, pattern)
-    return pattern
+        return cast(_Grouping, kept.grouping)
+    grouping = group(ids, count, *others)
+    _keep(ids, key, stamp, grouping)
+    return grouping
 
 
-def forget_transpose(col: Tensor) -> None:
-    """Frees what backward passes have kept for the matrix with these columns."""
-    _KEPT.pop(col.untyped_storage(), None)
-
-
-def _keep(col: Tensor, stamp: Hashable, pattern: Transposed) -> None:
-    storage, view = col.untyped_storage(), view_of(col)
-    by_view = _KEPT.setdefault(storage, {})
-    by_view.pop(view, None)
-    nbytes = sum(each.nbytes for each in pattern)
-    if nbytes > _BYTES_PER_BYTE * col.nbytes + _SMALL_BYTES:
+def _keep(ids: Tensor, key: Hashable, stamp: Hashable, grouping: tuple[Tensor, ...]) -> None:
+    storage = ids.untyped_storage()
+    by_key = _KEPT.setdefault(storage, {})
+    by_key.pop(key, None)
+    nbytes = sum(each.nbytes for each in grouping)
+    if nbytes > _BYTES_PER_BYTE * ids.nbytes + _SMALL_BYTES:
         return
-    others = sum(each.nbytes for each in list(by_view.values()))
+    others = sum(each.nbytes for each in list(by_key.values()))
     if others + nbytes > _BYTES_PER_BYTE * storage.nbytes() + _SMALL_BYTES:
-        by_view.clear()
+        by_key.clear()
     # A row of an edge_index is still the whole matrix. A smaller part may die long before the rest.
-    is_slice, source = 2 * col.nbytes < storage.nbytes(), weakref.ref(storage)
-    watch = weakref.ref(col, lambda _: _drop(source(), view)) if is_slice else None
-    by_view[view] = _Kept(stamp, pattern, nbytes, watch)
+    is_slice, source = 2 * ids.nbytes < storage.nbytes(), weakref.ref(storage)
+    watch = weakref.ref(ids, lambda _: _drop(source(), key)) if is_slice else None
+    by_key[key] = _Kept(stamp, grouping, nbytes, watch)
 
 
-def _drop(storage: UntypedStorage | None, view: Hashable) -> None:
+def _drop(storage: UntypedStorage | None, key: Hashable) -> None:
     if storage is not None:
-        _KEPT.get(storage, {}).pop(view, None)
+        _KEPT.get(storage, {}).pop(key, None)
 
 
-def _transpose(rowptr: Tensor, col: Tensor, n: int) -> Transposed:
+def _transpose(col: Tensor, n: int, rowptr: Tensor) -> Transposed:
     int32 = max(rowptr.numel(), col.numel()) < 2**31
     return Transposed(*transpose_kernel(rowptr, col, None, True, n, int32))
 
 
 def _stream_of(tensor: Tensor) -> Hashable:
-    """Another stream could read a pattern before it is written, or after it is freed."""
+    """Another stream could read a grouping before it is written, or after it is freed."""
     accelerator = None if tensor.is_cpu else torch.accelerator.current_accelerator()
     if accelerator is None or accelerator.type != tensor.device.type:
         return None
@@ -95,9 +109,9 @@ def _stream_of(tensor: Tensor) -> Hashable:
 
 def _stamp(indices: Tensor) -> Hashable:
     """Changes when the indices do."""
-    if can_fingerprint(indices):
-        return fingerprint(indices)
-    if indices.is_cpu or indices.is_inference():
+    if indices.is_cpu:
+        return fingerprint(indices) if can_fingerprint(indices) else object()
+    if indices.is_inference():
         return object()
     # Reading a device's memory would stall its queue, so there we trust the version counter.
     return StorageWeakRef(indices.untyped_storage()), view_of(indices), indices._version

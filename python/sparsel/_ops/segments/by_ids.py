@@ -1,0 +1,76 @@
+"""Reduces values that each name their segment, in any order."""
+
+import math
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ..autograd import apply, has_values, is_transformed, save, saved, skips_absent_gradient
+from ..checks import INDEX_DTYPES, check_ids
+from ..graph.convert import saved_ind2ptr
+from ..graph.spmm import spmm_kernel
+from ..library import declare
+from ..reduce import SUM, reduce_code
+from ..saving import saved_as
+from ..schemas import Size
+from .cache import grouped_ids
+from .grouping import group_ids
+from .segments import saved_segment_reduce, segment_reduce
+
+# As in src/cpu/loops/scatter.h: adding a narrower row takes less time than finding its grouping.
+_WIDE = 32
+
+
+@declare(lambda table, count: table.new_empty(count, table.size(1)))
+def segment_reduce_kernel(segment_ids: Tensor, table: Tensor, count: Size, reduce: int) -> Tensor:
+    check_ids("segment_ids", segment_ids, count, INDEX_DTYPES)
+    if table.dim() != 2 or table.size(0) != segment_ids.numel():
+        raise ValueError(
+            f"the shape of data, {list(table.shape)}, must start with that of segment_ids, "
+            f"{list(segment_ids.shape)}"
+        )
+    return spmm_kernel(*group_ids(segment_ids, count), None, None, table, reduce)
+
+
+def saved_reduce_by_ids(ids: Tensor, value: Tensor, count: int, reduce: str) -> Tensor:
+    sorted_ids, order = ids.sort(stable=True)
+    return saved_segment_reduce(saved_ind2ptr(sorted_ids, count), order, value, reduce)
+
+
+@saved_as(saved_reduce_by_ids)
+def reduce_by_ids(ids: Tensor, value: Tensor, count: int, reduce: str) -> Tensor:
+    """Reduces the value[e] with ids[e] = s, for each s below `count`, as `segment_reduce` does."""
+    if value.dim() == 0 or ids.dim() != 1:
+        raise ValueError(
+            f"reduce_by_ids: ids of shape {list(ids.shape)} do not suit a value of shape "
+            f"{list(value.shape)}"
+        )
+    torch._check_value(
+        value.size(0) == ids.size(0), lambda: "reduce_by_ids: there must be an id for each value"
+    )
+    width = math.prod(value.shape[1:])
+    is_narrow = width < _WIDE and value.dtype in (torch.float32, torch.float64)
+    if reduce_code(reduce) == SUM and is_narrow and not is_transformed():
+        sums = apply(_Sum, ids, value.reshape(value.size(0), width), count)
+        return sums.view(count, *value.shape[1:])
+    # A compiled graph might write into what the cache gave it.
+    ptr, order = (grouped_ids if has_values(ids) else group_ids)(ids, count)
+    return segment_reduce(ptr, order, value, reduce)
+
+
+class _Sum(torch.autograd.Function):
+    @staticmethod
+    def compute(ids: Tensor, table: Tensor, count: int) -> Tensor:
+        return segment_reduce_kernel(ids, table, count, SUM)
+
+    @staticmethod
+    def forward(ctx: Any, ids: Tensor, table: Tensor, count: int) -> Tensor:
+        save(ctx, ids)
+        ctx.set_materialize_grads(False)
+        return _Sum.compute(ids, table, count)
+
+    @staticmethod
+    @skips_absent_gradient
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        return None, grad.index_select(0, saved(ctx)[0]), None
