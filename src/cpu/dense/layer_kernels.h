@@ -1,4 +1,4 @@
-// The plain data that the kernels over dense rows take. See kernels.h.
+// The plain data that the kernels over dense rows take. See cpu/simd_kernels.h.
 #pragma once
 
 #include <cstdint>

@@ -1,4 +1,4 @@
-// The plain data that the kernels behind ops/dense take. See cpu/kernels.h.
+// The plain data that the kernels behind ops/dense take. See cpu/simd_kernels.h.
 //
 // Only conversions know every dtype. The other kernels exist once for each arithmetic, whose own
 // type is called a scalar here, or once for each element size.

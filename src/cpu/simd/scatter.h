@@ -1,4 +1,4 @@
-// Adds narrow rows straight into the result, for entries that come in no order. See cpu/scatter.h.
+// Adds narrow rows straight into the result, for entries that come in no order. See loops/scatter.h.
 #pragma once
 
 #include "cpu/dense/layer_kernels.h"

@@ -1,4 +1,4 @@
-// The kernels of ops/slices.h. Its optimizers are further sinks for group-and-apply.
+// The kernels of ops/tables/slices.h. Its optimizers are further sinks for group-and-apply.
 #pragma once
 
 #include "cpu/simd/optimizers.h"

@@ -1,4 +1,4 @@
-// The embedding kernels' part of the boundary that cpu/kernels.h describes.
+// The embedding kernels' part of the boundary that cpu/simd_kernels.h describes.
 #pragma once
 
 #include "cpu/simd_kernels.h"

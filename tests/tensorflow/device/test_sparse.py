@@ -7,7 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 import sparsel_tensorflow
-from tests.tensorflow.device.case import DEVICE, FLOATS, DeviceTestCase, positional
+from tests.tensorflow.device.case import CPU, DEVICE, FLOATS, DeviceTestCase, positional
 
 ID_TYPES = (np.int32, np.int64)
 COMBINERS = ("SparseSegmentSum", "SparseSegmentMean", "SparseSegmentSqrtN")
@@ -47,6 +47,22 @@ class SegmentsTest(DeviceTestCase):
             self.assert_agrees(unsorted, data, (IDS - 1).astype(id_type))
         self.assert_agrees(unsorted, self.array([2, 2, 3]), IDS[:4].reshape(2, 2))
         self.assert_agrees(tf.math.segment_sum, self.array([0, 3]), IDS[:0])
+
+    def test_the_other_sorted_and_unsorted_reductions(self):
+        for dtype, name in itertools.product(FLOATS, ("Mean", "Min", "Max", "Prod")):
+            data = self.array([7, 2, 3], dtype)
+            self.assert_agrees(positional(f"Segment{name}"), data, SEGMENTS, gradient=False)
+            if name == "Mean":
+                continue
+            unsorted = positional(f"UnsortedSegment{name}", num_segments=6)
+            if name != "Prod":  # An empty segment gives a number that depends on the dtype.
+                data[0, 0] = [-np.inf, np.inf, 0]
+                with tf.device(DEVICE):
+                    ours = unsorted(data, IDS - 1)
+                with tf.device(CPU):
+                    self.assertAllEqual(ours, unsorted(data, IDS - 1))
+            else:
+                self.assert_agrees(unsorted, data, IDS - 1, gradient=False)
 
     def test_unique(self):
         for id_type, place_type, size in itertools.product(ID_TYPES, ID_TYPES, (0, 300)):

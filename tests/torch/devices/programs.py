@@ -181,7 +181,7 @@ def test_samplers_return_to_the_device():
     assert [result.tolist() for result in results] == [[2, 0, 1], [2, 0, 1], [0, 1, 2]]
     with pytest.raises(IndexError, match=r"^random_walk: start\[3\] is 3, outside \[0, 3\)$"):
         operators.random_walk(ptr, col, ptr, 2)
-    with pytest.raises(ValueError, match=f"start is on cpu, but rowptr is on {NAME}:0"):
+    with pytest.raises(ValueError, match=f"start is on cpu, but the first argument is on {NAME}:0"):
         operators.random_walk(ptr, col, seeds.cpu(), 2)
 
 

@@ -157,13 +157,24 @@ def test_compile_without_a_graph_break(name, backend, x, edge_index):
     assert_agree(on_our_kernels(compiled, x, adjacency(edge_index)), expected)
 
 
-def test_second_step_sorts_nothing(x, edge_index):
-    layer, adj_t = LAYERS["GCNConv cached"](), adjacency(edge_index)
+def operators_of_two_steps(width, x, edge_index):
+    layer, adj_t = nn.GCNConv(x.size(1), width, cached=True).to(x.dtype), adjacency(edge_index)
     steps = []
     for _ in range(2):
         with operators_called() as names:
             output_and_gradients(layer, x, adj_t)
         steps.append(set(names))
+    return steps
+
+
+def test_a_narrow_layer_never_transposes(x, edge_index):
+    for names in operators_of_two_steps(16, x, edge_index):
+        assert "sparsel::spmm_grads" in names
+        assert not {name for name in names if "transpose" in name and "sparsel" in name}
+
+
+def test_second_step_sorts_nothing(x, edge_index):
+    steps = operators_of_two_steps(64, x, edge_index)
     sorting = {name for name in steps[0] if name.startswith("sparsel::transpose")}
     assert sorting
     assert "sparsel::spmm_transposed" in steps[1]

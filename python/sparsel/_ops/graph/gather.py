@@ -10,20 +10,9 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from ..checks import (
-    INDEX_DTYPES,
-    NUMBERS,
-    check_dtype,
-    check_ids,
-    check_pointers,
-    check_vector,
-)
+from ..checks import INDEX_DTYPES, NUMBERS, check_dtype, check_ids, check_pointers, check_vector
 from ..chunks import chunks
-from ..reduce import (
-    divide_by_lengths,
-    product_dtype,
-    widened,
-)
+from ..reduce import divide_by_lengths, product_dtype, widened
 from .convert import saved_ptr2ind
 
 

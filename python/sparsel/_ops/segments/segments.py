@@ -6,27 +6,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..autograd import (
-    apply,
-    is_transformed,
-    needs_gradient,
-    save,
-    saved,
-    skips_absent_gradient,
-)
+from ..autograd import apply, is_transformed, needs_gradient, save, saved, skips_absent_gradient
 from ..graph.carry import is_kernel_dtype
 from ..graph.convert import ptr2ind
 from ..graph.gather import saved_reduce_runs
 from ..graph.spmm import spmm_autograd, spmm_kernel
 from ..library import declare
-from ..reduce import (
-    MEAN,
-    PRODUCT,
-    SUM,
-    divide_by_lengths,
-    reduce_code,
-    widened,
-)
+from ..reduce import MEAN, PRODUCT, SUM, divide_by_lengths, reduce_code, widened
 from ..saving import saved_as
 
 
