@@ -29,8 +29,9 @@ def profile_rows(stderr):
 
 
 def spmm_calls(stderr):
-    """How many SpMM calls the profile credits to sparsel's CPU kernels."""
-    return profile_rows(stderr).get(("spmm", "sparsel", "cpu back end"), 0)
+    """How many products, forward and backward, the profile credits to sparsel's CPU kernels."""
+    rows = profile_rows(stderr)
+    return sum(rows.get((name, "sparsel", "cpu back end"), 0) for name in ("spmm", "spmm_grads"))
 
 
 def printed_accuracy(stdout):

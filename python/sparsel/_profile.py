@@ -104,8 +104,8 @@ def _format(totals: dict[_Row, list[float]]) -> list[str]:
     rows = sorted((row for row in totals if row[0]), key=lambda row: -totals[row][1])
     if not rows:
         return [
-            "No call reached sparsel. PyG layers use it only when they are given a SparseTensor "
-            "or a CSR tensor in place of edge_index.",
+            "No call reached sparsel. `sparsel info` lists what it takes over. PyG layers need a "
+            "SparseTensor or a CSR tensor in place of edge_index.",
             *notes,
         ]
     width = max(len("operator"), *(len(operator) for operator, _, _ in rows))

@@ -96,8 +96,9 @@ def test_same_wheel_on_the_newest_torch(wheels, tmp_path):
     assert result.stdout == "[[4.0], [6.0]] [[6.0], [4.0]]\n"
     assert spmm_calls(result.stderr) == 4
 
-    tests = ROOT / "tests" / "torch" / "takeover" / "test_sparse_mm.py"
-    environment.run("python", "-m", "pytest", tests, "-k", "not torchscript")
+    suites = ROOT / "tests" / "torch"
+    tests = suites / "takeover" / "test_sparse_mm.py", suites / "ops" / "test_declarations.py"
+    environment.run("python", "-m", "pytest", *tests, "-k", "not torchscript")
     check_distributed(environment)
 
 

@@ -6,10 +6,12 @@
 #include <array>
 #include <bit>
 #include <functional>
+#include <vector>
 
 #include "cpu/dense/layer_kernels.h"
 #include "cpu/parallel.h"
 #include "cpu/simd_kernels.h"
+#include "ops/random.h"
 #include "ops/shapes.h"
 #include "ops/visit.h"
 
@@ -37,11 +39,45 @@ int64_t drop(int64_t dropped, int64_t entries, int32_t* keys, int32_t* ids) {
   return kept;
 }
 
+/// A long sum in one accumulator would lose its low bits. So after each block, the sums of a few
+/// keys that are drawn from it are set aside. A row is then emptied about twice in every kBlock of
+/// its entries, however they are spread.
+template <class T>
+class SumsAside {
+ public:
+  SumsAside(T* sums, int64_t width) : sums_(sums), width_(width) {}
+
+  void take_some(int64_t block, const int32_t* keys, int64_t entries) {
+    for (int draw = 0; draw < 2 && entries > 0; ++draw) {
+      T* row = sums_ + keys[Random(block).below(draw, entries)] * width_;
+      rows_.push_back(row);
+      taken_.insert(taken_.end(), row, row + width_);
+      std::fill_n(row, width_, T{0});
+    }
+  }
+
+  void give_back() const {
+    const T* taken = taken_.data();
+    for (T* row : rows_) {
+      std::transform(row, row + width_, taken, row, std::plus());
+      taken += width_;
+    }
+  }
+
+ private:
+  T* sums_;
+  int64_t width_;
+  std::vector<T*> rows_;
+  std::vector<T> taken_;
+};
+
+template <class T>
 void scatter_part(ScatterBlock block, int64_t begin, int64_t end, const IdColumn& keys,
-                  const IdColumn& ids, const std::optional<View>& weights, DType dtype) {
-  const auto kernel = kernels().dense(dtype).scatter;
+                  const IdColumn& ids, const std::optional<View>& weights) {
+  const auto kernel = kernels().dense(dtype_of<T>()).scatter;
+  SumsAside<T> aside(static_cast<T*>(block.out), block.width);
   std::array<int32_t, kBlock> key, id;  // NOLINT(*-member-init): filled as far as they are read
-  auto* dots = static_cast<char*>(block.dots);
+  auto* dots = static_cast<T*>(block.dots);
   block.keys = key.data();
   block.ids = id.data();
   for (; begin < end; begin += kBlock) {
@@ -49,10 +85,12 @@ void scatter_part(ScatterBlock block, int64_t begin, int64_t end, const IdColumn
     keys.read(begin, begin + block.entries, key.data());
     ids.read(begin, begin + block.entries, id.data());
     if (keys.drops_negative) block.entries = drop(keys.bound, block.entries, key.data(), id.data());
-    if (weights) block.weights = weights->data<char>() + begin * size_of(dtype);
-    if (dots != nullptr) block.dots = dots + begin * size_of(dtype);
+    if (weights) block.weights = weights->data<T>() + begin;
+    if (dots != nullptr) block.dots = dots + begin;
     kernel(block);
+    if (begin + kBlock < end) aside.take_some(begin, key.data(), block.entries);
   }
+  aside.give_back();
 }
 
 }  // namespace
@@ -75,13 +113,12 @@ Array scatter(Context& context, int64_t entries, const IdColumn& keys, const IdC
         [&](int64_t begin, int64_t end) { std::fill(sums_of(0) + begin, sums_of(0) + end, T{0}); });
     parallel_tasks(context, parts, [&](int64_t part, int) {
       if (parts > 1) std::fill_n(sums_of(part), out.size(), T{0});
-      scatter_part({.width = width,
-                    .table = matrix.data(),
-                    .out = sums_of(part),
-                    .partner = dots.partner,
-                    .dots = dots.dots},
-                   entries * part / parts, entries * (part + 1) / parts, keys, ids, weights,
-                   matrix.dtype());
+      scatter_part<T>({.width = width,
+                       .table = matrix.data(),
+                       .out = sums_of(part),
+                       .partner = dots.partner,
+                       .dots = dots.dots},
+                      entries * part / parts, entries * (part + 1) / parts, keys, ids, weights);
     });
     if (parts == 1) return;
     parallel_ranges(context, out.size(), 32 * kGrain / parts, [&](int64_t begin, int64_t end) {

@@ -28,8 +28,7 @@ def test_unchanged_gcn_learns_cora_on_our_kernels(data_dir):
     result = run(SPARSEL, "run", "--profile", ROOT / "examples" / "gcn.py", data_dir / "cora.npz")
     assert printed_accuracy(result.stdout) >= 79
     # Two layers, forward and backward, for 100 epochs, and one evaluation.
-    narrow_gradients = profile_rows(result.stderr)["spmm_grads", "sparsel", "cpu back end"]
-    assert spmm_calls(result.stderr) + narrow_gradients >= 2 * 2 * 100 + 2
+    assert spmm_calls(result.stderr) >= 2 * 2 * 100 + 2
     assert {server for _, server, _ in profile_rows(result.stderr)} == {"sparsel"}
 
 

@@ -73,5 +73,8 @@ def test_scripts_and_compiled_graphs_agree(reduce):
     arguments = ids([2, 0, 2]), tensor([[1.0], [2.0], [4.0]]), reduce
     compiled = torch.compile(function, fullgraph=True, backend="aot_eager")
     assert compiled(*arguments).tolist() == function(*arguments).tolist()
+    value = arguments[1].clone().requires_grad_()
+    compiled(arguments[0], value, reduce).sum().backward()
+    assert value.grad.flatten().tolist() == ([1, 1, 1] if reduce == "sum" else [0, 1, 1])
     if arguments[0].is_cpu:
         assert torch.jit.script(function)(*arguments).tolist() == function(*arguments).tolist()

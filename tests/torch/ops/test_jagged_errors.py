@@ -167,13 +167,10 @@ BAD_CALLS = [
 
 
 @pytest.mark.parametrize(("call", "message"), BAD_CALLS, ids=[why for _, why in BAD_CALLS])
-def test_the_error_names_the_fault_and_nothing_changes(call, message, request):
+def test_the_error_names_the_fault_and_nothing_changes(call, message):
     name, *arguments = call
     before = map_tensors(torch.clone, arguments)
     error = ValueError if name == "dense_to_jagged" else RuntimeError  # As FBGEMM's are.
-    if error is ValueError and torch.__version__ >= "2.15":
-        why = "from 2.15 on, torch raises a kernel's std::invalid_argument as a RuntimeError"
-        request.applymarker(pytest.mark.xfail(reason=why, raises=RuntimeError))
     with pytest.raises(error, match=rf"^{name[:18]}\w*: .*{re.escape(message)}"):
         getattr(ops, name)(*arguments)
     assert_equal(arguments, before)

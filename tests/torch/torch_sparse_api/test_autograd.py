@@ -92,3 +92,12 @@ def test_forked_loader_workers():
     batches = list(DataLoader(range(500), 250, collate_fn=collate, **options))
     assert ts.cat([part for part, _ in batches], 0) == a.coalesce()
     torch.testing.assert_close(torch.cat([out for _, out in batches]), a.coalesce() @ x)
+
+
+def test_the_gradient_of_a_hub_keeps_its_digits():
+    entries, n = 300_000, 40_000
+    col, value = torch.zeros(entries, dtype=torch.int64), torch.full([entries], 0.1)
+    a = SparseTensor(torch.arange(entries), None, col, value, (entries, n))
+    x = torch.ones(n, 4, requires_grad=True)
+    (a @ x).sum().backward()
+    assert x.grad[0].tolist() == pytest.approx([30_000] * 4, rel=5e-5)

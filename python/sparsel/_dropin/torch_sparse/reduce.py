@@ -6,7 +6,7 @@ from torch import Tensor
 from sparsel._ops.graph import ops
 
 from . import _checks, _entries
-from ._tracing import fails, known
+from ._tracing import fails
 from .tensor import SparseTensor, _check_sparse
 
 
@@ -56,8 +56,6 @@ def _reduce_columns(src: SparseTensor, value: Tensor, reduce: str) -> Tensor:
         if reduce == "mean":
             out = out / storage._col_counts().clamp(min=1)
         return out.to(value.dtype)
-    if storage._csr2csc is None and known(n + value.size(0) < 0x7FFF_FFFF):
-        return ops.reduce_by_ids(storage._col, value, n, reduce)
     order = storage._column_order()
     return ops.segment_reduce(storage._col_pointers(), order, value, reduce)
 

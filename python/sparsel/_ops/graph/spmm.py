@@ -12,12 +12,14 @@ from torch import Tensor
 from ..autograd import (
     apply,
     has_values,
+    is_observed,
     is_transformed,
     needs_gradient,
     save,
     saved,
     skips_absent_gradient,
 )
+from ..backends import native_libraries
 from ..checks import FLOATS, INDEX_DTYPES, check_dtype, check_ids, check_shape
 from ..errors import REFUSALS
 from ..library import declare
@@ -149,7 +151,9 @@ def spmm_at_once(
     """
     code = CODES.get(reduce, PRODUCT)
     # A GPU may report the fault of an earlier call, which must not get lost.
-    if code == PRODUCT or not mat.is_cpu or (value is not None and value.dtype is not mat.dtype):
+    if code == PRODUCT or not mat.is_cpu or not _IS_NATIVE:
+        return None
+    if value is not None and value.dtype is not mat.dtype:
         return None
     try:
         if mat.requires_grad or (value is not None and value.requires_grad):
@@ -161,6 +165,8 @@ def spmm_at_once(
         return None
 
 
+# A portable kernel reports any ValueError as a refusal, also that of a signal's handler.
+_IS_NATIVE = "CPU" in native_libraries("spmm")
 # The operator's object would add a frame, which only torch.compile needs.
 _spmm_directly = calling(torch.ops.sparsel.spmm.default._op, may_stop=True)
 
@@ -212,7 +218,9 @@ def _suits_one_pass(col: Tensor, grad: Tensor, n: int) -> bool:
     One thread takes some 4n entries, so it must be quick with them. The choice ignores how many
     threads there are, or so would the result.
     """
-    if torch.is_grad_enabled() or not has_values(grad) or not grad.is_cpu or grad.dim() != 2:
+    if torch.is_grad_enabled() or is_observed() or type(grad) is not Tensor:
+        return False
+    if not grad.is_cpu or grad.dim() != 2:
         return False
     (m, width), entries = grad.shape, col.numel()
     is_quick = width < 48 and min(entries, 4 * n) * (width + 4) <= 1_500_000

@@ -52,11 +52,16 @@ def reduce_by_ids(ids: Tensor, value: Tensor, count: int, reduce: str) -> Tensor
     width = math.prod(value.shape[1:])
     is_narrow = width < _WIDE and value.dtype in (torch.float32, torch.float64)
     if reduce_code(reduce) == SUM and is_narrow and not is_transformed():
-        sums = apply(_Sum, ids, value.reshape(value.size(0), width), count)
+        sums = sum_by_ids_autograd(ids, value.reshape(value.size(0), width), count)
         return sums.view(count, *value.shape[1:])
     # A compiled graph might write into what the cache gave it.
     ptr, order = (grouped_ids if has_values(ids) else group_ids)(ids, count)
     return segment_reduce(ptr, order, value, reduce)
+
+
+@declare()
+def sum_by_ids_autograd(ids: Tensor, table: Tensor, count: Size) -> Tensor:
+    return apply(_Sum, ids, table, count)
 
 
 class _Sum(torch.autograd.Function):
