@@ -41,11 +41,13 @@ void unpack(const Parameter& parameter, uint64_t word, Arguments::Given& given) 
 
 Arguments::Arguments(std::span<const Parameter> parameters, const uint64_t* stack)
     : parameters_(parameters) {
-  for (size_t at = 0; at < parameters.size(); ++at) unpack(parameters[at], stack[at], given_[at]);
+  for (size_t at = 0; at < parameters.size(); ++at)
+    unpack(parameters[at], stack[at], given_[at].emplace());
 }
 
 Device Arguments::first_device() const {
-  for (const Given& given : given_) {
+  for (size_t at = 0; at < parameters_.size(); ++at) {
+    const Given& given = *given_[at];
     if (given.tensor) return given.tensor->device();
     if (!given.tensors.empty()) return given.tensors.front().device();
   }
@@ -55,7 +57,7 @@ Device Arguments::first_device() const {
 std::pair<Arguments::Given&, std::string_view> Arguments::take() {
   require(has_next(), kMismatch);
   const size_t at = next_++;
-  return {given_[at], parameters_[at].name};
+  return {*given_[at], parameters_[at].name};
 }
 
 void Call::finish_reading() const { require(!arguments_->has_next(), kMismatch); }

@@ -44,7 +44,7 @@ class Arguments {
  private:
   std::span<const Parameter> parameters_;
   size_t next_ = 0;
-  std::array<Given, kMost> given_;
+  std::array<std::optional<Given>, kMost> given_;  // Only those of the schema are constructed.
 };
 
 /// One call of an operator.

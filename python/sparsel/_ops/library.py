@@ -67,7 +67,8 @@ def declare(
             name, _via_host(call) if on_host else body, signature.taking_arguments(shapes)
         )
         names = list(signature.arguments)
-        LIBRARY.impl(name, guarded(name, kernel.portable, names), "CompositeExplicitAutograd")
+        portable = guarded(name, kernel.portable, names) if is_native else body
+        LIBRARY.impl(name, portable, "CompositeExplicitAutograd")
         torch.library.register_fake(operator, guarded(name, kernel.shapes, names), lib=LIBRARY)
         call = functools.wraps(function)(_grouped(call) if signature.has_groups else call)
         if is_native:

@@ -45,10 +45,13 @@ int64_t drop(int64_t dropped, int64_t entries, int32_t* keys, int32_t* ids) {
 template <class T>
 class SumsAside {
  public:
-  SumsAside(T* sums, int64_t width) : sums_(sums), width_(width) {}
+  SumsAside(T* sums, int64_t width, int64_t entries) : sums_(sums), width_(width) {
+    rows_.reserve(kDraws * (entries / kBlock));
+    taken_.reserve(rows_.capacity() * width);
+  }
 
   void take_some(int64_t block, const int32_t* keys, int64_t entries) {
-    for (int draw = 0; draw < 2 && entries > 0; ++draw) {
+    for (int draw = 0; draw < kDraws && entries > 0; ++draw) {
       T* row = sums_ + keys[Random(block).below(draw, entries)] * width_;
       rows_.push_back(row);
       taken_.insert(taken_.end(), row, row + width_);
@@ -65,6 +68,8 @@ class SumsAside {
   }
 
  private:
+  static constexpr int kDraws = 2;
+
   T* sums_;
   int64_t width_;
   std::vector<T*> rows_;
@@ -75,7 +80,7 @@ template <class T>
 void scatter_part(ScatterBlock block, int64_t begin, int64_t end, const IdColumn& keys,
                   const IdColumn& ids, const std::optional<View>& weights) {
   const auto kernel = kernels().dense(dtype_of<T>()).scatter;
-  SumsAside<T> aside(static_cast<T*>(block.out), block.width);
+  SumsAside<T> aside(static_cast<T*>(block.out), block.width, end - begin);
   std::array<int32_t, kBlock> key, id;  // NOLINT(*-member-init): filled as far as they are read
   auto* dots = static_cast<T*>(block.dots);
   block.keys = key.data();

@@ -1,4 +1,5 @@
-// Adds narrow rows straight into the result, for entries that come in no order. See loops/scatter.h.
+// Adds narrow rows straight into the result, for entries that come in no order. See
+// loops/scatter.h.
 #pragma once
 
 #include "cpu/dense/layer_kernels.h"
@@ -18,7 +19,7 @@ SPARSEL_INLINE void scatter_rows(const ScatterBlock block) {
   const auto* partner = static_cast<const T*>(block.partner);
   T* out = static_cast<T*>(block.out);
   for (int64_t at = 0; at < block.entries; ++at) {
-    if (FixedWidth != 1 && at + kAhead < block.entries) {
+    if ((FixedWidth == 0 || FixedWidth > 4) && at + kAhead < block.entries) {
       __builtin_prefetch(out + block.keys[at + kAhead] * width, 1);
       __builtin_prefetch(table + block.ids[at + kAhead] * width);
       if constexpr (WithDots) __builtin_prefetch(partner + block.keys[at + kAhead] * width);
@@ -28,7 +29,7 @@ SPARSEL_INLINE void scatter_rows(const ScatterBlock block) {
     const int64_t place = block.keys[at] * width;
     [[maybe_unused]] Vector<T, kLanes> dots{};
     [[maybe_unused]] T rest = 0;
-    across_row<T>(width, [&](auto lanes, int64_t column) SPARSEL_INLINE_LAMBDA {
+    across_row<T, FixedWidth>(width, [&](auto lanes, int64_t column) SPARSEL_INLINE_LAMBDA {
       const auto elements = load<lanes()>(from + column);
       store<lanes()>(out + place + column, load<lanes()>(out + place + column) + weight * elements);
       if constexpr (WithDots && lanes() == kLanes) {
@@ -43,11 +44,13 @@ SPARSEL_INLINE void scatter_rows(const ScatterBlock block) {
   }
 }
 
-template <class T, bool WithDots>
+/// A narrow row's loop takes twice the time unless it is unrolled.
+template <class T, bool WithDots, int64_t Width = 128 / sizeof(T)>
 void scatter_for_width(const ScatterBlock& block) {
-  if (block.width == 1) return scatter_rows<T, 1, WithDots>(block);
-  if (block.width == 16) return scatter_rows<T, 16, WithDots>(block);
-  scatter_rows<T, 0, WithDots>(block);
+  if constexpr (Width > 0) {
+    if (block.width != Width) return scatter_for_width<T, WithDots, Width - 1>(block);
+  }
+  scatter_rows<T, Width, WithDots>(block);
 }
 
 template <class T>

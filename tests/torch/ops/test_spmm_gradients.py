@@ -32,7 +32,7 @@ def gradients(matrix, value, mat, grad, reduce):
 @pytest.mark.parametrize("name", PATTERNS)
 def test_one_pass_gives_what_the_transposed_pattern_does(name, has_value, reduce):
     matrix = PATTERNS[name]
-    for width in (0, 1, 7, 16, 47, 200):
+    for width in (0, 1, 7, 16, 17, 200):
         mat = tensor(torch.randn(matrix.n, width, dtype=torch.float64)).requires_grad_()
         value = tensor(torch.randn(matrix.entries, dtype=torch.float64)).requires_grad_()
         leaves = [mat, value] if has_value else [mat]

@@ -177,5 +177,5 @@ def test_second_step_sorts_nothing(x, edge_index):
     steps = operators_of_two_steps(64, x, edge_index)
     sorting = {name for name in steps[0] if name.startswith("sparsel::transpose")}
     assert sorting
-    assert "sparsel::spmm_transposed" in steps[1]
+    assert {"sparsel::spmm", "sparsel::fingerprint"} <= steps[1]
     assert not steps[1] & {*sorting, "aten::sort"}

@@ -97,6 +97,7 @@ def test_forked_loader_workers():
 def test_the_gradient_of_a_hub_keeps_its_digits():
     entries, n = 300_000, 40_000
     col, value = torch.zeros(entries, dtype=torch.int64), torch.full([entries], 0.1)
+    value.requires_grad_()
     a = SparseTensor(torch.arange(entries), None, col, value, (entries, n))
     x = torch.ones(n, 4, requires_grad=True)
     (a @ x).sum().backward()

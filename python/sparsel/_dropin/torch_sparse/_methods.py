@@ -20,7 +20,7 @@ from .bandwidth import reverse_cuthill_mckee
 from .diag import fill_diag, get_diag, remove_diag, set_diag
 from .index_select import index_select, index_select_nnz
 from .masked_select import masked_select, masked_select_nnz
-from .matmul import matmul, spmm, spspmm
+from .matmul import _product_at_once, matmul, spmm, spspmm
 from .metis import partition
 from .mul import mul, mul_, mul_nnz, mul_nnz_
 from .narrow import __narrow_diag__, narrow
@@ -62,6 +62,12 @@ def share_memory_(src: SparseTensor) -> SparseTensor:
 
 def is_shared(src: SparseTensor) -> bool:
     return src.storage.is_shared()
+
+
+def _matmul(src: SparseTensor, other: Any, reduce: str = "sum") -> Any:
+    """`spmm` for a dense `other`, `spspmm` for a sparse one."""
+    out = _product_at_once(src, other, reduce)
+    return matmul(src, other, reduce) if out is None else out
 
 
 def _negate(src: SparseTensor) -> SparseTensor:
@@ -132,7 +138,7 @@ def attach() -> None:
         *(index_select, index_select_nnz, masked_select, masked_select_nnz),
         *(remove_diag, set_diag, fill_diag, get_diag),
         *(add, add_, add_nnz, add_nnz_, mul, mul_, mul_nnz, mul_nnz_),
-        *(reduce_sum, reduce_mean, reduce_min, reduce_max, matmul, spmm, spspmm),
+        *(reduce_sum, reduce_mean, reduce_min, reduce_max, spmm, spspmm),
         *(random_walk, saint_subgraph, sample, sample_adj, partition),
         *(to, cuda, share_memory_, is_shared, to_scipy),
     ]
@@ -140,7 +146,8 @@ def attach() -> None:
         **{function.__name__: function for function in same_name},
         "__getitem__": getitem,
         "__repr__": _describe,
-        "__matmul__": matmul,
+        "matmul": _matmul,
+        "__matmul__": _matmul,
         "__neg__": _negate,
         "__radd__": _operator("add"),
         "__rsub__": _operator("rsub"),

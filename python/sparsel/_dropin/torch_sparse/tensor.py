@@ -139,12 +139,12 @@ class SparseTensor:
             out = _unfilled()
         storage = out.storage._assign(ids, rowptr, ids, value, (m, n))
         if fill_cache:
-            rowptr = storage._row_pointers()
+            storage._row_pointers()
             colptr = _diagonal_pointers(n, length, device)
             storage._rowcount, storage._colptr, storage._colcount = (
-                rowptr.diff(),
+                _diagonal_counts(m, length, ids),
                 colptr,
-                colptr.diff(),
+                _diagonal_counts(n, length, ids),
             )
             storage._csr2csc, storage._csc2csr = ids, ids
         return out
@@ -473,6 +473,11 @@ class SparseTensor:
 def _diagonal_pointers(size: int, length: int, device: torch.device | None) -> Tensor:
     pointers = torch.arange(size + 1, device=device)
     return pointers if known(size == length) else pointers.clamp_(max=length)
+
+
+def _diagonal_counts(size: int, length: int, like: Tensor) -> Tensor:
+    counts = like.new_ones([length])
+    return counts if known(size == length) else torch.constant_pad_nd(counts, [0, size - length])
 
 
 def _unfilled() -> SparseTensor:

@@ -109,6 +109,12 @@ def spmm_transposed(
     rowptr: Tensor, col: Tensor, value: Tensor | None, mat: Tensor, n: Size
 ) -> Tensor:
     """One operator, so that compiled graphs use the kept pattern too and never write into it."""
+    return _multiply_transposed(rowptr, col, value, mat, n)
+
+
+def _multiply_transposed(
+    rowptr: Tensor, col: Tensor, value: Tensor | None, mat: Tensor, n: int
+) -> Tensor:
     colptr, row, order = transposed_pattern(rowptr, col, n)
     return spmm_kernel(colptr, row, value, None if value is None else order, mat, SUM)
 
@@ -157,7 +163,7 @@ def spmm_at_once(
         return None
     try:
         if mat.requires_grad or (value is not None and value.requires_grad):
-            return spmm_autograd(rowptr, col, value, mat, code)
+            return _with_gradient(rowptr, col, value, mat, code)
         return _spmm_directly(rowptr, col, value, None, mat, code)
     except REFUSALS as error:
         if not hasattr(error, "refusal"):  # A signal's handler has raised it.
@@ -184,6 +190,12 @@ def spmm_autograd(
     rowptr: Tensor, col: Tensor, value: Tensor | None, mat: Tensor, reduce: int
 ) -> Tensor:
     value, mat = _in_one_dtype(value, mat)
+    return _with_gradient(rowptr, col, value, mat, reduce)
+
+
+def _with_gradient(
+    rowptr: Tensor, col: Tensor, value: Tensor | None, mat: Tensor, reduce: int
+) -> Tensor:
     if not needs_gradient(value, mat):
         return spmm_kernel(rowptr, col, value, None, mat, reduce)
     if is_transformed() or reduce == PRODUCT:
@@ -212,7 +224,7 @@ def _in_one_dtype(value: Tensor | None, mat: Tensor) -> tuple[Tensor | None, Ten
     return value.to(dtype), mat.to(dtype)
 
 
-def _suits_one_pass(col: Tensor, grad: Tensor, n: int) -> bool:
+def _suits_one_pass(col: Tensor, grad: Tensor, n: int, for_values: bool) -> bool:
     """Whether adding into the gradient's rows beats gathering them through the transposed pattern.
 
     One thread takes some 4n entries, so it must be quick with them. The choice ignores how many
@@ -223,8 +235,11 @@ def _suits_one_pass(col: Tensor, grad: Tensor, n: int) -> bool:
     if not grad.is_cpu or grad.dim() != 2:
         return False
     (m, width), entries = grad.shape, col.numel()
-    is_quick = width < 48 and min(entries, 4 * n) * (width + 4) <= 1_500_000
-    return is_quick and max(entries, m, n) < 2**31 and grad.dtype in _WIDE_FLOATS
+    if grad.dtype not in _WIDE_FLOATS or width * grad.element_size() > 128 or max(m, n) >= 2**31:
+        return False
+    # With no pass for the values to save, it must beat a pattern that may be kept already.
+    pays = for_values or entries <= 2**15 or (width <= 4 and entries >= 8 * n)
+    return pays and min(entries, 4 * n) * (width + 4) <= 1_500_000 and entries < 2**31
 
 
 def _entry_lengths(rowptr: Tensor, col: Tensor, grad: Tensor) -> Tensor | None:
@@ -257,7 +272,7 @@ class _Product(torch.autograd.Function):
     @skips_absent_gradient
     def backward(ctx: Any, grad: Tensor) -> Gradients:
         rowptr, col, value, mat = saved(ctx)
-        if ctx.needs_input_grad[3] and _suits_one_pass(col, grad, ctx.n):
+        if ctx.needs_input_grad[3] and _suits_one_pass(col, grad, ctx.n, mat is not None):
             dots, sums = spmm_grads(rowptr, col, value, grad, mat, ctx.n, ctx.reduce)
             return None, None, None if mat is None else dots, sums, None
         lengths = _entry_lengths(rowptr, col, grad) if ctx.reduce == MEAN else None
@@ -278,7 +293,10 @@ class _Product(torch.autograd.Function):
 class _TransposedProduct(torch.autograd.Function):
     """A.T @ mat, where A has n columns."""
 
-    compute = staticmethod(spmm_transposed)
+    @staticmethod
+    def compute(*args: Any) -> Tensor:
+        is_plain = type(args[3]) is Tensor and not is_observed()
+        return (_multiply_transposed if is_plain else spmm_transposed)(*args)
 
     @staticmethod
     def forward(
