@@ -61,24 +61,24 @@ constexpr size_t kResultsIn<Result, 1> = 0;
 /// The members of a struct are the operator's results, in order.
 template <class Result>
 void give(Call& call, Result result) {
-  using std::move;
+  const auto give_all = [&](auto&... members) { call.give(std::move(members)...); };
   if constexpr (!std::is_aggregate_v<Result>) {
-    call.give(move(result));
+    give_all(result);
   } else if constexpr (kResultsIn<Result> == 6) {
     auto& [a, b, c, d, e, f] = result;
-    call.give(move(a), move(b), move(c), move(d), move(e), move(f));
+    give_all(a, b, c, d, e, f);
   } else if constexpr (kResultsIn<Result> == 5) {
     auto& [a, b, c, d, e] = result;
-    call.give(move(a), move(b), move(c), move(d), move(e));
+    give_all(a, b, c, d, e);
   } else if constexpr (kResultsIn<Result> == 4) {
     auto& [a, b, c, d] = result;
-    call.give(move(a), move(b), move(c), move(d));
+    give_all(a, b, c, d);
   } else if constexpr (kResultsIn<Result> == 3) {
     auto& [a, b, c] = result;
-    call.give(move(a), move(b), move(c));
+    give_all(a, b, c);
   } else {
     auto& [a, b] = result;
-    call.give(move(a), move(b));
+    give_all(a, b);
   }
 }
 

@@ -1,4 +1,5 @@
-// What a rewrite must leave alone, and the order that it must keep. tests/tensorflow/cpu checks values.
+// What a rewrite must leave alone, and the order that it must keep. tests/tensorflow/cpu checks
+// values.
 #include <gtest/gtest.h>
 
 #include "listing.h"
