@@ -1,7 +1,7 @@
 ON_DEVICE := $(BIN)/python -m pytest -p tests.torch.devices.simulated tests/torch/ops
 
 # The second name adds nothing to the slow cases that try every width.
-test-devices: build .venv/.group-test ## run the shared cases on simulated npu and flagos devices
+test-devices: build .venv/.group-test ## run the operators' tests on simulated npu and flagos devices
 	SPARSEL_TEST_DEVICE=npu $(ON_DEVICE) -k 'not on_the_threads' $(ARGS)
 	SPARSEL_TEST_DEVICE=flagos $(ON_DEVICE) -k 'not on_the_threads and not every_width' $(ARGS)
 

@@ -5,7 +5,7 @@ GPU_SUITES := tests/torch/ops tests/torch/gpu
 # How torch compiles and checks an operator does not depend on the width of a warp.
 ONLY_KERNELS := -k 'not compil and not opcheck and not schemas'
 
-test-emulator: build .venv/.group-test ## run the shared cases on the GPU kernels, with no card
+test-emulator: build .venv/.group-test ## run the operators' tests on the GPU kernels, with no card
 	@if test -e build/release/frontends/torch/libsparsel_torch_emulator.so; then set -ex; \
 		SPARSEL_EMULATOR_LANES=32 $(EMULATED) $(GPU_SUITES) tests/torch/tables/test_nn.py $(ARGS); \
 		SPARSEL_EMULATOR_LANES=64 $(EMULATED) $(GPU_SUITES) $(ONLY_KERNELS) $(ARGS); \
