@@ -13,6 +13,25 @@ Segments read(Call& call) {
   return {call.tensor(), call.optional_tensor(), call.optional_tensor(), call.optional_tensor()};
 }
 
+/// A schema has no list of structs, so each step is four integers, of which the last holds a double.
+template <>
+std::vector<Step> read(Call& call) {
+  const std::vector<int64_t> words = call.integers();
+  require(words.size() % 4 == 0, Argument{"steps"}, " must have four numbers for each step");
+  std::vector<Step> steps;
+  for (size_t at = 0; at < words.size(); at += 4) {
+    const auto operation = static_cast<Operation>(std::min<uint64_t>(words[at], UINT8_MAX));
+    steps.push_back({operation, words[at + 1], words[at + 2], std::bit_cast<double>(words[at + 3])});
+  }
+  return steps;
+}
+
+template <>
+Messages read(Call& call) {
+  return {call.tensors(), call.integers(), call.tensors(), read<std::vector<Step>>(call),
+          call.integer(), call.integer()};
+}
+
 namespace {
 
 Extremes extremes(Context& context, const Factor& matrix, const View& mat, Reduce reduce) {

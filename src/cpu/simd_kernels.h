@@ -80,16 +80,20 @@ struct OrderFaults {
 struct ArrayKernels;
 struct DenseKernels;
 struct EmbeddingKernels;
+struct MessageKernels;
 
 struct Kernels {
   const ArrayKernels* arrays;
   const EmbeddingKernels* embedding;
   const DenseKernels& (*dense)(DType);
+  const MessageKernels& (*messages)(DType);
   ReduceKernel (*reduce_kernel)(DType, Reduce, bool with_arg, int64_t width);
   DotKernel (*dot_kernel)(DType, int64_t width);
 
   // Scans of [begin, end).
   bool (*ids_are_valid)(RawIndices ids, int64_t begin, int64_t end, int64_t bound);
+  /// Whether the ids were all in [0, bound) as they were copied.
+  bool (*copy_ids)(const int32_t* ids, int64_t count, int64_t bound, int32_t* out);
   IdRange (*id_range)(const int64_t* ids, int64_t begin, int64_t end);
   /// Compares each entry with the next.
   OrderFaults (*order_faults)(const int64_t* row, const int64_t* col, int64_t begin, int64_t end);

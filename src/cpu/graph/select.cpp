@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cstring>
+#include <numeric>
 
 #include "cpu/backend.h"
 #include "cpu/indices.h"
@@ -87,6 +88,58 @@ CooArrays filter_entries(Context& context, const Coo& entries, const Carry& carr
   return out;
 }
 
+SelectedEdges select_edges(Context& context, const View& edges, const std::optional<View>& mask,
+                           int64_t loops, bool positions) {
+  const int64_t size = edges.shape()[1];
+  const auto* source = edges.data<int64_t>();
+  const int64_t* target = source + size;
+  const uint8_t* keep = mask ? mask->data<uint8_t>() : nullptr;
+  // Arithmetic that any vector unit has: only a difference of 0 and its negative both lack a sign.
+  const auto is_kept = [=](int64_t at) -> int64_t {
+    const uint64_t differs = keep != nullptr ? keep[at] : source[at] ^ target[at];
+    return static_cast<int64_t>((differs | -differs) >> 63);
+  };
+  const auto count = [=](int64_t begin, int64_t end) {
+    int64_t total = 0;
+    for (int64_t at = begin; at < end; ++at) total += is_kept(at);
+    return total;
+  };
+  const Chunks chunks = Chunks::brief(context, size, kGrain, 32);
+  std::vector<int64_t> slots(chunks.count() + 1);
+  parallel_tasks(context, chunks.count(), [&](int64_t chunk, int) {
+    slots[chunk + 1] = count(chunks.begin(chunk), chunks.end(chunk));
+  });
+  std::partial_sum(slots.begin(), slots.end(), slots.begin());
+
+  const int64_t kept = slots.back();
+  SelectedEdges out{context.allocate(DType::kInt64, {2, kept + loops}),
+                    allocate<int64_t>(context, positions ? kept : 0)};
+  auto* source_out = out.edges.mutable_data<int64_t>();
+  int64_t* target_out = source_out + kept + loops;
+  auto* position_out = out.positions.mutable_data<int64_t>();
+  parallel_tasks(context, chunks.count(), [=, &chunks, &slots](int64_t chunk, int) {
+    int64_t at = chunks.begin(chunk);
+    int64_t slot = slots[chunk];
+    const int64_t end = chunks.end(chunk);
+    const int64_t end_slot = slots[chunk + 1];
+    if (end_slot - slot == end - at) {
+      std::copy(source + at, source + end, source_out + slot);
+      std::copy(target + at, target + end, target_out + slot);
+      if (positions) std::iota(position_out + slot, position_out + end_slot, at);
+      return;
+    }
+    for (; slot < end_slot; slot += is_kept(at++)) {
+      source_out[slot] = source[confined(at, end)];
+      target_out[slot] = target[at];
+      if (positions) position_out[slot] = at;
+    }
+  });
+  std::iota(source_out + kept, target_out, 0);
+  std::copy_n(source_out + kept, loops, target_out + kept);
+  return out;
+}
+
+const Provides<sparsel::select_edges, select_edges> kSelectEdges;
 const Provides<sparsel::select_rows, select_rows> kSelectRows;
 const Provides<sparsel::filter_entries, filter_entries> kFilterEntries;
 

@@ -16,9 +16,8 @@
 namespace sparsel::cpu {
 namespace {
 
-/// Folds the partial results of a long row, in block order, into the first, and stores that.
 template <class T>
-void combine_blocks(Reduce reduce, int64_t length, int64_t width, Accumulator<T>* partials,
+void combine(Reduce reduce, int64_t length, int64_t width, Accumulator<T>* partials,
                     int64_t* partial_args, T* out, int64_t* arg) {
   using Scalar = Accumulator<T>;
   const bool is_sum = reduce == Reduce::kSum || reduce == Reduce::kMean;
@@ -101,12 +100,10 @@ class Reduction {
   void finish(int64_t matrix, const LongRow& long_row) {
     const int64_t from = (matrix * walk_.blocks() + long_row.first_block) * sizes_.width;
     const int64_t to = (matrix * segments_.rows() + long_row.row) * sizes_.width;
-    visit_number(mat_.dtype(), [&]<class T>(T) {
-      combine_blocks(reduce_, long_row.length, sizes_.width,
-                     reinterpret_cast<Accumulator<T>*>(partials_->data()) + from,
-                     arg_ != nullptr ? partial_args_->data() + from : nullptr,
-                     reinterpret_cast<T*>(out_) + to, arg_ != nullptr ? arg_ + to : nullptr);
-    });
+    combine_blocks(mat_.dtype(), reduce_, long_row.length, sizes_.width,
+                   partials_->data() + from * partial_bytes_, out_ + to * element_bytes_,
+                   arg_ != nullptr ? partial_args_->data() + from : nullptr,
+                   arg_ != nullptr ? arg_ + to : nullptr);
   }
 
   Gather gather_from(int64_t matrix) const {
@@ -159,6 +156,14 @@ void multiply(Context& context, const Segments& segments, const View& mat, Reduc
 }
 
 }  // namespace
+
+void combine_blocks(DType dtype, Reduce reduce, int64_t length, int64_t width, void* partials,
+                    void* out, int64_t* partial_args, int64_t* arg) {
+  visit_number(dtype, [&]<class T>(T) {
+    combine(reduce, length, width, static_cast<Accumulator<T>*>(partials), partial_args,
+            static_cast<T*>(out), arg);
+  });
+}
 
 Array spmm(Context& context, const Segments& segments, const View& mat, Reduce reduce) {
   Array out = context.allocate(mat.dtype(), with_rows(mat, segments.rows()));

@@ -47,6 +47,9 @@ void IdColumn::read(int64_t begin, int64_t end, int32_t* out) const {
   visit_index(ids->dtype(), [&]<class Id>(Id) {
     const int64_t stride = column ? 2 : 1;
     const Id* given = ids->data<Id>() + column.value_or(0);
+    if constexpr (std::is_same_v<Id, int32_t>) {
+      if (!column && kernels().copy_ids(given + begin, end - begin, bound, out)) return;
+    }
     if ((column ? narrow<2, Id> : narrow<1, Id>)(given + begin * stride, end - begin, bound, out)) {
       return;
     }

@@ -12,6 +12,7 @@ namespace SPARSEL_ISA {
 extern const ArrayKernels kArrayKernels;
 extern const EmbeddingKernels kEmbeddingKernels;
 const DenseKernels& dense_kernels(DType dtype);
+const MessageKernels& message_kernels(DType dtype);
 
 namespace {
 
@@ -101,9 +102,11 @@ extern const Kernels SPARSEL_KERNEL_TABLE{
     .arrays = &SPARSEL_ISA::kArrayKernels,
     .embedding = &SPARSEL_ISA::kEmbeddingKernels,
     .dense = SPARSEL_ISA::dense_kernels,
+    .messages = SPARSEL_ISA::message_kernels,
     .reduce_kernel = SPARSEL_ISA::reduce_kernel,
     .dot_kernel = SPARSEL_ISA::dot_kernel,
     .ids_are_valid = SPARSEL_ISA::ids_are_valid,
+    .copy_ids = SPARSEL_ISA::copy_ids,
     .id_range = SPARSEL_ISA::id_range,
     .order_faults = SPARSEL_ISA::order_faults,
     .or_of_steps = SPARSEL_ISA::or_of_steps,

@@ -30,6 +30,16 @@ inline bool ids_are_valid(RawIndices indices, int64_t begin, int64_t end, int64_
 
 inline constexpr int kIdLanes = kVectorBytes / sizeof(int64_t);
 
+inline bool copy_ids(const int32_t* __restrict ids, int64_t count, int64_t bound,
+                     int32_t* __restrict out) {
+  uint32_t highest = 0;
+  for (int64_t at = 0; at < count; ++at) {
+    const auto id = static_cast<uint32_t>(out[at] = ids[at]);
+    highest = id > highest ? id : highest;
+  }
+  return count == 0 || (highest < bound && highest <= INT32_MAX);
+}
+
 inline IdRange id_range(const int64_t* ids, int64_t begin, int64_t end) {
   using V = Vector<int64_t, kIdLanes>;
   constexpr int kChains = 4;  // A 64-bit minimum is a compare and a blend, too slow for one chain.

@@ -52,6 +52,33 @@ CooArrays filter_entries(Call& call, const Coo& entries, const Carry& carry, con
   return out;
 }
 
+SelectedEdges select_edges(Call& call, const View& edges, const std::optional<View>& mask,
+                           int64_t loops, bool positions) {
+  const int64_t size = edges.shape()[1];
+  const auto* ids = edges.data<int64_t>();
+  const uint8_t* keep = mask ? mask->data<uint8_t>() : nullptr;
+  const Array totals = running_totals(call, size, [=] __device__(int64_t at) {
+    return keep != nullptr ? keep[at] != 0 : ids[at] != ids[size + at];
+  });
+  const int64_t kept = call.read_last(totals);
+
+  SelectedEdges out{call.context().allocate(DType::kInt64, {2, kept + loops}),
+                    allocate<int64_t>(call.context(), positions ? kept : 0)};
+  const auto* kept_before = totals.data<int64_t>();
+  auto* ids_out = out.edges.mutable_data<int64_t>();
+  auto* position_out = out.positions.mutable_data<int64_t>();
+  for_each(call, size + loops, [=] __device__(int64_t at) {
+    const bool is_loop = at >= size;
+    const int64_t slot = is_loop ? kept + at - size : kept_before[at];
+    if (!is_loop && kept_before[at + 1] == slot) return;
+    ids_out[slot] = is_loop ? at - size : ids[at];
+    ids_out[kept + loops + slot] = is_loop ? at - size : ids[size + at];
+    if (positions && !is_loop) position_out[slot] = at;
+  });
+  return out;
+}
+
+const Provides<sparsel::select_edges, select_edges> kSelectEdges;
 const Provides<sparsel::select_rows, select_rows> kSelectRows;
 const Provides<sparsel::filter_entries, filter_entries> kFilterEntries;
 

@@ -4,6 +4,7 @@
 #include "sparsel/coalesce.h"
 #include "sparsel/convert.h"
 #include "sparsel/diag.h"
+#include "sparsel/messages.h"
 #include "sparsel/select.h"
 #include "sparsel/spmm.h"
 #include "sparsel/spspmm.h"
@@ -18,6 +19,8 @@ inline constexpr KernelList kGraphKernels{
     Kernel<sddmm>{"sddmm"},
     Kernel<extreme_value_grad>{"extreme_value_grad"},
     Kernel<extreme_mat_grad>{"extreme_mat_grad"},
+    Kernel<reduce_messages>{"reduce_messages"},
+    Kernel<write_messages>{"write_messages"},
     Kernel<spspmm>{"spspmm"},
     Kernel<spspmm_sampled>{"spspmm_sampled"},
     Kernel<ind2ptr>{"ind2ptr"},
@@ -29,6 +32,7 @@ inline constexpr KernelList kGraphKernels{
     Kernel<transpose>{"transpose"},
     Kernel<select_rows>{"select_rows"},
     Kernel<filter_entries>{"filter_entries"},
+    Kernel<select_edges>{"select_edges"},
     Kernel<set_diag>{"set_diag"},
     Kernel<non_diag_mask>{"non_diag_mask"},
 };

@@ -26,4 +26,19 @@ CooArrays filter_entries(Context& context, const Coo& entries, const Carry& carr
   });
 }
 
+SelectedEdges select_edges(Context& context, const View& edges, const std::optional<View>& mask,
+                           int64_t loops, bool positions) {
+  return run_operator<select_edges>(context, [&](auto kernel) {
+    check_dtype("edges", edges, kInt64);
+    require(edges.shape().rank() == 2 && edges.shape()[0] == 2, Argument{"edges"},
+            " must have two rows, but has shape ", edges.shape());
+    if (mask) {
+      check_dtype("mask", *mask, std::array{DType::kBool});
+      check_shape("mask", *mask, {edges.shape()[1]});
+    }
+    check_count("loops", loops);
+    return kernel(context, edges, mask, loops, positions);
+  });
+}
+
 }  // namespace sparsel
