@@ -19,7 +19,7 @@ build: .venv/.sparsel ## compile the libraries and install the checkout into .ve
 	$(BIN)/cmake --build --preset release
 	$(BIN)/cmake --install build/release --prefix python/sparsel --component libraries
 
-demo: build .venv/.group-demo ## train a PyG model on sparsel's kernels and on torch's
+demo: build .venv/.group-demo ## train a PyG model with and without sparsel
 	$(BIN)/python examples/demo.py $(ARGS)
 
 test: test-core test-python ## run the C++ and Python tests
@@ -50,7 +50,7 @@ endif
 test-release: build .venv/.group-test ## run the slow checks of installs and of other versions
 	$(BIN)/python -m pytest tests/release $(ARGS)
 
-bench: build .venv/.group-bench ## time sparsel against its peers
+bench: build .venv/.group-bench .venv/.peers ## time sparsel against its peers
 	$(BIN)/python -m benchmarks $(ARGS)
 
 include make/*.mk
@@ -67,6 +67,12 @@ include make/*.mk
 .venv/.group-bench .venv/.group-test: .venv/.torchrec
 .venv/.torchrec: .venv/.pip
 	$(PIP_INSTALL) --no-deps 'torchrec==1.9.*'
+	@touch $@
+
+# DGL requires much that its kernels do not need. Some of PyG's examples score with scikit-learn.
+.venv/.peers: .venv/.pip
+	$(PIP_INSTALL) --no-deps dgl==1.1.3
+	$(PIP_INSTALL) scikit-learn
 	@touch $@
 
 # Only the Python sources are linked here. `build` compiles the libraries and puts them in place.

@@ -1,4 +1,4 @@
-"""Trains the model of gcn.py twice, on sparsel's kernels and on torch's own CSR kernel."""
+"""Trains the model of gcn.py twice on a plain edge_index, with sparsel and without."""
 
 import argparse
 import multiprocessing
@@ -9,15 +9,14 @@ from concurrent.futures import ProcessPoolExecutor
 
 from tqdm import trange
 
-# With SPARSEL_DISABLE=1, PyG calls torch.sparse.mm, as it does with the original torch_sparse.
-DISABLE_FOR = {"sparsel": "0", "torch CSR": "1"}
+DISABLE_FOR = {"sparsel": "0", "PyG alone": "1"}
 
 
 def train(kernels: str, epochs: int) -> tuple[float, float]:
     """Return the training time and the test accuracy. Needs a process that has not loaded PyG."""
     os.environ["SPARSEL_DISABLE"] = DISABLE_FOR[kernels]
     # What torch has to say about PyG's code would break up the progress bars.
-    warnings.filterwarnings("ignore", "Sparse CSR tensor|Sparse invariant|`torch.jit.script`")
+    warnings.filterwarnings("ignore", "`torch.jit.script`")
     import gcn
     import torch
 
@@ -31,7 +30,7 @@ def train(kernels: str, epochs: int) -> tuple[float, float]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--epochs", type=int, default=60)
+    parser.add_argument("--epochs", type=int, default=20)
     epochs = parser.parse_args().epochs
 
     print(f"Training a two-layer GCN on a generated graph for {epochs} epochs.", flush=True)
@@ -43,7 +42,7 @@ def main() -> None:
     print(f"\n{'kernels':<9}  {'time':>8}  test accuracy")
     for kernels, (seconds, accuracy) in results.items():
         print(f"{kernels:<9}  {seconds:6.2f} s  {accuracy:13.1%}")
-    print(f"\nspeed-up: {results['torch CSR'][0] / results['sparsel'][0]:.1f}x")
+    print(f"\nspeed-up: {results['PyG alone'][0] / results['sparsel'][0]:.1f}x")
 
 
 if __name__ == "__main__":

@@ -11,41 +11,39 @@ import argparse
 import numpy as np
 import torch
 import torch.nn.functional as F
-import torch_geometric.transforms as T
 from torch import Tensor
 from torch_geometric.data import Data
 from torch_geometric.nn import GCNConv
-from torch_geometric.typing import Adj
 from torch_geometric.utils import to_undirected
 
 
 class GCN(torch.nn.Module):
     def __init__(self, features: int, classes: int, hidden: int = 64) -> None:
         super().__init__()
-        self.first = GCNConv(features, hidden, cached=True)
-        self.second = GCNConv(hidden, classes, cached=True)
+        self.first = GCNConv(features, hidden)
+        self.second = GCNConv(hidden, classes)
 
-    def forward(self, x: Tensor, adj_t: Adj) -> Tensor:
-        x = F.dropout(self.first(x, adj_t).relu(), 0.5, self.training)
-        return self.second(x, adj_t)
+    def forward(self, x: Tensor, edge_index: Tensor) -> Tensor:
+        x = F.dropout(self.first(x, edge_index).relu(), 0.5, self.training)
+        return self.second(x, edge_index)
 
 
 class Trainer:
     def __init__(self, graph: Data) -> None:
-        self.graph = T.ToSparseTensor()(graph)
+        self.graph = graph
         self.model = GCN(graph.num_features, int(graph.y.max()) + 1)
         self.optimizer = torch.optim.Adam(self.model.parameters(), lr=0.01, weight_decay=5e-4)
 
     def step(self) -> None:
         self.optimizer.zero_grad()
-        scores = self.model.train()(self.graph.x, self.graph.adj_t)
+        scores = self.model.train()(self.graph.x, self.graph.edge_index)
         nodes = self.graph.train_idx
         F.cross_entropy(scores[nodes], self.graph.y[nodes]).backward()
         self.optimizer.step()
 
     @torch.no_grad()
     def test_accuracy(self) -> float:
-        guesses = self.model.eval()(self.graph.x, self.graph.adj_t).argmax(dim=1)
+        guesses = self.model.eval()(self.graph.x, self.graph.edge_index).argmax(dim=1)
         return float((guesses == self.graph.y)[self.graph.test_idx].float().mean())
 
 

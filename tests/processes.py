@@ -1,12 +1,15 @@
 """Runs programs the way a user's shell would."""
 
 import os
+import re
 import subprocess
 import sys
+from collections import Counter
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
 SPARSEL = Path(sys.executable).with_name("sparsel")
+_ROW = re.compile(r"^(.+?) +(\d+) +[\d.]+  (\w+) +(.+?)(?: \(at \S+:\d+\))?$", re.MULTILINE)
 
 
 def run(*command, check=True, env=None, **options):
@@ -22,16 +25,17 @@ def run(*command, check=True, env=None, **options):
 
 
 def profile_rows(stderr):
-    """The table of `sparsel run --profile`, as {(operator, served by, why): calls}."""
+    """The table of `sparsel run --profile`, as {(operation, served by, why): calls}, on any line."""
     _, table = stderr.split("served by  why\n")
-    cells = [line.split(maxsplit=4) for line in table.splitlines()]
-    return {(name, by, why): int(calls) for name, calls, _, by, why in cells if calls.isdigit()}
+    rows = Counter()
+    for name, calls, by, why in _ROW.findall(table):
+        rows[name, by, why] += int(calls)
+    return dict(rows)
 
 
-def spmm_calls(stderr):
-    """How many products, forward and backward, the profile credits to sparsel's CPU kernels."""
-    rows = profile_rows(stderr)
-    return sum(rows.get((name, "sparsel", "cpu back end"), 0) for name in ("spmm", "spmm_grads"))
+def served_calls(stderr):
+    """How many calls, forward and backward, the profile credits to sparsel's CPU kernels."""
+    return sum(calls for (_, _, why), calls in profile_rows(stderr).items() if why == "cpu back end")
 
 
 def printed_accuracy(stdout):

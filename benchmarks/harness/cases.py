@@ -14,8 +14,10 @@ class Process(Enum):
 
     SPARSEL = "sparsel"
     PROFILED = "sparsel, profiled"  # apart, because timing each kernel call has a cost
+    SPARSEL_RUN = "sparsel run"  # with torch's own operators taken over too
     PEERS = "peers"  # sparsel's environment, with every takeover off
     THREADED_PEERS = "peers, threaded"  # the same, with FBGEMM told to thread its serving
+    HUGE_PAGES = "peers, huge pages"  # the same, with torch's allocator asking for them
     ORIGINAL = "original"
     TENSORFLOW = "sparsel_tensorflow"
     DEVICE_TENSORFLOW = "sparsel_tensorflow's device"

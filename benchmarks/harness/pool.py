@@ -126,8 +126,10 @@ class Pool:
             return _Worker(python, _tensorflow_environment(process, threads))
         environment = {**_SETTLED_MALLOC, **_BOUND_THREADS, **os.environ}
         environment |= {"OMP_NUM_THREADS": threads, "MKL_NUM_THREADS": threads}
-        if process in (Process.PEERS, Process.THREADED_PEERS, Process.ORIGINAL):
+        if process in (Process.PEERS, Process.THREADED_PEERS, Process.HUGE_PAGES, Process.ORIGINAL):
             environment["SPARSEL_DISABLE"] = "1"
+        if process is Process.HUGE_PAGES:
+            environment["THP_MEM_ALLOC_ENABLE"] = "1"
         if process in (Process.PEERS, Process.THREADED_PEERS):
             # Else FBGEMM finds an unfilled copy of torch's processor facts, and runs scalar code.
             environment["TORCH_USE_RTLD_GLOBAL"] = "1"

@@ -65,8 +65,10 @@ def introduce(process: Process) -> dict[str, str]:
     import torch
 
     facts = {"torch": str(torch.__version__), "SciPy": metadata.version("scipy")}
-    if process in (Process.PEERS, Process.THREADED_PEERS):
+    if process in (Process.PEERS, Process.THREADED_PEERS, Process.HUGE_PAGES):
         return facts
+    if process is Process.SPARSEL_RUN:
+        importlib.import_module("sparsel").install()
 
     import torch_sparse
 

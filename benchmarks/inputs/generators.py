@@ -24,3 +24,14 @@ def mesh(entries: int) -> sp.sparray:
 
 
 GENERATORS = {"powerlaw": power_law, "mesh": mesh}
+
+
+def molecule(seed: int, atoms: int) -> np.ndarray:
+    """The [2, bonds] of a tree of about that many atoms with three rings, in both directions."""
+    random = np.random.default_rng(seed)
+    count = atoms + int(random.integers(-5, 6))
+    later = np.arange(1, count)
+    parents = np.maximum(later - random.integers(1, 4, count - 1), 0)
+    starts = random.choice(count - 5, 3, replace=False)
+    bonds = np.stack([np.concatenate([parents, starts]), np.concatenate([later, starts + 5])])
+    return np.concatenate([bonds, bonds[::-1]], axis=1)

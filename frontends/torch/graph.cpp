@@ -13,7 +13,8 @@ Segments read(Call& call) {
   return {call.tensor(), call.optional_tensor(), call.optional_tensor(), call.optional_tensor()};
 }
 
-/// A schema has no list of structs, so each step is four integers, of which the last holds a double.
+/// A schema has no list of structs, so each step is four integers, of which the last holds a
+/// double.
 template <>
 std::vector<Step> read(Call& call) {
   const std::vector<int64_t> words = call.integers();
@@ -21,7 +22,8 @@ std::vector<Step> read(Call& call) {
   std::vector<Step> steps;
   for (size_t at = 0; at < words.size(); at += 4) {
     const auto operation = static_cast<Operation>(std::min<uint64_t>(words[at], UINT8_MAX));
-    steps.push_back({operation, words[at + 1], words[at + 2], std::bit_cast<double>(words[at + 3])});
+    steps.push_back(
+        {operation, words[at + 1], words[at + 2], std::bit_cast<double>(words[at + 3])});
   }
   return steps;
 }

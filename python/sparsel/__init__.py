@@ -7,8 +7,9 @@ __all__ = ["install"]
 def install() -> None:
     """Switch on each front end when its framework is imported, as `sparsel run` does.
 
-    This also holds for Python processes started afterwards. Call it before importing
-    `torch_sparse` or PyG. It leaves out what SPARSEL_DISABLE names, and does nothing if that is 1.
+    This also holds for Python processes started afterwards. After `torch_sparse` or PyG has
+    been imported, it warns of what it can no longer reach. It leaves out what SPARSEL_DISABLE
+    names, and does nothing if that is 1.
     """
     from sparsel._takeover import starting
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.processes import ROOT, printed_accuracy, run, spmm_calls
+from tests.processes import ROOT, printed_accuracy, run, served_calls
 from tests.release.environments import Environment, with_torch
 
 WITHOUT_PYG = """
@@ -45,7 +45,7 @@ def check_example(environment):
     example = shutil.copy(ROOT / "examples" / "gcn.py", environment.path)
     result = environment.run("sparsel", "run", "--profile", example, "--epochs", 30)
     assert printed_accuracy(result.stdout) > 90
-    assert spmm_calls(result.stderr) >= 4 * 30
+    assert served_calls(result.stderr) >= 4 * 30
     assert Path(info(environment)["sparsel"]["path"]).is_relative_to(environment.path)
 
 
@@ -94,7 +94,7 @@ def test_same_wheel_on_the_newest_torch(wheels, tmp_path):
 
     result = environment.run("sparsel", "run", "--profile", "-c", WITHOUT_PYG)
     assert result.stdout == "[[4.0], [6.0]] [[6.0], [4.0]]\n"
-    assert spmm_calls(result.stderr) == 4
+    assert served_calls(result.stderr) == 4
 
     suites = ROOT / "tests" / "torch"
     tests = suites / "takeover" / "test_sparse_mm.py", suites / "ops" / "test_declarations.py"

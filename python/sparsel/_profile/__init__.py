@@ -6,6 +6,7 @@ what it did to one more file.
 """
 
 import atexit
+import contextlib
 import functools
 import json
 import mmap
@@ -14,10 +15,16 @@ import shutil
 import struct
 import sys
 import tempfile
+import threading
+import time
 from collections import defaultdict
+from collections.abc import Iterator
 from pathlib import Path
 
 from sparsel import _imports
+
+from . import callers, report
+from .report import Row
 
 _VARIABLE = "_SPARSEL_PROFILE"  # "<id of the reporting process>:<directory of counters>"
 _REWRITES_VARIABLE = "_SPARSEL_REWRITE_REPORT"
@@ -25,7 +32,17 @@ _REWRITES = "rewrites.tsv"  # rewrite, node, why it held back
 _COUNTERS = struct.Struct("dd")  # calls, seconds
 _reporter, _, _directory = os.environ.get(_VARIABLE, "").partition(":")
 
-_Row = tuple[str, str, str]  # operator, served by, why
+# Its two counters are the times of a process's first and last call.
+_CLOCK = Row("", "clock", "")
+_started = 0.0
+
+
+class _Thread(threading.local):
+    counted = 0.0
+    is_writing = False
+
+
+_thread = _Thread()
 
 
 def request() -> None:
@@ -38,41 +55,72 @@ def request() -> None:
 def start() -> None:
     """Start counting in this process, if the run is profiled."""
     if _directory:
-        os.register_at_fork(after_in_child=_counters.cache_clear)
+        _start_clock()
+        os.register_at_fork(after_in_child=_start_clock)
         _imports.when_imported("sparsel._ops", lambda module: module.time_kernels(count_kernel))
         atexit.register(_report)
+
+
+def _start_clock() -> None:
+    global _started
+    _started = time.perf_counter()
+    _counters.cache_clear()
 
 
 def is_on() -> bool:
     return bool(_directory)
 
 
-def count_original(operator: str, why: str, seconds: float) -> None:
-    _count((operator, "original", why), seconds)
-
-
 def note(text: str) -> None:
     """Print `text` once under the table."""
-    _count(("", "", text), 0.0)
-
-
-def count_kernel(operator: str, backend: str, seconds: float) -> None:
-    _count((operator, "sparsel", f"{backend} back end"), seconds)
-
-
-def count_calls(operator: str, served_by: str, why: str, calls: int, seconds: float) -> None:
-    _count((operator, served_by, why), seconds, calls)
-
-
-def _count(row: _Row, seconds: float, calls: int = 1) -> None:
     if _directory:
-        counters = _counters(row)
-        counters[0] += calls
-        counters[1] += seconds
+        _counters(Row("", "", text))
+
+
+def count_kernel(_kernel: str, backend: str, seconds: float) -> None:
+    if _directory and not _thread.is_writing:
+        name, frame = callers.operation()
+        count(Row(name, "sparsel", f"{backend} back end"), seconds, callers.is_first_sight(frame))
+
+
+def count_original(operation: str, why: str, seconds: float) -> None:
+    if _directory:
+        count(Row(operation, "original", why, callers.users_line()), seconds)
+
+
+@contextlib.contextmanager
+def left_to_original(why: str, with_kernels: bool = False) -> Iterator[Row]:
+    """Counts the time inside, less what other rows have counted. It may take our kernels' too."""
+    row = Row(callers.operation()[0], "original", why, callers.users_line())
+    was_writing, _thread.is_writing = _thread.is_writing, with_kernels
+    counted, start = _thread.counted, time.perf_counter()
+    try:
+        yield row
+    finally:
+        _thread.is_writing = was_writing
+        count(row, max(time.perf_counter() - start - (_thread.counted - counted), 0.0))
+
+
+def count_calls(operation: str, served_by: str, why: str, calls: int, seconds: float) -> None:
+    """For calls that were counted elsewhere, at times that are not known."""
+    if _directory:
+        _counters(_CLOCK)[0] = 1e-9
+        count(Row(operation, served_by, why), seconds, calls)
+
+
+def count(row: Row, seconds: float, calls: int = 1) -> None:
+    if not _directory:
+        return
+    counters, clock = _counters(row), _counters(_CLOCK)
+    counters[0] += calls
+    counters[1] += seconds
+    _thread.counted += seconds
+    clock[1] = time.perf_counter() - _started
+    clock[0] = clock[0] or max(clock[1] - seconds, 1e-9)
 
 
 @functools.cache
-def _counters(row: _Row) -> "memoryview[float]":
+def _counters(row: Row) -> "memoryview[float]":
     try:
         with tempfile.NamedTemporaryFile(dir=_directory, delete=False) as file:
             file.write(bytes(_COUNTERS.size) + json.dumps(row).encode())
@@ -85,47 +133,21 @@ def _counters(row: _Row) -> "memoryview[float]":
 def _report() -> None:
     if str(os.getpid()) != _reporter:
         return
-    totals: defaultdict[_Row, list[float]] = defaultdict(lambda: [0.0, 0.0])
+    if (clock := _counters(_CLOCK))[0]:
+        clock[1] = time.perf_counter() - _started
+    totals: defaultdict[Row, list[float]] = defaultdict(lambda: [0.0, 0.0])
     rewrites: list[str] = []
+    processes = 0
     for path in Path(_directory).iterdir():
         if path.name == _REWRITES:
-            rewrites = _format_rewrites(path.read_text(errors="replace").splitlines())
+            rewrites = report.rewrite_lines(path.read_text(errors="replace").splitlines())
         elif content := path.read_bytes():  # Empty if its process died while creating it.
             calls, seconds = _COUNTERS.unpack_from(content)
-            total = totals[tuple(json.loads(content[_COUNTERS.size :]))]
-            total[0] += calls
-            total[1] += seconds
+            row = Row(*json.loads(content[_COUNTERS.size :]))
+            totals[row][0] += calls
+            totals[row][1] += seconds
+            processes += row == _CLOCK and calls > 0
     shutil.rmtree(_directory, ignore_errors=True)
-    print("\nsparsel profile", *_format(totals), *rewrites, sep="\n", file=sys.stderr)
-
-
-def _format(totals: dict[_Row, list[float]]) -> list[str]:
-    notes = sorted(why for operator, _, why in totals if not operator)
-    rows = sorted((row for row in totals if row[0]), key=lambda row: -totals[row][1])
-    if not rows:
-        return [
-            "No call reached sparsel. `sparsel info` lists what it takes over. PyG layers need a "
-            "SparseTensor or a CSR tensor in place of edge_index.",
-            *notes,
-        ]
-    width = max(len("operator"), *(len(operator) for operator, _, _ in rows))
-    lines = [f"{'operator':<{width}}  {'calls':>9}  {'time (ms)':>11}  served by  why"]
-    for operator, server, why in rows:
-        calls, seconds = totals[operator, server, why]
-        lines.append(f"{operator:<{width}}  {calls:9.0f}  {seconds * 1e3:11.1f}  {server:9}  {why}")
-    return lines + notes
-
-
-def _format_rewrites(records: list[str]) -> list[str]:
-    """TensorFlow optimizes each graph twice, and may trace it again, so a node counts only once."""
-    nodes: defaultdict[tuple[str, str], set[str]] = defaultdict(set)
-    for fields in (record.split("\t") for record in records):
-        if len(fields) == 3:  # Otherwise its process died while writing.
-            nodes[fields[0], fields[2]].add(fields[1])
-    width = max(len(name) for name in ["rewrite", *(rewrite for rewrite, _ in nodes)])
-    lines = ["", f"{'rewrite':<{width}}  {'nodes':>5}  outcome"]
-    for (rewrite, why_not), names in sorted(nodes.items()):
-        outcome = f"left alone: {why_not}" if why_not else "rewritten"
-        where = min(names) + (", ..." if len(names) > 1 else "")
-        lines.append(f"{rewrite:<{width}}  {len(names):5}  {outcome} (at {where})")
-    return lines
+    starting, seconds = totals.pop(_CLOCK, (0.0, 0.0))
+    spent = report.Spent(seconds or time.perf_counter() - _started, starting, processes)
+    print("\nsparsel profile", *report.lines(totals, spent), *rewrites, sep="\n", file=sys.stderr)

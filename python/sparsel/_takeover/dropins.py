@@ -18,14 +18,27 @@ def serve(package: str) -> None:
     loaded = getattr(sys.modules.get(package), "__file__", None)
     if loaded is not None and not is_ours(loaded):
         warnings.warn(
-            f"{package} is already imported from {loaded} and stays in use; "
+            f"{package} is already imported from {loaded} and stays in use, also in PyG; "
             f"call sparsel.install() before importing {package} or PyG",
             stacklevel=5,  # The caller of sparsel.install().
         )
         return
+    if package not in (*sys.modules, *_served) and _pyg_has_missed(package):
+        warnings.warn(
+            f"PyG was imported without {package}. Its layers on an edge_index and its "
+            f"NeighborLoader gain all the same, but what needs {package}, such as a SparseTensor, "
+            "stays off; call sparsel.install() before importing PyG",
+            stacklevel=5,
+        )
     _served.add(package)
     if _Finder not in sys.meta_path:
         sys.meta_path.insert(0, _Finder)
+
+
+def _pyg_has_missed(package: str) -> bool:
+    """PyG looks for its companions once."""
+    pyg = sys.modules.get("torch_geometric.typing")
+    return getattr(pyg, f"WITH_{package.upper()}", None) is False
 
 
 def plain_import_path(package: str) -> str | None:

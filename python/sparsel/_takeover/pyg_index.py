@@ -9,7 +9,7 @@ from types import ModuleType
 from torch import Tensor
 
 from . import Unrecognised
-from .naming import named_as
+from .naming import named_as, rebind
 
 
 def take_over(module: ModuleType) -> None:
@@ -20,4 +20,4 @@ def take_over(module: ModuleType) -> None:
     def index2ptr(index: Tensor, size: int | None = None) -> Tensor:
         return original(index.contiguous(), size)
 
-    module.index2ptr = named_as(original, index2ptr)  # type: ignore[attr-defined]
+    rebind({original: named_as(original, index2ptr)})

@@ -70,6 +70,7 @@ def _is_recognised(sample: object) -> bool:
 def _redirect(module: ModuleType, original: Callable[..., Any]) -> Callable[..., Any]:
     sample_typed = reported_as("NeighborSampler", _sample_typed)
     sample_plain = reported_as("NeighborSampler", _sample_plain)
+    called_as = "NeighborSampler"
 
     @functools.wraps(original)
     def _sample(self: Any, seed: Any, seed_time: Any = None, **kwargs: Any) -> Any:
@@ -81,7 +82,7 @@ def _redirect(module: ModuleType, original: Callable[..., Any]) -> Callable[...,
             return module.SamplerOutput(**sample_plain(self, seed))
         start = time.perf_counter()
         sample = original(self, seed, seed_time, **kwargs)
-        _profile.count_original("NeighborSampler", option, time.perf_counter() - start)
+        _profile.count_original(called_as, option, time.perf_counter() - start)
         return sample
 
     return _sample

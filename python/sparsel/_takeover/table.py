@@ -40,6 +40,22 @@ TAKEOVERS = [
         comes_with="torch_sparse",
     ),
     Takeover(
+        name="pyg_messages",
+        reroutes="PyG layers on an `edge_index`, and PyG's `scatter` and `softmax`",
+        hooks={"torch_geometric.nn": "take_over"},
+        recognised_by="PyG's `MessagePassing` as in 2.7 and 2.8",
+        module="sparsel._takeover.pyg_messages",
+        comes_with="torch_sparse",
+    ),
+    Takeover(
+        name="pyg_edges",
+        reroutes="PyG's `gcn_norm`, self-loops, `degree`, `coalesce`, sorting and `subgraph`",
+        hooks={"torch_geometric.nn": "take_over"},
+        recognised_by="Those functions with the arguments of PyG 2.7 and 2.8",
+        module="sparsel._takeover.pyg_edges",
+        comes_with="torch_sparse",
+    ),
+    Takeover(
         name="pyg_spmm",
         reroutes="PyG layers that multiply by a `SparseTensor`",
         hooks={"torch_geometric.utils._spmm": "take_over"},
@@ -68,7 +84,7 @@ TAKEOVERS = [
     ),
     Takeover(
         name="sparse_mm",
-        reroutes="`torch.sparse.mm` of a CPU CSR tensor and a dense matrix",
+        reroutes="`torch.sparse.mm`, `torch.spmm` and `@` of a sparse and a dense CPU matrix",
         hooks={"torch": "take_over"},
         recognised_by="torch 2.10 or later",
         module="sparsel._takeover.sparse_mm",

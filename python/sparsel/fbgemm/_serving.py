@@ -143,11 +143,11 @@ def _register(name: str, routes: dict[str, Function]) -> None:
             library.impl(name, route, key, with_keyset=True, allow_override=True)
 
 
-def _counted(name: str, backend: str, function: Function) -> Function:
+def _counted(called_as: str, backend: str, function: Function) -> Function:
     def call(*args: Any) -> Any:
         start = time.perf_counter()
         result = function(*args)
-        _profile.count_kernel(f"fbgemm.{name}", backend, time.perf_counter() - start)
+        _profile.count_kernel(called_as, backend, time.perf_counter() - start)
         return result
 
     return call if _profile.is_on() else function
@@ -267,7 +267,7 @@ class _Operator:
         if _profile.is_on():
             boxed = torch.library.get_kernel(self.qualified, device).call_boxed
             backend = backends.backend_name("cpu") if device == "CPU" else "gpu"
-            _register(self.name, {device: _counted(self.name, backend, boxed)})
+            _register(self.name, {device: _counted(f"fbgemm.{self.name}", backend, boxed)})
 
     def unless_saved(self, autograd: Function) -> Function:
         """A graph records what an Autograd kernel calls, and a saved one must load without us."""
@@ -297,6 +297,7 @@ class _Operator:
             original = torch.library.get_kernel(self.qualified, key)
         # Torch's stand-in for a missing Autograd kernel leads on to the device's, which counts.
         is_counted = key is not None and (self.has_kernel(key) or self.has_kernel("Autograd"))
+        called_as = f"fbgemm.{self.name}"
 
         def call(keys: Any, *args: Any) -> Any:
             try:
@@ -313,7 +314,7 @@ class _Operator:
             start = time.perf_counter()
             result = original.call_boxed(keys, *args)
             if is_counted:
-                _profile.count_original(f"fbgemm.{self.name}", why, time.perf_counter() - start)
+                _profile.count_original(called_as, why, time.perf_counter() - start)
             return result
 
         return call

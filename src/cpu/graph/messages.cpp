@@ -92,8 +92,9 @@ Array reduce_messages(Context& context, const View& ptr, const Messages& message
       const auto ends_before = [&](int64_t at) {
         return long_rows[at].first_block + long_rows[at].blocks <= place;
       };
-      const int64_t row =
-          batch.partial ? long_rows[partition_point(std::ssize(long_rows), ends_before)].row : place;
+      const int64_t row = batch.partial
+                              ? long_rows[partition_point(std::ssize(long_rows), ends_before)].row
+                              : place;
       kernels().messages(dtype).reduce(stage(batch, row), batch, reduce);
     });
   });

@@ -18,7 +18,7 @@ namespace {
 
 template <class T>
 void combine(Reduce reduce, int64_t length, int64_t width, Accumulator<T>* partials,
-                    int64_t* partial_args, T* out, int64_t* arg) {
+             int64_t* partial_args, T* out, int64_t* arg) {
   using Scalar = Accumulator<T>;
   const bool is_sum = reduce == Reduce::kSum || reduce == Reduce::kMean;
   for (int64_t block = 1; block < ceil_div(length, kBlock); ++block) {

@@ -13,10 +13,7 @@ class RowReducer {
   using V = typename Tile::V;
 
   RowReducer(const Tile& tile, const RowBatch& batch, int64_t width, Reduce reduce)
-      : tile_(tile),
-        batch_(batch),
-        width_(width),
-        mirror_(reduce == Reduce::kMin ? -1 : 1) {
+      : tile_(tile), batch_(batch), width_(width), mirror_(reduce == Reduce::kMin ? -1 : 1) {
     for (V& vector : unfinished_) vector = empty();
   }
 
@@ -31,8 +28,8 @@ class RowReducer {
       const int end = batch_.bounds[row_ + 1] - first;
       for (const int stop = end < count ? end : count; entry < stop; ++entry) {
         reader.read(entry, [&](int i, V vector) SPARSEL_INLINE_LAMBDA {
-          totals[i] = IsSum ? totals[i] + vector
-                            : dense::formulas::maximum<V>(totals[i], vector * mirror);
+          totals[i] =
+              IsSum ? totals[i] + vector : dense::formulas::maximum<V>(totals[i], vector * mirror);
         });
       }
       if (end > count) break;
@@ -49,7 +46,9 @@ class RowReducer {
   }
 
  private:
-  SPARSEL_INLINE static V empty() { return broadcast<Tile::kLanes, T>(IsSum ? 0 : -__builtin_inf()); }
+  SPARSEL_INLINE static V empty() {
+    return broadcast<Tile::kLanes, T>(IsSum ? 0 : -__builtin_inf());
+  }
 
   V unfinished_[Tile::kCount];
   Tile tile_;
@@ -160,8 +159,9 @@ void reduce_messages(const MessageBatch& batch, const RowBatch& rows, Reduce red
   for_each_tile<T>(width, common_span(*batch.plan, width), [&]<class Tile>(const Tile& tile) {
     const auto run = [&]<bool IsSum>() {
       RowReducer<Tile, IsSum> reducer(tile, rows, width, reduce);
-      MessageValues<Tile>(batch, tile).template for_each_run<IsSum>(
-          [&](int first, int count, const auto& reader) { reducer(first, count, reader); });
+      MessageValues<Tile>(batch, tile)
+          .template for_each_run<IsSum>(
+              [&](int first, int count, const auto& reader) { reducer(first, count, reader); });
     };
     reduce == Reduce::kSum ? run.template operator()<true>() : run.template operator()<false>();
   });
@@ -174,8 +174,8 @@ void write_messages(const MessageBatch& batch, int64_t heads, void* out) {
   if (span > 1) __builtin_memset(out, 0, batch.entries * heads * sizeof(T));
   const int64_t common = common_span(*batch.plan, span > 1 ? span : width);
   for_each_tile<T>(width, common, [&]<class Tile>(const Tile& tile) {
-    MessageValues<Tile>(batch, tile).template for_each_run<true>(
-        [&](int first, int count, const auto& reader) {
+    MessageValues<Tile>(batch, tile)
+        .template for_each_run<true>([&](int first, int count, const auto& reader) {
           T* rows = static_cast<T*>(out) + first * heads;
           if (span > 1) return add_to_heads(tile, reader, count, span, rows, heads);
           if constexpr (Tile::kIsNarrow) {

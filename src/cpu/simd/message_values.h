@@ -9,8 +9,8 @@
 
 namespace sparsel::cpu::SPARSEL_ISA {
 
-/// `Count` vectors side by side from `column` on. The last starts at `last`, and may overlap the one
-/// before. No vector crosses the end of a head.
+/// `Count` vectors side by side from `column` on. The last starts at `last`, and may overlap the
+/// one before. No vector crosses the end of a head.
 template <class Element, int LaneCount, int VectorCount>
 struct MessageTile {
   using T = Element;
@@ -50,7 +50,8 @@ struct Place {
   bool is_gathered;
 };
 
-/// A value with an element for each column. Each reader gives an entry's vectors to take(i, vector).
+/// A value with an element for each column. Each reader gives an entry's vectors to take(i,
+/// vector).
 template <class Tile>
 struct Whole {
   template <class Take>
@@ -96,7 +97,8 @@ struct Times {
   SPARSEL_INLINE void read(int entry, const Take& take) const {
     typename Tile::V lefts[Tile::kCount];
     left.read(entry, [&](int i, auto vector) SPARSEL_INLINE_LAMBDA { lefts[i] = vector; });
-    right.read(entry, [&](int i, auto vector) SPARSEL_INLINE_LAMBDA { take(i, lefts[i] * vector); });
+    right.read(entry,
+               [&](int i, auto vector) SPARSEL_INLINE_LAMBDA { take(i, lefts[i] * vector); });
   }
 
   Whole<Tile> left;
@@ -110,8 +112,8 @@ struct Plus {
   SPARSEL_INLINE void read(int entry, const Take& take) const {
     typename Tile::V lefts[Tile::kCount];
     left.read(entry, [&](int i, auto vector) SPARSEL_INLINE_LAMBDA { lefts[i] = vector; });
-    right.read(entry,
-               [&](int i, auto vector) SPARSEL_INLINE_LAMBDA { take(i, lefts[i] + sign * vector); });
+    right.read(entry, [&](int i, auto vector)
+                          SPARSEL_INLINE_LAMBDA { take(i, lefts[i] + sign * vector); });
   }
 
   Whole<Tile> left;
@@ -124,9 +126,8 @@ template <class Tile, class Reader>
 __attribute__((noinline)) void write_tiles(const Tile tile, const Reader reader, int entries,
                                            typename Tile::T* out, int64_t stride) {
   for (int entry = 0; entry < entries; ++entry, out += stride) {
-    reader.read(entry, [&](int i, auto vector) SPARSEL_INLINE_LAMBDA {
-      store_raw(out + tile.offset(i), vector);
-    });
+    reader.read(entry, [&](int i, auto vector)
+                           SPARSEL_INLINE_LAMBDA { store_raw(out + tile.offset(i), vector); });
   }
 }
 
@@ -134,7 +135,9 @@ __attribute__((noinline)) void write_tiles(const Tile tile, const Reader reader,
 template <class V>
 __attribute__((noinline)) void gather_narrow(const void* table, bool is_large, const int32_t* rows,
                                              int entries, void* out) {
-  const auto row = [=](int entry) { return static_cast<const char*>(table) + rows[entry] * sizeof(V); };
+  const auto row = [=](int entry) {
+    return static_cast<const char*>(table) + rows[entry] * sizeof(V);
+  };
   for (int entry = 0; is_large && entry < entries; ++entry) {
     __builtin_prefetch(row(entry + kMessageLookahead));
     store_raw(static_cast<V*>(out) + entry, load_raw<V>(row(entry)));
@@ -170,8 +173,8 @@ class MessageValues {
   SPARSEL_INLINE MessageValues(const MessageBatch& batch, const Tile& tile)
       : batch_(batch), plan_(*batch.plan), tile_(tile) {}
 
-  /// Calls consume(first, count, reader) for each run of entries, in order. With `Fuses`, the reader
-  /// may be of a product, which a sum then need not round.
+  /// Calls consume(first, count, reader) for each run of entries, in order. With `Fuses`, the
+  /// reader may be of a product, which a sum then need not round.
   template <bool Fuses, class Consume>
   SPARSEL_INLINE void for_each_run(const Consume& consume) {
     const int result = plan_.table_count + plan_.step_count - 1;
@@ -197,8 +200,12 @@ class MessageValues {
  private:
   bool is_table(int64_t value) const { return value < plan_.table_count; }
   bool is_spread(int64_t value) const { return is_table(value) && plan_.tables[value].span > 1; }
-  bool is_in_scratch(int64_t value) const { return !is_table(value) || (copied_ >> value & 1) != 0; }
-  T* scratch(int64_t value) const { return reinterpret_cast<T*>(batch_.scratch + value * kStepBytes); }
+  bool is_in_scratch(int64_t value) const {
+    return !is_table(value) || (copied_ >> value & 1) != 0;
+  }
+  T* scratch(int64_t value) const {
+    return reinterpret_cast<T*>(batch_.scratch + value * kStepBytes);
+  }
 
   Place<T> place(int64_t value, int64_t column) const {
     const MessagePlan::Table& table = plan_.tables[value];
@@ -206,7 +213,8 @@ class MessageValues {
     if (table.read != Messages::kOwnRow) {
       return {data, batch_.rows[value] + first_, table.width, table.read >= 0};
     }
-    return {data + (batch_.first_entry + first_) * table.width, kNumbers.ascending, table.width, false};
+    return {data + (batch_.first_entry + first_) * table.width, kNumbers.ascending, table.width,
+            false};
   }
 
   Spread<Tile> spread(int64_t value) const {
@@ -227,7 +235,8 @@ class MessageValues {
   __attribute__((noinline)) const T* in_scratch(int64_t value) {
     if (is_in_scratch(value)) return scratch(value);
     const MessagePlan::Table& table = plan_.tables[value];
-    const bool is_one_tile = table.width == Tile::kElements && table.span == 1 && tile_.repeated == 0;
+    const bool is_one_tile =
+        table.width == Tile::kElements && table.span == 1 && tile_.repeated == 0;
     if (is_one_tile && table.read == Messages::kOwnRow && count_ * table.width % kFloatLanes == 0) {
       return place(value, 0).data;
     }

@@ -96,7 +96,8 @@ Array reduce_messages(Call& call, const View& ptr, const Messages& messages, Red
   });
   const Array starts = allocate<int64_t>(call.context(), ptr.size());
   auto* start = starts.mutable_data<int64_t>();
-  for_each(call, ptr.size(), [=] __device__(int64_t row) { start[row] = first_piece(pointers, row); });
+  for_each(call, ptr.size(),
+           [=] __device__(int64_t row) { start[row] = first_piece(pointers, row); });
   return reduce_groups(call, {starts}, pieces, reduce);
 }
 

@@ -1,7 +1,9 @@
 #include <cmath>
 
 #include "comparison.h"
+#include "sparsel/messages.h"
 #include "sparsel/sampling.h"
+#include "sparsel/select.h"
 
 namespace sparsel::test {
 namespace {
@@ -100,6 +102,50 @@ void compare_products(Comparison& comparison, const Pattern& pattern) {
   });
 }
 
+/// leak(source row + `other`) times a factor for each of two heads, plus one row for all.
+Messages messages_of(Side& side, const Pattern& pattern, DType dtype, int64_t width,
+                     int64_t other) {
+  const int64_t entries = pattern.entries();
+  const int64_t others = other == Messages::kOwnRow ? entries : pattern.m();
+  return {.tables = {side(whole_numbers(dtype, {pattern.n, width})),
+                     side(whole_numbers(dtype, {others, width}, 1)),
+                     side(whole_numbers(dtype, {entries, 2}, 2)),
+                     side(whole_numbers(dtype, {1, width}, 3))},
+          .reads = {0, other, Messages::kOwnRow, Messages::kFirstRow},
+          .ids = {side(Data(pattern.col, DType::kInt32))},
+          .steps = {{Operation::kAdd, 0, 1},
+                    {Operation::kLeak, 4, 4, 2},
+                    {Operation::kMultiply, 5, 2},
+                    {Operation::kAdd, 6, 3}},
+          .entries = entries,
+          .width = width};
+}
+
+void compare_messages(Comparison& comparison, const Pattern& pattern) {
+  for (const auto& form : {std::pair{DType::kFloat32, 32}, std::pair{DType::kFloat64, 6}}) {
+    const DType dtype = form.first;
+    const int64_t width = form.second;
+    for (const Reduce reduce : {Reduce::kSum, Reduce::kMin}) {
+      const std::string name = joined("reduce_messages ", static_cast<int>(reduce), ", ", dtype);
+      comparison.run(name, pattern, [&](Side& side) {
+        const Messages messages = messages_of(side, pattern, dtype, width, Messages::kSegmentRow);
+        side.keep(reduce_messages(side, side(pattern.rowptr), messages, reduce));
+      });
+    }
+    comparison.run(joined("write_messages, ", dtype), pattern, [&](Side& side) {
+      const Messages messages = messages_of(side, pattern, dtype, width, Messages::kOwnRow);
+      side.keep(write_messages(side, messages, 2), write_messages(side, messages, width));
+    });
+  }
+  comparison.run("select_edges", pattern, [&](Side& side) {
+    const int64_t entries = pattern.entries();
+    const View edges = side(Data(random_ids(2 * entries, 3)).reshaped({2, entries}));
+    const View mask = side(Data(random_ids(entries, 2), DType::kBool));
+    const SelectedEdges looped = select_edges(side, edges, {}, 3, true);
+    side.keep(looped.edges, looped.positions, select_edges(side, edges, mask, 0, false).edges);
+  });
+}
+
 void compare_structure(Comparison& comparison, const Pattern& pattern) {
   const int64_t m = pattern.m();
   const int64_t n = pattern.n;
@@ -163,6 +209,7 @@ void compare_graph_operators(Comparison& comparison) {
   compare_widths_and_dtypes(comparison);
   for (const Pattern& pattern : comparison.patterns()) {
     compare_products(comparison, pattern);
+    compare_messages(comparison, pattern);
     compare_structure(comparison, pattern);
   }
 }

@@ -1,4 +1,4 @@
-from tests.processes import ROOT, SPARSEL, printed_accuracy, profile_rows, run, spmm_calls
+from tests.processes import ROOT, SPARSEL, printed_accuracy, profile_rows, run, served_calls
 
 WORKERS = """
 import multiprocessing, subprocess, sys
@@ -28,7 +28,7 @@ def test_unchanged_gcn_learns_cora_on_our_kernels(data_dir):
     result = run(SPARSEL, "run", "--profile", ROOT / "examples" / "gcn.py", data_dir / "cora.npz")
     assert printed_accuracy(result.stdout) >= 79
     # Two layers, forward and backward, for 100 epochs, and one evaluation.
-    assert spmm_calls(result.stderr) >= 2 * 2 * 100 + 2
+    assert served_calls(result.stderr) >= 2 * 2 * 100 + 2
     assert {server for _, server, _ in profile_rows(result.stderr)} == {"sparsel"}
 
 

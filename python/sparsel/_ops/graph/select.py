@@ -4,9 +4,11 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from ..checks import check_ids, check_pointers, check_vector
+from ..checks import INT64, check_dtype, check_ids, check_pointers, check_size, check_vector
+from ..errors import bad_argument
 from ..library import data_dependent_size, declare
 from ..saving import saved_as
+from ..schemas import Size
 from .carry import carried, carried_shape, carried_value, carry_arguments, entries_at, taken
 from .convert import rows_of
 
@@ -97,3 +99,24 @@ def filter_entries(
     own, positions = carry_arguments(value, col.numel())
     row, col, carried = filter_entries_kernel(row, col, own, positions, mask)
     return row, col, carried_value(value, carried, positions)
+
+
+def edge_shapes(edges: Tensor, loops: int, positions: bool) -> tuple[Tensor, Tensor]:
+    kept = data_dependent_size()
+    return edges.new_empty(2, kept + loops), edges.new_empty(kept if positions else 0)
+
+
+@declare(edge_shapes)
+def select_edges(
+    edges: Tensor, mask: Tensor | None, loops: Size, positions: bool
+) -> tuple[Tensor, Tensor]:
+    """The masked edges, or else those that are no loops, and then `loops` new ones."""
+    check_dtype("edges", edges, INT64)
+    if edges.dim() != 2 or edges.size(0) != 2:
+        raise bad_argument("edges", f" must have two rows, but has shape {list(edges.shape)}")
+    check_size("loops", loops)
+    mask = edges[0] != edges[1] if mask is None else mask
+    check_vector("mask", mask, (torch.bool,), edges.size(1))
+    kept, new = mask.nonzero().flatten(), torch.arange(loops, device=edges.device)
+    selected = torch.cat([edges.index_select(1, kept), new.expand(2, loops)], 1)
+    return selected, kept if positions else kept.new_empty(0)

@@ -33,6 +33,11 @@ def segment_reduce_kernel(segment_ids: Tensor, table: Tensor, count: Size, reduc
     return spmm_kernel(*group_ids(segment_ids, count), None, None, table, reduce)
 
 
+def is_scattered(value: Tensor) -> bool:
+    """Whether a sum of its rows needs no grouping."""
+    return math.prod(value.shape[1:]) < _WIDE and value.dtype in (torch.float32, torch.float64)
+
+
 def saved_reduce_by_ids(ids: Tensor, value: Tensor, count: int, reduce: str) -> Tensor:
     sorted_ids, order = ids.sort(stable=True)
     return saved_segment_reduce(saved_ind2ptr(sorted_ids, count), order, value, reduce)
@@ -49,9 +54,8 @@ def reduce_by_ids(ids: Tensor, value: Tensor, count: int, reduce: str) -> Tensor
     torch._check_value(
         value.size(0) == ids.size(0), lambda: "reduce_by_ids: there must be an id for each value"
     )
-    width = math.prod(value.shape[1:])
-    is_narrow = width < _WIDE and value.dtype in (torch.float32, torch.float64)
-    if reduce_code(reduce) == SUM and is_narrow and not is_transformed():
+    if reduce_code(reduce) == SUM and is_scattered(value) and not is_transformed():
+        width = math.prod(value.shape[1:])
         sums = sum_by_ids_autograd(ids, value.reshape(value.size(0), width), count)
         return sums.view(count, *value.shape[1:])
     # A compiled graph might write into what the cache gave it.

@@ -43,6 +43,9 @@ class _Kept(NamedTuple):
 _KEPT: weakref.WeakKeyDictionary[UntypedStorage, dict[Hashable, _Kept]] = (
     weakref.WeakKeyDictionary()
 )
+_SOURCES: weakref.WeakKeyDictionary[UntypedStorage, weakref.ref[UntypedStorage]] = (
+    weakref.WeakKeyDictionary()
+)
 
 
 def transposed_pattern(rowptr: Tensor, col: Tensor, n: int) -> Transposed:
@@ -57,6 +60,33 @@ def grouped_ids(ids: Tensor, count: int) -> tuple[Tensor, Tensor]:
 def forget_groupings(ids: Tensor) -> None:
     """Frees what is kept for these ids, or for the matrix with these columns."""
     _KEPT.pop(ids.untyped_storage(), None)
+
+
+def note_source(derived: Tensor, source: Tensor) -> None:
+    """Lets what is kept for `derived` outlive it, as the next call will make it again."""
+    _SOURCES[derived.untyped_storage()] = weakref.ref(_root_of(source))
+
+
+def keep_with(ids: Tensor, key: Hashable, kept: object, nbytes: int) -> None:
+    """Holds on to `kept` while the memory of `ids` lasts. What was used longest ago makes room."""
+    storage = _root_of(ids)
+    room = _BYTES_PER_BYTE * storage.nbytes() + _SMALL_BYTES - nbytes
+    if room < 0:
+        return
+    by_key = _KEPT.setdefault(storage, {})
+    by_key.pop(key, None)
+    for other_key, other in reversed(list(by_key.items())):
+        room -= other.nbytes
+        if room < 0:
+            by_key.pop(other_key, None)
+    by_key[key] = _Kept(None, kept, nbytes, None)
+
+
+def _root_of(tensor: Tensor) -> UntypedStorage:
+    storage = tensor.untyped_storage()
+    source = _SOURCES.get(storage)
+    root = None if source is None else source()
+    return storage if root is None else root
 
 
 def _grouped(

@@ -1,0 +1,1 @@
+"""Times the examples of a PyG checkout as they are, with and without sparsel."""

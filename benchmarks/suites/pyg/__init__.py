@@ -1,0 +1,1 @@
+"""PyG on a plain edge_index."""

@@ -1,0 +1,75 @@
+"""Which of PyG's calls we serve, and what its errors leave unsaid."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from sparsel._ops.autograd import is_observed, is_transformed
+from sparsel._ops.backends import dispatch_key, may_displace
+from sparsel._ops.saving import is_recorded
+
+SMALL = "it is too small to gain"
+PLAIN_CLASSES = (Tensor, torch.nn.Parameter)
+FLOATS = frozenset({torch.float16, torch.bfloat16, torch.float32, torch.float64})
+
+is_compiling = torch.compiler.is_dynamo_compiling
+_frame_callback = torch._C._dynamo.eval_frame.get_eval_frame_callback
+_SERVED_GPUS = [kind for kind in ("cuda", "musa") if may_displace(dispatch_key(kind))]
+
+
+def why_not_now() -> str | None:
+    if is_compiling():
+        return "it is exported or transformed" if is_recorded() or is_transformed() else None
+    if is_observed():
+        return "a trace, a transform or a dispatch mode is active"
+    return "torch.compile has given up on this frame" if _frame_callback() else None
+
+
+def why_not_for(tensor: Any) -> str | None:
+    if type(tensor) not in PLAIN_CLASSES:
+        return f"an argument is a {type(tensor).__name__}"
+    if tensor.layout is not torch.strided or tensor.is_nested:
+        return "an argument is not dense"
+    if tensor.is_cpu:
+        return None
+    if tensor.device.type in _SERVED_GPUS and not torch.is_autocast_enabled(tensor.device.type):
+        return None
+    return "it is not on the CPU"
+
+
+def is_fewer(count: Any, least: int) -> bool:
+    """Never asks about a size that varies in a compiled graph, which would split or break it."""
+    if is_compiling() or isinstance(count, torch.SymInt):
+        return bool(torch.fx.experimental.symbolic_shapes.statically_known_true(count < least))
+    return bool(count < least)
+
+
+def plain_ids(index: Any) -> Any:
+    """The tensor inside one of PyG's `Index` or `EdgeIndex`."""
+    is_wrapped = type(index) is not Tensor and type(index).__name__ in ("Index", "EdgeIndex")
+    return index._data if is_wrapped else index
+
+
+def name_missing_node(error: BaseException, index: Any, nodes: Any) -> None:
+    """PyG's own error stays, as programs may catch it, and gains the edge that is at fault."""
+    index = plain_ids(index)
+    if why_not_now() or why_not_for(index) or not index.is_cpu or type(nodes) is not int:
+        return
+    if index.dtype not in (torch.int32, torch.int64) or index.dim() not in (1, 2):
+        return
+    ends = torch.atleast_2d(index)
+    bad = ((ends < 0) | (ends >= nodes)).t().nonzero()
+    if len(bad) > 0:
+        edge, end = bad[0].tolist()
+        which = (
+            f"Edge {edge}" if index.dim() == 1 else f"Edge {edge}, {tuple(ends[:, edge].tolist())},"
+        )
+        add_to(error, f"{which} names node {int(ends[end, edge])}, but there are {nodes} nodes.")
+
+
+def add_to(error: Any, missing_node: str | None) -> None:
+    """In place of what an inner call has said, which may have seen other edges than the user's."""
+    if missing_node is not None and len(error.args) == 1:
+        words = str(error.args[0]).removesuffix("\n" + getattr(error, "missing_node", ""))
+        error.args, error.missing_node = (f"{words}\n{missing_node}",), missing_node

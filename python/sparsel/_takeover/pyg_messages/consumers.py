@@ -1,0 +1,173 @@
+"""PyG's `scatter` and `softmax`, of deferred messages and of any other tensor."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from sparsel._ops.graph import passing
+from sparsel._ops.graph.messages import OWN_ROW
+from sparsel._ops.graph.passing import Detour
+from sparsel._ops.graph.softmax import softmax as softmax_by_ids
+from sparsel._ops.library import declare
+from sparsel._ops.reduce import MAX, MEAN, MIN, SUM
+from sparsel._ops.schemas import Size
+from sparsel._ops.segments.by_ids import is_scattered, sum_by_ids_autograd
+from sparsel._ops.segments.ids import AnyIds, any_ids_of, ids_of
+
+from ..declining import declined
+from ..pyg_calls import (
+    FLOATS,
+    SMALL,
+    is_compiling,
+    is_fewer,
+    name_missing_node,
+    plain_ids,
+    why_not_for,
+    why_not_now,
+)
+from .deferred import Deferred
+from .rules import Described
+from .scope import current
+
+# The elements from which a call of ours takes less time than torch's. Tests set it to 1.
+FEWEST_ELEMENTS = 1 << 14
+
+_REDUCTIONS = {"sum": SUM, "add": SUM, "mean": MEAN}
+_REDUCTIONS |= {"min": MIN, "amin": MIN, "max": MAX, "amax": MAX}
+_MISSING_NODE = "an index is out of range"
+
+
+def why_not_rows(rows: Any, dim: Any, index: Any) -> str | None:
+    """For a tensor whose rows along `dim` are read or reduced by `index`."""
+    if type(rows) is Deferred:
+        shape, dtype = rows.described.shape, rows.described.dtype
+    elif why := why_not_for(rows):
+        return why
+    else:
+        shape, dtype = rows.shape, rows.dtype
+    if why := why_not_for(index):
+        return why
+    if index.dim() != 1 or (index.dtype is not torch.int64 and index.dtype is not torch.int32):
+        return "the index is no vector of int32 or int64"
+    if not shape or type(dim) is not int or dim not in (0, -len(shape)):
+        return "the nodes are not the first dimension"
+    if type(rows) is not Deferred:
+        if is_fewer(index.size(0) * math.prod(shape[1:]), FEWEST_ELEMENTS):
+            return SMALL
+        if not is_compiling() and (index.size(0) >= 2**31 or rows.device != index.device):
+            return "there are 2^31 edges or more, or they are on another device"
+    return None if dtype in FLOATS else f"the dtype is {dtype}"
+
+
+def scatter(
+    original: Callable[..., Tensor],
+    src: Tensor,
+    index: Tensor,
+    dim: int = 0,
+    dim_size: int | None = None,
+    reduce: str = "sum",
+) -> Tensor:
+    plain = plain_ids(index)
+    why = why_not_rows(src, dim, plain) or why_not_now()
+    why = why or (None if reduce in _REDUCTIONS else f"the reduction is {reduce!r}")
+    if why is None and (out := _consumed(src, plain, dim_size, _REDUCTIONS[reduce])) is not None:
+        return out
+    if is_compiling():
+        return original(src, index, dim, dim_size, reduce)
+    try:
+        return declined(why or _MISSING_NODE, original, src, index, dim, dim_size, reduce)
+    except (IndexError, RuntimeError) as error:
+        name_missing_node(error, index, dim_size)
+        raise
+
+
+def softmax(
+    original: Callable[..., Tensor],
+    src: Tensor,
+    index: Tensor | None = None,
+    ptr: Tensor | None = None,
+    num_nodes: int | None = None,
+    dim: int = 0,
+) -> Tensor:
+    by, count = plain_ids(index), num_nodes
+    if ptr is not None:  # Which PyG prefers to the index.
+        by, count = _index_of(plain_ids(ptr), src, dim), ptr.numel() - 1
+    why = why_not_rows(src, dim, by) or why_not_now()
+    if why is None and (out := _consumed(src, by, count, None)) is not None:
+        return out
+    return declined(why or _MISSING_NODE, original, src, index, ptr, num_nodes, dim)
+
+
+def _index_of(ptr: Tensor, src: Tensor, dim: int) -> Tensor | None:
+    if why_not_now() or why_not_for(ptr) or ptr.dim() != 1 or ptr.is_floating_point():
+        return None
+    if not isinstance(src, Tensor) or src.dim() == 0 or is_fewer(src.numel(), FEWEST_ELEMENTS):
+        return None
+    if not is_compiling() and (ptr.numel() == 0 or ptr[0] != 0 or ptr[-1] != src.size(0)):
+        return None
+    return torch.repeat_interleave(ptr.diff(), output_size=src.size(0))
+
+
+def _consumed(src: Tensor, index: Tensor, count: Any, reduce: int | None) -> Tensor | None:
+    """A reduction, or without one a softmax. None if PyG would refuse the call."""
+    if is_compiling():
+        if src.size(0) != index.size(0):
+            return None
+        count = int(index.max()) + 1 if count is None else count
+        return consume_rows(src, index, count, reduce)
+    if src.size(0) != index.size(0) or not (count is None or type(count) is int):
+        return None
+    consumed = src.to_consume() if type(src) is Deferred else None
+    if consumed is None and reduce == SUM and count is not None and is_scattered(src):
+        try:
+            return consume_rows(src, index, count, reduce)
+        except (IndexError, ValueError) as error:
+            if not hasattr(error, "refusal"):  # A signal's handler has raised it.
+                raise
+            return None
+    ids = ids_of(index) if consumed is None else src.base.scope.ids_of(index)  # type: ignore[attr-defined]
+    count = ids.bound if count is None else count
+    if not ids.bound <= count < 2**31:
+        return None
+    described, detour = consumed or (_described(src), None)
+    return consume(described, detour, ids, count, reduce)
+
+
+@declare()
+def consume_rows(src: Tensor, index: Tensor, count: Size, reduce: int | None) -> Tensor:
+    """What a compiled graph holds. compiling.py gives it the messages that `src` was made of."""
+    if reduce == SUM and is_scattered(src):
+        row = src.shape[1:]
+        table = src.reshape(src.size(0), math.prod(row))
+        return shaped(sum_by_ids_autograd(index, table, count), row)
+    return consume(_described(src), None, any_ids_of(index), count, reduce)
+
+
+def _described(src: Tensor) -> Described:
+    row = tuple(map(int, src.shape[1:]))
+    table = src if len(row) == 1 else src.reshape(src.size(0), math.prod(row))
+    return Described(passing.rows_of(table), row, src.dtype)
+
+
+def consume(
+    described: Described, detour: Detour | None, ids: AnyIds, count: int, reduce: int | None
+) -> Tensor:
+    messages, dtype = described.messages, described.dtype
+    if reduce is not None:
+        return shaped(passing.reduced(messages, ids, count, reduce, dtype, detour), described.row)
+    wide = torch.promote_types(dtype, torch.float32)
+    if messages.formula == 0 and messages.operands[0].read == OWN_ROW and detour is None:
+        scores = messages.operands[0].table.to(wide)
+    else:
+        scores = passing.written(messages, messages.width, wide, detour)
+    weights = softmax_by_ids(scores, ids, count)
+    # PyG's does not save its result, so a program may write to that.
+    is_safe = not weights.requires_grad or (current.scope and not current.scope.copies())
+    return shaped(weights.to(dtype, copy=not is_safe), described.row)
+
+
+def shaped(table: Tensor, row: Any) -> Tensor:
+    return table if len(row) == 1 else table.view(table.size(0), *row)
