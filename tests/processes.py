@@ -35,7 +35,9 @@ def profile_rows(stderr):
 
 def served_calls(stderr):
     """How many calls, forward and backward, the profile credits to sparsel's CPU kernels."""
-    return sum(calls for (_, _, why), calls in profile_rows(stderr).items() if why == "cpu back end")
+    return sum(
+        calls for (_, _, why), calls in profile_rows(stderr).items() if why == "cpu back end"
+    )
 
 
 def printed_accuracy(stdout):

@@ -77,9 +77,9 @@ def note(text: str) -> None:
         _counters(Row("", "", text))
 
 
-def count_kernel(_kernel: str, backend: str, seconds: float) -> None:
+def count_kernel(kernel: str, backend: str, seconds: float) -> None:
     if _directory and not _thread.is_writing:
-        name, frame = callers.operation()
+        name, frame = callers.operation(kernel)
         count(Row(name, "sparsel", f"{backend} back end"), seconds, callers.is_first_sight(frame))
 
 

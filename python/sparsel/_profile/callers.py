@@ -20,15 +20,17 @@ def _frames() -> Iterator[FrameType]:
         frame = frame.f_back
 
 
-def operation() -> tuple[str, FrameType | None]:
+def operation(fallback: str = "") -> tuple[str, FrameType | None]:
     """The user's name for the outermost call into sparsel, and its frame.
 
     An autograd function on the way remembers the name, for its backward pass.
     """
-    name, outermost, contexts = "compiled graph", None, []
+    name, outermost, contexts = fallback, None, []
     for frame in _frames():
         code = frame.f_code
         if not code.co_filename.startswith(_OURS):
+            if outermost is None and "_aot_autograd" in code.co_filename:
+                name = "compiled graph"
             continue
         is_autograd = code.co_varnames[:1] == ("ctx",)
         if is_autograd and code.co_name == "backward":
@@ -50,11 +52,13 @@ def _name_of(frame: FrameType) -> str | None:
     owner = variables.get("self")
     if "original" in variables and "args" in variables:  # It stands in for another library's.
         owner = next((a for a in variables["args"][:1] if hasattr(a, "named_modules")), None)
+    package = frame.f_globals["__name__"].partition(".")[0]
+    if frame.f_globals["__name__"] == "torch_sparse._methods" and "src" in variables:
+        return f"SparseTensor.{function.strip('_')}"
     if function.startswith(("_", "<")) and not function.startswith("__"):
         return None
     if owner is not None:
-        return f"{type(owner).__name__}.{function}"
-    package = frame.f_globals["__name__"].partition(".")[0]
+        return f"{type(owner).__name__}.{function}".removesuffix(".forward")
     return f"{package}.{function}" if package == "torch_sparse" else function
 
 

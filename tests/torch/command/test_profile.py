@@ -1,3 +1,7 @@
+import re
+
+import pytest
+
 from tests.processes import ROOT, SPARSEL, printed_accuracy, profile_rows, run, served_calls
 
 WORKERS = """
@@ -22,6 +26,24 @@ for _ in range(3):
     torch.sparse.mm(a.to_sparse_csr(), x)
 torch.sparse.mm(a.to_sparse_coo(), x)
 """
+LAYERS = """\
+import time, torch, torch_geometric, torch_sparse
+
+class Own(torch_geometric.nn.MessagePassing):
+    def message(self, x_j, waves):
+        if waves:
+            return x_j.sin()
+        return x_j
+
+    def forward(self, edges, x, waves):
+        return self.propagate(edges, x=x, waves=waves)
+
+x, edges = torch.ones(100, 64, requires_grad=True), torch.randint(100, [2, 5000])
+Own()(edges, x=x, waves=False).sum().backward()
+Own()(edges, x=x, waves=True).sum().backward()
+time.sleep(0.3)
+torch_sparse.SparseTensor.eye(100) @ x
+"""
 
 
 def test_unchanged_gcn_learns_cora_on_our_kernels(data_dir):
@@ -34,9 +56,24 @@ def test_unchanged_gcn_learns_cora_on_our_kernels(data_dir):
 
 def test_table_says_who_served_each_call_and_why():
     assert profile_rows(run(SPARSEL, "run", "--profile", "-c", SPARSE_MM).stderr) == {
-        ("spmm", "sparsel", "cpu back end"): 3,
-        ("torch.sparse.mm", "original", "the first operand is torch.sparse_coo, not CSR"): 1,
+        ("torch.sparse.mm", "sparsel", "cpu back end"): 3,
+        ("torch.sparse.mm", "original", "it is too small to gain"): 1,
     }
+
+
+def test_it_says_why_a_program_is_not_faster(tmp_path):
+    (tmp_path / "train.py").write_text(LAYERS)
+    report = run(SPARSEL, "run", "--profile", "train.py", cwd=tmp_path).stderr
+    assert profile_rows(report) == {
+        ("Own.propagate", "sparsel", "cpu back end"): 2,
+        ("Own.propagate", "original", "`sin` needs a row for each edge"): 1,
+        ("Own.propagate.backward", "sparsel", "cpu back end"): 2,
+        ("SparseTensor.matmul", "sparsel", "cpu back end"): 1,
+    }
+    assert "a row for each edge (at train.py:6)" in report
+    whole, *parts = map(float, re.findall(r"^ +([\d.]+) s ", report, re.MULTILINE))
+    assert sum(parts) == pytest.approx(whole, abs=0.03)
+    assert parts[-1] >= 0.3
 
 
 def test_disable_leaves_sparse_mm_to_torch():

@@ -198,6 +198,29 @@ def test_under_torchrun(write, original):
     assert result.stdout.count("True") == result.stdout.count("['rank.py', 'x']") == 2
 
 
+LATE = """
+import sys
+sys.modules["torch_sparse"] = None  # As if it were not installed.
+import torch, sparsel
+from torch_geometric.nn import GCNConv
+from torch_geometric.utils import sparse
+del sys.modules["torch_sparse"]
+layer, given = GCNConv(8, 8), (torch.ones(100, 8), torch.randint(100, [2, 5000]))
+expected = layer(*given)
+sparsel.install()
+with torch.autograd.profiler.profile() as profile:
+    torch.testing.assert_close(layer(*given), expected)
+print({"aten::scatter_add_", "sparsel::select_edges"} & {e.name for e in profile.function_events})
+print(sparse.index2ptr(torch.tensor([0, 9, 1, 9])[::2], 2).tolist())
+"""
+
+
+def test_install_after_pyg_reaches_its_layers_and_says_what_it_missed():
+    result = run(sys.executable, "-c", LATE)
+    assert result.stdout == "{'sparsel::select_edges'}\n[0, 1, 2]\n"
+    assert "<string>:10: UserWarning: PyG was imported without torch_sparse" in result.stderr
+
+
 def test_late_install_warns(original):
     code = "import torch_sparse, sparsel; sparsel.install()"
     stderr = run(sys.executable, "-c", code, env=original).stderr

@@ -18,6 +18,9 @@ def permute(dtype):
     out.backward(x.detach())
     assert out.tolist() == [[2, 3, 1]] and x.grad.tolist() == [[3, 1, 2]]
 """
+BOTH_PASSES = {
+    (f"fbgemm.permute_pooled_embs_auto_grad{part}", "sparsel"): 1 for part in ("", ".backward")
+}
 
 
 def profiled(code, **options):
@@ -46,7 +49,7 @@ def test_run_takes_over_and_hands_back_what_it_declines():
     rows = profile_rows(profiled(code).stderr)
     why = "pooled_embs has dtype torch.complex64"
     assert rows["fbgemm.permute_pooled_embs_auto_grad", "original", why] == 1
-    assert rows["permute_pooled_embs", "sparsel", "cpu back end"] == 2
+    assert all(rows[name, by, "cpu back end"] == 1 for name, by in BOTH_PASSES)
     assert rows["fbgemm.invert_permute", "sparsel", "cpu back end"] == 1
 
 
@@ -113,7 +116,7 @@ def test_run_defines_the_operators_when_they_are_first_used():
     permute(torch.complex64)
     """
     result = profiled(HIDE_FBGEMM + textwrap.dedent(code), check=False)
-    assert servers(result) == {("permute_pooled_embs", "sparsel"): 2}
+    assert servers(result) == BOTH_PASSES
     assert result.stderr.startswith("Traceback")  # No warning comes before the refusal.
     assert "because pooled_embs has dtype torch.complex64, and no fbgemm_gpu" in result.stderr
 
@@ -151,13 +154,13 @@ def test_run_serves_beside_an_fbgemm_that_cannot_load(tmp_path, attempt):
     """
     write_package(tmp_path, source)
     result = profiled(attempt + "permute(torch.float32)", env={"PYTHONPATH": tmp_path})
-    assert servers(result) == {("permute_pooled_embs", "sparsel"): 2}
+    assert servers(result) == BOTH_PASSES
     assert f"and this is torch {torch.__version__} (undefined symbol: _ZN3c10)" in result.stderr
 
 
 def test_run_loads_an_fbgemm_that_the_program_does_not_import():
     result = profiled("permute(torch.float32); torch.ops.fbgemm.jagged_softmax")
-    assert servers(result) == {("permute_pooled_embs", "sparsel"): 2}
+    assert servers(result) == BOTH_PASSES
 
 
 def test_disable_keeps_what_nobody_else_has_and_a_late_fbgemm_does_not_abort():
@@ -170,7 +173,7 @@ def test_disable_keeps_what_nobody_else_has_and_a_late_fbgemm_does_not_abort():
     result = profiled(HIDE_FBGEMM + textwrap.dedent(code), env={"SPARSEL_DISABLE": 1}, check=False)
     assert result.returncode == 1
     assert "has defined its operators; import it first\n" in result.stderr
-    assert servers(result) == {("permute_pooled_embs", "sparsel"): 2}
+    assert servers(result) == BOTH_PASSES
 
 
 def test_an_unknown_schema_is_left_alone(tmp_path):

@@ -33,9 +33,11 @@ def test_torchrec_trains_and_serves_alike(ranks, tmp_path):
     assert sum(ours["losses"][-10:]) < 0.95 * sum(ours["losses"][:10])
     assert ours["scores"] == pytest.approx(theirs["scores"], abs=1e-5)
     calls = profile_rows(report)
-    assert calls["update_tables", "sparsel", "cpu back end"] == 60
-    assert calls["lookup_tables_grad", "sparsel", "cpu back end"] == 60
-    assert calls["lookup_packed", "sparsel", "cpu back end"] >= 2
+    served = {name: count for (name, by, _), count in calls.items() if by == "sparsel"}
+    lookup = "split_embedding_codegen_lookup"
+    assert served[f"fbgemm.{lookup}_rowwise_adagrad_function_pt2.backward"] == 60
+    assert served["fbgemm.dense_embedding_codegen_lookup_function.backward"] == 60
+    assert served[f"fbgemm.int_nbit_{lookup}_function"] >= 2
 
 
 NOT_COVERED = """

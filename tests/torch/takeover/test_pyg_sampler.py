@@ -135,7 +135,7 @@ def test_the_profile_counts_both_sides_and_spawned_workers():
     assert result.stdout == "[1, 1] [1, 1]\n"
     rows = profile_rows(result.stderr)
     assert rows["NeighborSampler", "original", "backward sampling"] == 1
-    assert rows["sample_neighbors", "sparsel", "cpu back end"] == 3
+    assert rows["NeighborSampler", "sparsel", "cpu back end"] == 3
 
 
 def test_it_can_be_disabled():

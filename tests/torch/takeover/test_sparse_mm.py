@@ -14,9 +14,15 @@ REDUCTIONS = [(), ("sum",), ("mean",), ("amin",), ("amax",), ("min",), ("max",)]
 
 
 @contextlib.contextmanager
-def taken_over(by_sparsel=True):
+def registered():
     with torch.library._scoped_library("aten", "IMPL") as library, operators_called() as names:
         sparse_mm.register(library)
+        yield names
+
+
+@contextlib.contextmanager
+def taken_over(by_sparsel=True):
+    with registered() as names:
         yield
     assert served_by(names) == {"sparsel"} if by_sparsel else "sparsel" not in served_by(names)
 
@@ -115,6 +121,60 @@ def test_changes_to_the_matrix_between_steps_are_seen():
         sparse.col_indices().numpy()[:] = 6 - sparse.col_indices().numpy()
         return first, product_and_gradients(sparse, dense, "sum")[:2]
 
+    check(two_steps, *operands())
+
+
+PRODUCTS = {
+    "sparse.mm": torch.sparse.mm,
+    "spmm": torch.spmm,
+    "@": lambda a, x: a @ x,
+    "addmm": lambda a, x: torch.addmm(x[0], a, x),
+    "sparse.addmm": lambda a, x: torch.sparse.addmm(torch.ones(9, 5).to(x), a, x),
+}
+LAYOUTS = {
+    "coo": torch.Tensor.to_sparse_coo,
+    "csr": lambda a: a,
+    "csc": torch.Tensor.to_sparse_csc,
+    "uncoalesced": lambda a: (
+        lambda c: torch.sparse_coo_tensor(
+            c.indices().flip(1).repeat(1, 2), c.values().repeat(2), c.shape
+        )
+    )(a.to_sparse_coo()),
+}
+
+
+@pytest.mark.parametrize("product", PRODUCTS)
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("learns_matrix", [False, True])
+def test_any_layout_and_spelling(product, layout, learns_matrix, monkeypatch):
+    def twice(sparse, dense):
+        leaves = [dense.clone().requires_grad_(), LAYOUTS[layout](sparse).detach()]
+        out = PRODUCTS[product](leaves[1].requires_grad_(learns_matrix), leaves[0])
+        if learns_matrix:
+            return out, torch.autograd.grad(out.square().sum(), leaves)
+        (first,) = torch.autograd.grad(out.pow(3).sum(), leaves[0], create_graph=True)
+        return out, first, torch.autograd.grad(first.sum(), leaves[0])
+
+    monkeypatch.setattr(sparse_mm, "FEWEST_ELEMENTS", 1)
+    try:
+        expected = twice(*operands())
+    except RuntimeError as error:
+        with registered(), pytest.raises(type(error)):
+            twice(*operands())
+    else:
+        with registered() as names:
+            assert_close(twice(*operands()), expected)
+        assert "sparsel" in served_by(names)
+
+
+def test_a_coo_matrix_that_is_rewritten_is_read_again(monkeypatch):
+    def two_steps(sparse, dense):
+        sparse = sparse.to_sparse_coo().clone()
+        first = sparse @ dense
+        sparse._indices().numpy()[1] = 6 - sparse._indices().numpy()[1]
+        return first, sparse @ dense
+
+    monkeypatch.setattr(sparse_mm, "FEWEST_ELEMENTS", 1)
     check(two_steps, *operands())
 
 

@@ -105,7 +105,7 @@ def test_a_takeover_that_cannot_load_warns_and_the_profile_says_so(tmp_path):
     (tmp_path / "torch.py").write_text("__version__ = '2.7.1'")
     result = run(SPARSEL, "run", "--profile", "-c", "import torch", cwd=tmp_path)
     assert result.stderr.count("torch runs without sparsel: sparsel needs PyTorch 2.10") == 1
-    assert "sparse_mm is off (`torch.sparse.mm` of" in result.stderr
+    assert "sparse_mm is off (`torch.sparse.mm`, " in result.stderr
 
 
 @pytest.mark.parametrize(
@@ -145,12 +145,15 @@ def test_a_misspelt_name_stops_no_program():
 
 @pytest.mark.parametrize(
     ("setting", "products", "printed"),
-    [("sparse_mm,fbgemm", 1, "[1, 1]\nFalse\n"), ("pyg_sampler", 2, "None\nTrue\n")],
+    [
+        ("sparse_mm,fbgemm", ["spmm"], "[1, 1]\nFalse\n"),
+        ("pyg_sampler", ["spmm", "torch.sparse.mm"], "None\nTrue\n"),
+    ],
 )
 def test_only_the_named_takeovers_are_off(setting, products, printed):
     result = run(SPARSEL, "run", "--profile", "-c", PYG_PROGRAM, env={"SPARSEL_DISABLE": setting})
     assert result.stdout == printed
-    assert profile_rows(result.stderr)["spmm", "sparsel", "cpu back end"] == products
+    assert products == [name for name, _, _ in sorted(profile_rows(result.stderr)) if "mm" in name]
     noted = [name for name in NAMES if f"SPARSEL_DISABLE turns off {name} (" in result.stderr]
     assert noted == setting.split(",")
 

@@ -102,8 +102,10 @@ def filter_entries(
 
 
 def edge_shapes(edges: Tensor, loops: int, positions: bool) -> tuple[Tensor, Tensor]:
+    if not positions:  # Torch must find each new size as it is in some result.
+        return edges.new_empty(2, data_dependent_size()), edges.new_empty(0)
     kept = data_dependent_size()
-    return edges.new_empty(2, kept + loops), edges.new_empty(kept if positions else 0)
+    return edges.new_empty(2, kept + loops), edges.new_empty(kept)
 
 
 @declare(edge_shapes)
