@@ -25,7 +25,7 @@ def run(*command, check=True, env=None, **options):
 
 
 def profile_rows(stderr):
-    """The table of `sparsel run --profile`, as {(operation, served by, why): calls}, on any line."""
+    """The table of `sparsel run --profile`, as {(operation, served by, why): calls}."""
     _, table = stderr.split("served by  why\n")
     rows = Counter()
     for name, calls, by, why in _ROW.findall(table):
@@ -35,9 +35,8 @@ def profile_rows(stderr):
 
 def served_calls(stderr):
     """How many calls, forward and backward, the profile credits to sparsel's CPU kernels."""
-    return sum(
-        calls for (_, _, why), calls in profile_rows(stderr).items() if why == "cpu back end"
-    )
+    rows = profile_rows(stderr)
+    return sum(calls for (_, _, why), calls in rows.items() if why == "cpu back end")
 
 
 def printed_accuracy(stdout):

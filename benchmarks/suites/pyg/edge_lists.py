@@ -14,7 +14,7 @@ from benchmarks.suites.pyg import steps
 
 _FUNCTIONS = Group("PyG's functions", (against(steps.PYG),), "operations")
 _PRODUCTS = Group("torch's sparse products, with the gradient", (against("torch"),), "operations")
-_NAMES = "gcn_norm remove_self_loops degree softmax scatter coalesce sort_edge_index to_undirected"
+_NAMES = "gcn_norm remove_self_loops softmax scatter coalesce sort_edge_index to_undirected"
 _MULTIPLIERS: dict[str, Callable[..., torch.Tensor]] = {
     "torch.sparse.mm": torch.sparse.mm,
     "@": torch.matmul,
@@ -45,7 +45,6 @@ def _function(name: str, graph: Graph) -> Work:
     half = torch.arange(0, nodes, 2)
     calls: dict[str, Callable[[torch.Tensor], Any]] = {
         "gcn_norm": lambda e: gcn_norm(e, None, nodes),
-        "degree": lambda e: utils.degree(e[1], nodes),
         "softmax": lambda e: utils.softmax(scores, e[1], None, nodes),
         "scatter": lambda e: utils.scatter(rows, e[1], 0, nodes, "max"),
         "subgraph": lambda e: utils.subgraph(half, e, None, True, nodes),

@@ -51,6 +51,16 @@ def plain_ids(index: Any) -> Any:
     return index._data if is_wrapped else index
 
 
+class unless_refused:
+    """Goes on if a kernel refuses its arguments, for PyG to word that. Not if a signal ends it."""
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, _type: Any, error: BaseException | None, _traceback: Any) -> bool:
+        return hasattr(error, "refusal")
+
+
 def name_missing_node(error: BaseException, index: Any, nodes: Any) -> None:
     """PyG's own error stays, as programs may catch it, and gains the edge that is at fault."""
     index = plain_ids(index)

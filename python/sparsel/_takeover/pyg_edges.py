@@ -15,7 +15,7 @@ from sparsel._ops.reduce import widened
 from sparsel._ops.schemas import Size
 from sparsel._ops.segments.by_ids import sum_by_ids_autograd
 from sparsel._ops.segments.cache import note_source
-from sparsel._ops.segments.ids import AnyIds, any_ids_of, counted, ids_of
+from sparsel._ops.segments.ids import AnyIds, any_ids_of, counted, ids_of, kept_ids
 
 from .declining import declined
 from .naming import rebind, stand_ins_for
@@ -30,8 +30,10 @@ from .pyg_calls import (
     why_not_now,
 )
 
-# The edges from which a call of ours takes less time than PyG's. Tests set it to 1.
-FEWEST_EDGES = 1 << 11
+# The edges from which selecting them takes less time than PyG does. Tests lower it.
+FEWEST_EDGES = 1 << 8
+# Other work gains from this many times more.
+_SORTED, _NORMALIZED = 4, 32
 
 _MISSING = "???"
 _Original = Callable[..., Any]
@@ -59,13 +61,15 @@ def take_over(_nn: ModuleType) -> None:
     rebind(stand_ins)
 
 
-def _why_not(edge_index: Any, *attributes: Any, may_wrap: bool = False) -> str | None:
+def _why_not(
+    edge_index: Any, *attributes: Any, may_wrap: bool = False, times: int = 1
+) -> str | None:
     edges = plain_ids(edge_index) if may_wrap and not is_compiling() else edge_index
     if why := why_not_for(edges):
         return why
     if edges.dtype is not torch.int64 or edges.dim() != 2 or edges.size(0) != 2:
         return "the edges are not two rows of int64"
-    if is_fewer(edges.size(1), FEWEST_EDGES):
+    if is_fewer(edges.size(1), times * FEWEST_EDGES):
         return SMALL
     for each in attributes:
         if why := why_not_for(each):
@@ -73,6 +77,10 @@ def _why_not(edge_index: Any, *attributes: Any, may_wrap: bool = False) -> str |
         if each.dim() == 0 or each.size(0) != edges.size(1) or each.device != edges.device:
             return "an attribute has no row for each edge"
     return why_not_now()
+
+
+def _given(attribute: Any) -> list[Any]:
+    return [] if attribute is None else [attribute]
 
 
 def _listed(edge_attr: Any) -> list[Any]:
@@ -110,7 +118,7 @@ def _wrapped_like(edge_index: Any, edges: Tensor, loops: int | None) -> Tensor:
 def remove_self_loops(
     original: _Original, edge_index: Tensor, edge_attr: Tensor | None = None
 ) -> tuple[Tensor, Tensor | None]:
-    if why := _why_not(edge_index, *([] if edge_attr is None else [edge_attr]), may_wrap=True):
+    if why := _why_not(edge_index, *_given(edge_attr), may_wrap=True):
         return declined(why, original, edge_index, edge_attr)
     edges, kept = derive_edges(plain_ids(edge_index), None, 0, edge_attr is not None)
     edge_attr = None if edge_attr is None else edge_attr.index_select(0, kept)
@@ -126,7 +134,7 @@ def add_self_loops(
 ) -> tuple[Tensor, Tensor | None]:
     """PyG's is one copy already. This only lets the groupings of its result last."""
     edges, edge_attr = original(edge_index, edge_attr, fill_value, num_nodes)
-    if _why_not(edge_index, may_wrap=True) is None:
+    if _why_not(edge_index, may_wrap=True, times=_SORTED) is None:
         if is_compiling():
             edges = copy_derived(edges, edge_index)
         else:
@@ -149,7 +157,7 @@ def add_remaining_self_loops(
     fill_value: Any = None,
     num_nodes: int | None = None,
 ) -> tuple[Tensor, Tensor | None]:
-    why = _why_not(edge_index, *([] if edge_attr is None else [edge_attr]), may_wrap=True)
+    why = _why_not(edge_index, *_given(edge_attr), may_wrap=True)
     nodes = None if why else _pyg.utils.num_nodes.maybe_num_nodes(edge_index, num_nodes)
     if why := why or _why_not_count(nodes):
         return declined(why, original, edge_index, edge_attr, fill_value, num_nodes)
@@ -184,7 +192,7 @@ def gcn_norm(
     given = edge_index, edge_weight, num_nodes, improved, add_self_loops, flow, dtype
     if not isinstance(edge_index, Tensor):  # Our SparseTensor serves that.
         return original(*given)
-    why = _why_not(edge_index, *([] if edge_weight is None else [edge_weight]), may_wrap=True)
+    why = _why_not(edge_index, *_given(edge_weight), may_wrap=True, times=_NORMALIZED)
     nodes: Any = None if why else _pyg.utils.num_nodes.maybe_num_nodes(edge_index, num_nodes)
     dtype = (
         (dtype or torch.get_default_dtype()) if why or edge_weight is None else edge_weight.dtype
@@ -256,21 +264,19 @@ def degree(
     num_nodes: int | None = None,
     dtype: torch.dtype | None = None,
 ) -> Tensor:
-    plain = plain_ids(index)
-    why = why_not_for(plain) or why_not_now()
-    if why is None and (plain.dim() != 1 or plain.dtype is not torch.int64):
-        why = "the index is no vector of int64"
-    if why is None and (is_compiling() or plain.size(0) < 16 * FEWEST_EDGES):
-        why = SMALL
-    if why is None and (num_nodes is None or type(num_nodes) is int):
-        ids = ids_of(plain)
-        nodes = ids.bound if num_nodes is None else num_nodes
-        if ids.bound <= nodes < 2**31 and dtype in (None, torch.int64, torch.int32, *FLOATS):
-            return counted(ids, nodes).to(dtype or torch.get_default_dtype())
+    """Counting is no faster than PyG's, but a layer may have grouped these ids already."""
     if is_compiling():
         return original(index, num_nodes, dtype)
+    plain = plain_ids(index)
+    is_vector = why_not_for(plain) is None and plain.dim() == 1 and plain.dtype is torch.int64
+    is_long = is_vector and plain.size(0) >= 4 * _NORMALIZED * FEWEST_EDGES
+    if is_long and not why_not_now() and (ids := kept_ids(plain)) is not None:
+        nodes = ids.bound if num_nodes is None else num_nodes
+        is_count = type(nodes) is int and ids.bound <= nodes < 2**31
+        if is_count and dtype in (None, torch.int64, torch.int32, *FLOATS):
+            return counted(ids, nodes).to(dtype or torch.get_default_dtype())
     try:
-        return declined(why or "an argument is out of range", original, index, num_nodes, dtype)
+        return original(index, num_nodes, dtype)
     except (IndexError, RuntimeError) as error:
         name_missing_node(error, index, num_nodes)
         raise
@@ -284,7 +290,7 @@ def masked_edge_index(original: _Original, edge_index: Any, edge_mask: Tensor) -
 
 
 def _why_not_sorted(edge_index: Any, edge_attr: Any, num_nodes: Any) -> tuple[str | None, Any]:
-    if why := _why_not(edge_index, *_listed(edge_attr)):
+    if why := _why_not(edge_index, *_listed(edge_attr), times=_SORTED):
         return why, None
     if is_compiling():
         return "it is being compiled", None
@@ -361,7 +367,7 @@ def subgraph(
     return_edge_mask: bool = False,
 ) -> Any:
     given = subset, edge_index, edge_attr, relabel_nodes, num_nodes
-    why = _why_not(edge_index, *([] if edge_attr is None else [edge_attr])) or why_not_for(subset)
+    why = _why_not(edge_index, *_given(edge_attr), times=_NORMALIZED) or why_not_for(subset)
     if why is None and (subset.dim() != 1 or subset.dtype not in (torch.bool, torch.int64)):
         why = "the subset is no vector of bool or int64"
     if why or is_compiling():

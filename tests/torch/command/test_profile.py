@@ -38,7 +38,7 @@ class Own(torch_geometric.nn.MessagePassing):
     def forward(self, edges, x, waves):
         return self.propagate(edges, x=x, waves=waves)
 
-x, edges = torch.ones(100, 64, requires_grad=True), torch.randint(100, [2, 5000])
+x, edges = torch.ones(100, 64, requires_grad=True), torch.randint(100, [2, 10_000])
 Own()(edges, x=x, waves=False).sum().backward()
 Own()(edges, x=x, waves=True).sum().backward()
 time.sleep(0.3)
@@ -67,7 +67,7 @@ def test_it_says_why_a_program_is_not_faster(tmp_path):
     assert profile_rows(report) == {
         ("Own.propagate", "sparsel", "cpu back end"): 2,
         ("Own.propagate", "original", "`sin` needs a row for each edge"): 1,
-        ("Own.propagate.backward", "sparsel", "cpu back end"): 2,
+        ("Own.propagate.backward", "sparsel", "cpu back end"): 3,
         ("SparseTensor.matmul", "sparsel", "cpu back end"): 1,
     }
     assert "a row for each edge (at train.py:6)" in report

@@ -205,7 +205,7 @@ import torch, sparsel
 from torch_geometric.nn import GCNConv
 from torch_geometric.utils import sparse
 del sys.modules["torch_sparse"]
-layer, given = GCNConv(8, 8), (torch.ones(100, 8), torch.randint(100, [2, 5000]))
+layer, given = GCNConv(8, 8), (torch.ones(100, 8), torch.randint(100, [2, 100_000]))
 expected = layer(*given)
 sparsel.install()
 with torch.autograd.profiler.profile() as profile:

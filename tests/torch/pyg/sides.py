@@ -22,7 +22,7 @@ def served_from(size):
 
 
 def ours():
-    return served_from(1)
+    return served_from(0)
 
 
 def pygs():

@@ -12,7 +12,7 @@ from tests.torch.pyg.sides import largest_allocation, ours, pygs, random_edges, 
 @pytest.fixture(autouse=True)
 def fresh_compiler():
     torch.compiler.reset()
-    with torch._dynamo.config.patch(capture_dynamic_output_shape_ops=True):
+    with torch._dynamo.config.patch(capture_dynamic_output_shape_ops=True), ours():
         yield
 
 

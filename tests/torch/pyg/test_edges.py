@@ -9,6 +9,7 @@ from torch_geometric import EdgeIndex, nn, utils
 from torch_geometric.nn.conv import gcn_conv, rgcn_conv
 
 from sparsel._ops.segments import ids
+from sparsel._takeover.pyg_messages import consumers
 from tests.torch.pyg.sides import check_both, ours, random_edges, with_gradients
 from tests.torch.takeover.operators import operators_called
 
@@ -97,15 +98,24 @@ def test_subgraph(subset, relabels):
 
 
 def test_degrees_and_masks():
-    check(lambda e, w: utils.degree(e[1]))
-    check(lambda e, w: utils.degree(e[0], NODES + 3, torch.int64))
+    def after_a_layer(edges, *more):
+        nn.SimpleConv()(torch.ones(NODES, 2), edges)
+        with operators_called() as called:
+            degrees = [utils.degree(row, *more) for row in edges]
+        assert ("aten::scatter_add_" in called) == (consumers.FEWEST_ELEMENTS > 0)
+        return degrees
+
+    check_both(lambda: after_a_layer(distinct_edges()))
+    check_both(lambda: after_a_layer(distinct_edges(), NODES + 3, torch.int64))
     check(lambda e, w: rgcn_conv.masked_edge_index(e, w > 0.5))
 
 
 @pytest.mark.parametrize("reduce", ["sum", "mean", "min", "max"])
 @pytest.mark.parametrize("shape", [(), (3,), (2, 20)])
 @pytest.mark.parametrize("count", [None, NODES + 2])
-def test_scatter(reduce, shape, count):
+@pytest.mark.parametrize("kept_from", [1, 1000])
+def test_scatter(reduce, shape, count, kept_from, monkeypatch):
+    monkeypatch.setattr(consumers, "_FEWEST_KEPT", kept_from)
     check(lambda e, w: utils.scatter(w, e[1], 0, count, reduce), attribute=lambda: rows(*shape))
 
 

@@ -251,7 +251,7 @@ def test_an_export_holds_nothing_of_ours():
 
 @pytest.mark.parametrize("name", [*COMMON, "SAGEConv"])
 @pytest.mark.parametrize(("end", "node"), [(0, NODES), (1, NODES + 3), (0, -1), (1, -NODES - 1)])
-@pytest.mark.parametrize("edges", [10, 6000])
+@pytest.mark.parametrize("edges", [10, 6000, 140_000])
 def test_an_edge_that_names_a_missing_node(name, end, node, edges):
     layer = layers.build(name)
     _, kwargs = layers.arguments(name, layer, edges)

@@ -11,7 +11,7 @@ from ..checks import INDEX_DTYPES, check_ids
 from ..graph.convert import saved_ind2ptr
 from ..graph.spmm import spmm_kernel
 from ..library import declare
-from ..reduce import SUM, reduce_code
+from ..reduce import MEAN, SUM, reduce_code
 from ..saving import saved_as
 from ..schemas import Size
 from .cache import grouped_ids
@@ -65,21 +65,34 @@ def reduce_by_ids(ids: Tensor, value: Tensor, count: int, reduce: str) -> Tensor
 
 @declare()
 def sum_by_ids_autograd(ids: Tensor, table: Tensor, count: Size) -> Tensor:
-    return apply(_Sum, ids, table, count)
+    return sum_by_ids(ids, table, count, SUM)
+
+
+def sum_by_ids(ids: Tensor, table: Tensor, count: int, reduce: int) -> Tensor:
+    """A sum or a mean in one call, which keeps no grouping."""
+    return apply(_Sum, ids, table, count, reduce)
+
+
+def _occurrences(ids: Tensor, count: int) -> Tensor:
+    """Of each id below `count`, as a column of floats."""
+    dtype = torch.float32 if ids.size(0) <= 2**24 else torch.float64
+    return segment_reduce_kernel(ids, ids.new_ones(ids.size(0), 1, dtype=dtype), count, SUM)
 
 
 class _Sum(torch.autograd.Function):
-    @staticmethod
-    def compute(ids: Tensor, table: Tensor, count: int) -> Tensor:
-        return segment_reduce_kernel(ids, table, count, SUM)
+    compute = staticmethod(segment_reduce_kernel)
 
     @staticmethod
-    def forward(ctx: Any, ids: Tensor, table: Tensor, count: int) -> Tensor:
+    def forward(ctx: Any, ids: Tensor, table: Tensor, count: int, reduce: int) -> Tensor:
         save(ctx, ids)
         ctx.set_materialize_grads(False)
-        return _Sum.compute(ids, table, count)
+        ctx.reduce = reduce
+        return segment_reduce_kernel(ids, table, count, reduce)
 
     @staticmethod
     @skips_absent_gradient
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        return None, grad.index_select(0, saved(ctx)[0]), None
+        (ids,) = saved(ctx)
+        if ctx.reduce == MEAN:
+            grad = (grad / _occurrences(ids, grad.size(0)).clamp_(min=1)).to(grad.dtype)
+        return None, grad.index_select(0, ids), None, None

@@ -82,6 +82,10 @@ def keep_with(ids: Tensor, key: Hashable, kept: object, nbytes: int) -> None:
     by_key[key] = _Kept(None, kept, nbytes, None)
 
 
+def keeps_anything(ids: Tensor) -> bool:
+    return bool(_KEPT.get(_root_of(ids)))
+
+
 def _root_of(tensor: Tensor) -> UntypedStorage:
     storage = tensor.untyped_storage()
     source = _SOURCES.get(storage)

@@ -12,7 +12,7 @@ from ..checks import first_true
 from ..fingerprint import can_fingerprint, fingerprint
 from ..library import declare
 from ..schemas import Size
-from .cache import keep_with
+from .cache import keep_with, keeps_anything
 from .grouping import group_ids
 
 
@@ -88,6 +88,13 @@ def ids_of(index: Tensor, hashed: int | None = None) -> Ids:
         ids = _ALIVE[key] = Ids(index, key)
     keep_with(index, key, ids, 14 * index.numel() + 8 * ids.bound)
     return ids
+
+
+def kept_ids(index: Tensor) -> Ids | None:
+    """`ids_of`, if that would find them."""
+    if not (can_fingerprint(index) and keeps_anything(index)):
+        return None
+    return _ALIVE.get((fingerprint(index), index.numel(), index.dtype))
 
 
 def counted(ids: AnyIds, count: int) -> Tensor:

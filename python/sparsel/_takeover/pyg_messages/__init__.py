@@ -5,12 +5,10 @@ through one method, and reduce through `scatter`.
 """
 
 import importlib
-import weakref
 from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
-import torch
 from torch import Tensor
 
 from sparsel import _imports
@@ -18,24 +16,17 @@ from sparsel import _imports
 from .. import Unrecognised
 from ..declining import declined
 from ..naming import rebind, stand_ins_for, standing_in
-from ..pyg_calls import add_to, is_compiling, name_missing_node, plain_ids, why_not_now
+from ..pyg_calls import add_to, is_compiling, name_missing_node, plain_ids
 from . import consumers, deferred
-from .scope import Scope, current
+from .calls import Call, current
 
 _ENTRIES = ("propagate", "edge_updater")
-_HOOKS = tuple(
-    f"_{name}_forward{when}_hooks"
-    for name in ("propagate", "message", "aggregate", "edge_update")
-    for when in ("_pre", "")
-)
 _FUNCTIONS: dict[str, Callable[..., Tensor]] = {
     "torch_geometric.utils._scatter:scatter": consumers.scatter,
     "torch_geometric.utils._softmax:softmax": consumers.softmax,
 }
 
 _stand_ins: dict[Any, Any] = {}
-# For each call that a layer has made, whether its code can do without written messages.
-_defers: weakref.WeakKeyDictionary[Any, dict[Any, bool]] = weakref.WeakKeyDictionary()
 
 
 def take_over(module: ModuleType) -> None:
@@ -76,73 +67,48 @@ def _wrap_entries(layer_class: type) -> None:
 def _enter(original: Callable[..., Any], layer: Any, /, *args: Any, **kwargs: Any) -> Any:
     if is_compiling():
         return original(layer, *args, **kwargs)
-    why = why_not_now()
-    if why is None and any(getattr(layer, hooks) for hooks in _HOOKS):
-        why = "the layer has hooks on its messages"
-    known, call = _defers.setdefault(layer, {}), (original, layer.training)
-    if why is None and known.get(call) is False:
-        why = "the layer hands its messages to compiled code"
-    outer = current.scope
+    outer, call = current.call, Call(layer, original)
+    current.call = call
     try:
-        if why is None and call in known:
-            return _in_scope(original, layer, args, kwargs)
-        if why is None:
-            return _on_trial(known, call, original, layer, args, kwargs)
-        current.scope = None
-        return declined(why, original, layer, *args, **kwargs)
-    except ValueError as error:  # PyG's aggregations word a bad target anew.
+        try:
+            out = original(layer, *args, **kwargs)
+        finally:
+            call.close()
+    except Exception as error:
+        if call.rewinds(error):
+            return _enter(original, layer, *args, **kwargs)
+        # PyG's aggregations word a bad target anew.
         add_to(error, getattr(error.__cause__, "missing_node", None))
         raise
     finally:
-        current.scope = outer
-
-
-def _in_scope(original: Callable[..., Any], layer: Any, args: Any, kwargs: Any) -> Any:
-    scope = current.scope = Scope(layer)
-    try:
-        return original(layer, *args, **kwargs)
-    finally:
-        scope.close()
-
-
-def _on_trial(
-    known: dict[Any, bool], call: Any, original: Any, layer: Any, args: Any, kwargs: Any
-) -> Any:
-    """A script or an extension reads memory without asking. Then PyG makes the call again."""
-    random_state = torch.get_rng_state()
-    buffers = [(each, each.clone()) for each in layer.buffers() if type(each) is Tensor]
-    try:
-        out = _in_scope(original, layer, args, kwargs)
-    except Exception as error:
-        if deferred.UNSEEN_READ not in str(error):
-            raise
-    else:
-        if current.scope is not None and current.scope.deferred:
-            known[call] = True
-        return out
-    known[call] = False
-    torch.set_rng_state(random_state)
-    for buffer, before in buffers:
-        buffer.data.copy_(before)
-    return _enter(original, layer, *args, **kwargs)
+        current.call = outer
+    call.note_success()
+    return out
 
 
 def _gather(original: Callable[..., Tensor], layer: Any, src: Tensor, index: Tensor) -> Tensor:
-    scope, plain, why = current.scope, plain_ids(index), None
-    if scope is not None and scope.layer is layer and type(src) is not deferred.Deferred:
-        why = consumers.why_not_rows(src, layer.node_dim, plain)
-        if why is None and scope.copies() and src.size(0) > plain.size(0):
-            why = "there are fewer edges than nodes"
-        if why is None and scope.is_as_it_began():
-            ids = scope.ids_of(plain)
-            if ids.bound <= src.size(0):
-                return deferred.gather(scope, src, ids)
+    call = None if is_compiling() else current.call
+    if call is None or call.layer is not layer or type(src) is deferred.Deferred:
+        return original(layer, src, index)
+    plain = plain_ids(index)
+    outcome = consumers.why_not_rows(src, layer.node_dim, plain) or _defer(call, src, plain)
+    if not isinstance(outcome, str):
+        return outcome
     try:
-        return (
-            original(layer, src, index)
-            if why is None
-            else declined(why, original, layer, src, index)
-        )
+        return declined(outcome, original, layer, src, index)
     except IndexError as error:
         name_missing_node(error, index, src.size(layer.node_dim))
         raise
+
+
+def _defer(call: Call, src: Tensor, index: Tensor) -> Tensor | str:
+    """Or says why not."""
+    scope = call.open()
+    if isinstance(scope, str):
+        return scope
+    if scope.copies() and src.size(0) > index.size(0):
+        return "there are fewer edges than nodes"
+    if not scope.is_as_it_began():
+        return "the mode of autograd has changed within the layer"
+    ids = scope.ids_of(index)
+    return deferred.gather(scope, src, ids) if ids.bound <= src.size(0) else consumers.MISSING_NODE

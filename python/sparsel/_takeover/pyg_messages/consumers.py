@@ -14,7 +14,7 @@ from sparsel._ops.graph.softmax import softmax as softmax_by_ids
 from sparsel._ops.library import declare
 from sparsel._ops.reduce import MAX, MEAN, MIN, SUM
 from sparsel._ops.schemas import Size
-from sparsel._ops.segments.by_ids import is_scattered, sum_by_ids_autograd
+from sparsel._ops.segments.by_ids import is_scattered, sum_by_ids, sum_by_ids_autograd
 from sparsel._ops.segments.ids import AnyIds, any_ids_of, ids_of
 
 from ..declining import declined
@@ -25,40 +25,46 @@ from ..pyg_calls import (
     is_fewer,
     name_missing_node,
     plain_ids,
+    unless_refused,
     why_not_for,
     why_not_now,
 )
+from .calls import current
 from .deferred import Deferred
 from .rules import Described
-from .scope import current
 
-# The elements from which a call of ours takes less time than torch's. Tests set it to 1.
-FEWEST_ELEMENTS = 1 << 14
+# The elements from which describing messages takes less time than writing them. Tests lower it.
+FEWEST_ELEMENTS = 1 << 19
+# A sum, a mean or a softmax of written rows gains from this many times fewer.
+_AT_ONCE = 16
+# Fewer ids are grouped again in less time than it takes to keep their grouping.
+_FEWEST_KEPT = 1 << 15
 
 _REDUCTIONS = {"sum": SUM, "add": SUM, "mean": MEAN}
 _REDUCTIONS |= {"min": MIN, "amin": MIN, "max": MAX, "amax": MAX}
-_MISSING_NODE = "an index is out of range"
+MISSING_NODE = "an index is out of range"
 
 
-def why_not_rows(rows: Any, dim: Any, index: Any) -> str | None:
+def why_not_rows(rows: Any, dim: Any, index: Any, leniency: int = 1) -> str | None:
     """For a tensor whose rows along `dim` are read or reduced by `index`."""
-    if type(rows) is Deferred:
-        shape, dtype = rows.described.shape, rows.described.dtype
-    elif why := why_not_for(rows):
+    is_written = type(rows) is not Deferred
+    if why := (is_written and why_not_for(rows)) or why_not_for(index):
         return why
-    else:
-        shape, dtype = rows.shape, rows.dtype
-    if why := why_not_for(index):
-        return why
-    if index.dim() != 1 or (index.dtype is not torch.int64 and index.dtype is not torch.int32):
-        return "the index is no vector of int32 or int64"
+    shape = rows.shape if is_written else rows.described.shape
     if not shape or type(dim) is not int or dim not in (0, -len(shape)):
         return "the nodes are not the first dimension"
-    if type(rows) is not Deferred:
-        if is_fewer(index.size(0) * math.prod(shape[1:]), FEWEST_ELEMENTS):
-            return SMALL
-        if not is_compiling() and (index.size(0) >= 2**31 or rows.device != index.device):
-            return "there are 2^31 edges or more, or they are on another device"
+    least = FEWEST_ELEMENTS // (1 if is_compiling() else leniency)
+    if is_written and is_fewer(index.numel() * math.prod(shape[1:]), least):
+        return SMALL
+    if index.dim() != 1 or (index.dtype is not torch.int64 and index.dtype is not torch.int32):
+        return "the index is no vector of int32 or int64"
+    if (
+        is_written
+        and not is_compiling()
+        and (index.size(0) >= 2**31 or rows.device != index.device)
+    ):
+        return "there are 2^31 edges or more, or they are on another device"
+    dtype = rows.dtype if is_written else rows.described.dtype
     return None if dtype in FLOATS else f"the dtype is {dtype}"
 
 
@@ -71,14 +77,15 @@ def scatter(
     reduce: str = "sum",
 ) -> Tensor:
     plain = plain_ids(index)
-    why = why_not_rows(src, dim, plain) or why_not_now()
+    leniency = _AT_ONCE if reduce in ("sum", "add", "mean") else 1
+    why = why_not_rows(src, dim, plain, leniency) or why_not_now()
     why = why or (None if reduce in _REDUCTIONS else f"the reduction is {reduce!r}")
     if why is None and (out := _consumed(src, plain, dim_size, _REDUCTIONS[reduce])) is not None:
         return out
     if is_compiling():
         return original(src, index, dim, dim_size, reduce)
     try:
-        return declined(why or _MISSING_NODE, original, src, index, dim, dim_size, reduce)
+        return declined(why or MISSING_NODE, original, src, index, dim, dim_size, reduce)
     except (IndexError, RuntimeError) as error:
         name_missing_node(error, index, dim_size)
         raise
@@ -95,16 +102,18 @@ def softmax(
     by, count = plain_ids(index), num_nodes
     if ptr is not None:  # Which PyG prefers to the index.
         by, count = _index_of(plain_ids(ptr), src, dim), ptr.numel() - 1
-    why = why_not_rows(src, dim, by) or why_not_now()
+    why = why_not_rows(src, dim, by, _AT_ONCE) or why_not_now()
     if why is None and (out := _consumed(src, by, count, None)) is not None:
         return out
-    return declined(why or _MISSING_NODE, original, src, index, ptr, num_nodes, dim)
+    return declined(why or MISSING_NODE, original, src, index, ptr, num_nodes, dim)
 
 
 def _index_of(ptr: Tensor, src: Tensor, dim: int) -> Tensor | None:
     if why_not_now() or why_not_for(ptr) or ptr.dim() != 1 or ptr.is_floating_point():
         return None
-    if not isinstance(src, Tensor) or src.dim() == 0 or is_fewer(src.numel(), FEWEST_ELEMENTS):
+    if not isinstance(src, Tensor) or src.dim() == 0:
+        return None
+    if is_fewer(src.numel(), FEWEST_ELEMENTS // _AT_ONCE):
         return None
     if not is_compiling() and (ptr.numel() == 0 or ptr[0] != 0 or ptr[-1] != src.size(0)):
         return None
@@ -121,19 +130,25 @@ def _consumed(src: Tensor, index: Tensor, count: Any, reduce: int | None) -> Ten
     if src.size(0) != index.size(0) or not (count is None or type(count) is int):
         return None
     consumed = src.to_consume() if type(src) is Deferred else None
-    if consumed is None and reduce == SUM and count is not None and is_scattered(src):
-        try:
-            return consume_rows(src, index, count, reduce)
-        except (IndexError, ValueError) as error:
-            if not hasattr(error, "refusal"):  # A signal's handler has raised it.
-                raise
-            return None
+    if consumed is None and reduce is not None and _needs_no_kept_grouping(src, reduce):
+        row = src.shape[1:]
+        table = src if len(row) == 1 else src.reshape(src.size(0), math.prod(row))
+        count = int(index.max()) + 1 if count is None else count
+        with unless_refused():
+            return shaped(sum_by_ids(index, table, count, reduce), row)
+        return None
     ids = ids_of(index) if consumed is None else src.base.scope.ids_of(index)  # type: ignore[attr-defined]
     count = ids.bound if count is None else count
     if not ids.bound <= count < 2**31:
         return None
     described, detour = consumed or (_described(src), None)
     return consume(described, detour, ids, count, reduce)
+
+
+def _needs_no_kept_grouping(src: Tensor, reduce: int) -> bool:
+    if 0 < src.size(0) < _FEWEST_KEPT:
+        return reduce in (SUM, MEAN)
+    return reduce == SUM and is_scattered(src) and src.size(0) > 0
 
 
 @declare()

@@ -21,14 +21,10 @@ from sparsel._ops.segments.ids import Ids, ids_of
 
 from ..pyg_calls import plain_ids, why_not_for
 from . import rules
+from .calls import UNSEEN_READ, current
 from .origin import Input, Origin, Placeholder, empty_of
 from .rules import Described
-from .scope import Scope, current
-
-UNSEEN_READ = (
-    "compiled code read a message that sparsel had not written yet. "
-    "Set SPARSEL_DISABLE=pyg_messages to run this layer."
-)
+from .scope import Scope
 
 _as_plain = torch._C.DisableTorchFunctionSubclass
 _View = Callable[[Tensor], Tensor]

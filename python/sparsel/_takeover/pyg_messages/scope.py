@@ -1,8 +1,7 @@
-"""One call of `propagate` or `edge_updater`. No tensor stays deferred beyond it."""
+"""The deferred tensors of one call, and the tables that they read. None outlasts the call."""
 
 import dis
 import functools
-import threading
 import weakref
 from collections.abc import Hashable
 from types import CodeType
@@ -25,13 +24,6 @@ if TYPE_CHECKING:
 _saving_hooks = torch._C._autograd._top_saved_tensors_default_hooks
 _METHODS = ("message", "aggregate", "update", "edge_update")
 _HARMLESS = rules.NAMES | {"F", "torch", "nn", "functional", "size", "shape", "dim", "math", "sqrt"}
-
-
-class _Current(threading.local):
-    scope: "Scope | None" = None
-
-
-current = _Current()
 
 
 class Scope:
