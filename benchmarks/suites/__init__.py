@@ -10,7 +10,7 @@ from types import ModuleType
 
 # A page of docs/performance/, a folder here, and the suites in it whose figures that page holds.
 _SUITES = (
-    ("pyg", "pyg", "layers small_graphs layer_memory edge_lists"),
+    ("pyg", "pyg", "layers wide_layers small_graphs layer_memory edge_lists"),
     ("graphs", "graph", "training spmm spmm_other backward one_entry"),
     ("graphs", "graph", "structure triplets api memory scaling"),
     ("sampling", "sampling", "neighbors hetero subgraphs batches"),

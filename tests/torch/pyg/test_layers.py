@@ -12,6 +12,7 @@ from torch.utils.flop_counter import FlopCounterMode
 from torch_geometric import EdgeIndex, nn
 from torch_geometric.explain import Explainer, GNNExplainer
 
+from sparsel._ops.segments import ids
 from tests.processes import ROOT
 from tests.torch import backward_modes
 from tests.torch.pyg import layers
@@ -179,6 +180,19 @@ def test_edges_that_are_rewritten_behind_torchs_back_are_read_again():
         edges.numpy()[0, 5] = (edges[0, 5] + 1) % NODES
         return first, layer(x, edges)
 
+    check_both(run)
+
+
+def test_weights_that_are_rewritten_behind_torchs_back_are_read_again(monkeypatch):
+    def run():
+        layer, x = nn.GraphConv(4, 4), torch.randn(NODES, 4, requires_grad=True)
+        edges, weights, results = random_edges(NODES, NODES, 120), torch.rand(120), []
+        for turn in range(7):
+            weights.numpy()[5] = turn // 3
+            results.append(with_gradients(layer(x, edges, weights), [x]))
+        return results
+
+    monkeypatch.setattr(ids, "_FEWEST_ARRANGED", 1)
     check_both(run)
 
 

@@ -120,7 +120,7 @@ def _run(messages: Encoded, ends: list[Ids], reduces: bool, size: int, reduce: i
         col = order if reads[mat] == OWN_ROW else by.arranged(ends[reads[mat]])
         if weights is None:
             return spmm_kernel(ptr, col, None, None, tables[mat], reduce)
-        return spmm_kernel(ptr, col, tables[weights].squeeze(1), order, tables[mat], reduce)
+        return spmm_kernel(ptr, col, *by.weights(tables[weights].squeeze(1)), tables[mat], reduce)
 
     ids, numbers = [order], {OWN_ROW: 0, FIRST_ROW: FIRST_ROW}
     grouped_reads = []

@@ -1,8 +1,8 @@
 """Keeps indices grouped from one call to the next: the one cache of its kind.
 
 A grouping hangs on the memory of its ids, not on a SparseTensor: layers make a new SparseTensor on
-every call, and TorchScript and compiled graphs never hand theirs back. Values are not kept, since
-a write through `.data` or NumPy could change them unnoticed.
+every call, and TorchScript and compiled graphs never hand theirs back. Nothing on the CPU is
+trusted without a hash, since a write through `.data` or NumPy could change it unnoticed.
 """
 
 import weakref

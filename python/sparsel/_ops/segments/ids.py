@@ -15,6 +15,9 @@ from ..schemas import Size
 from .cache import keep_with, keeps_anything
 from .grouping import group_ids
 
+# Fewer weights stay in a core's cache, where their order hardly matters.
+_FEWEST_ARRANGED = 1 << 17
+
 
 class Ids:
     """A private copy, so nothing that the program does to its tensor can change these."""
@@ -28,6 +31,7 @@ class Ids:
         self.bound = highest + 1 if is_usable else 2**63  # The fewest rows that hold them all.
         self._grouping: tuple[Tensor, Tensor] | None = None
         self._derived: dict[str, tuple[Hashable, Tensor]] = {}
+        self._last_weights: int | None = None
 
     def check(self, nodes: int) -> None:
         if self.bound > nodes:
@@ -48,6 +52,28 @@ class Ids:
         """The other ids, in the order of this grouping."""
         order = self.grouping(self.bound)[1]
         return self.derived("arranged", other.key, lambda: other.values.index_select(0, order))
+
+    def weights(self, given: Tensor) -> tuple[Tensor, Tensor | None]:
+        """A weight for each id, and the order to read them in, unless they are in it already.
+
+        A layer often brings the same weights again, which then are worth arranging.
+        """
+        order = self.grouping(self.bound)[1]
+        if given.numel() < _FEWEST_ARRANGED or given.dtype is not torch.float32:
+            return given, order
+        bits = given.detach().view(torch.int32)
+        if not can_fingerprint(bits):
+            return given, order
+        earlier, self._last_weights = self._last_weights, fingerprint(bits)
+        if earlier != self._last_weights:
+            self._derived.pop("weights", None)
+            return given, order
+        return self.derived("weights", earlier, lambda: given.detach().index_select(0, order)), None
+
+    def nbytes(self) -> int:
+        """With room for the grouping and for two derived vectors, if they are yet to come."""
+        derived = sum(tensor.nbytes for _, tensor in list(self._derived.values()))
+        return 2 * self.values.nbytes + max(derived, 2 * self.values.nbytes) + 8 * self.bound
 
     def derived(self, kind: str, stamp: Hashable, make: Callable[[], Tensor]) -> Tensor:
         """Keeps the last of each kind, as a graph has one other end. It must not be written to."""
@@ -86,7 +112,7 @@ def ids_of(index: Tensor, hashed: int | None = None) -> Ids:
     ids = _ALIVE.get(key)
     if ids is None:
         ids = _ALIVE[key] = Ids(index, key)
-    keep_with(index, key, ids, 14 * index.numel() + 8 * ids.bound)
+    keep_with(index, key, ids, ids.nbytes())
     return ids
 
 
