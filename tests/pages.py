@@ -71,4 +71,4 @@ def _blocks(page, *languages):
 
 def _lines(output):
     """Times differ from run to run, and so do the widths and the order of a profile's rows."""
-    return {" ".join(re.sub(r"\d+\.\d+", "_", line).split()) for line in output.splitlines()}
+    return {" ".join(re.sub(r"\d+(\.\d+|%)", "_", line).split()) for line in output.splitlines()}
