@@ -12,6 +12,7 @@ from torch.utils.checkpoint import checkpoint
 from torch_geometric.nn import MessagePassing
 from torch_geometric.utils import scatter, softmax
 
+from sparsel._takeover.pyg_messages.deferred import Deferred
 from tests.torch.pyg.sides import (
     check_both,
     largest_allocation,
@@ -245,6 +246,19 @@ def test_a_script_reads_messages_without_asking_and_nothing_runs_twice_that_show
         return with_gradients([out, again], [x]), list(layer.buffers())
 
     check_both(run)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [*list(STEPS)[: list(STEPS).index("dropout")], "select", "index_add", "scatter_add", *SMOOTH],
+)
+def test_these_steps_stay_deferred(name, monkeypatch):
+    written = []
+    settle = Deferred.settle
+    monkeypatch.setattr(Deferred, "settle", lambda *given: written.append(settle(*given)))
+    with ours():
+        outcome(lambda: run([(name, 0, 1)], "sum"))
+    assert not written
 
 
 def test_a_users_layer_allocates_no_row_for_each_edge():

@@ -149,7 +149,8 @@ def _by_rule(func: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Tensor |
         case rules.Elementwise() as outcome:
             return _elementwise(scope, outcome, deferred)
         case rules.Viewed(edges):
-            return _view(first, edges, lambda tensor: func(tensor, *args[1:], **kwargs))
+            rest = args[1:]  # Holding on to `first` would make it outlive the call.
+            return _view(first, edges, lambda tensor: func(tensor, *rest, **kwargs))
         case rules.Selected(index):
             return _selection(scope, first, index)
         case rules.Summed() as outcome:
