@@ -83,7 +83,8 @@ def test_same_wheel_under_pyg(wheels, stack, tmp_path):
     check_example(environment)
 
     # The takeovers depend on details of torch, so their own tests run here too.
-    environment.run("python", "-m", "pytest", ROOT / "tests" / "torch" / "takeover")
+    suites = ROOT / "tests" / "torch"
+    environment.run("python", "-m", "pytest", suites / "takeover", suites / "pyg")
     check_distributed(environment)
 
 
