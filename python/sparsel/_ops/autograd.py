@@ -90,6 +90,13 @@ def saved(ctx: Any) -> list[Any]:
     return tensors
 
 
+def release(ctx: Any, *names: str) -> None:
+    """Lets go of these attributes when torch lets go of the saved tensors. A loss may be kept."""
+    if not torch._C._autograd._get_current_graph_task_keep_graph():
+        for name in names:
+            setattr(ctx, name, None)
+
+
 def skips_absent_gradient(backward: Callable[..., Any]) -> Callable[..., Any]:
     """For a Function with one result and `set_materialize_grads(False)`: None gives None."""
 

@@ -1,4 +1,4 @@
-"""Which of PyG's calls we serve, and what its errors leave unsaid."""
+"""Which of PyG's calls we serve."""
 
 from typing import Any
 
@@ -14,7 +14,7 @@ PLAIN_CLASSES = (Tensor, torch.nn.Parameter)
 FLOATS = frozenset({torch.float16, torch.bfloat16, torch.float32, torch.float64})
 
 is_compiling = torch.compiler.is_dynamo_compiling
-_frame_callback = torch._C._dynamo.eval_frame.get_eval_frame_callback
+frame_callback = torch._C._dynamo.eval_frame.get_eval_frame_callback
 _SERVED_GPUS = [kind for kind in ("cuda", "musa") if may_displace(dispatch_key(kind))]
 
 
@@ -23,7 +23,7 @@ def why_not_now() -> str | None:
         return "it is exported or transformed" if is_recorded() or is_transformed() else None
     if is_observed():
         return "a trace, a transform or a dispatch mode is active"
-    return "torch.compile has given up on this frame" if _frame_callback() else None
+    return "torch.compile has given up on this frame" if frame_callback() else None
 
 
 def why_not_for(tensor: Any) -> str | None:
@@ -59,27 +59,3 @@ class unless_refused:
 
     def __exit__(self, _type: Any, error: BaseException | None, _traceback: Any) -> bool:
         return hasattr(error, "refusal")
-
-
-def name_missing_node(error: BaseException, index: Any, nodes: Any) -> None:
-    """PyG's own error stays, as programs may catch it, and gains the edge that is at fault."""
-    index = plain_ids(index)
-    if why_not_now() or why_not_for(index) or not index.is_cpu or type(nodes) is not int:
-        return
-    if index.dtype not in (torch.int32, torch.int64) or index.dim() not in (1, 2):
-        return
-    ends = torch.atleast_2d(index)
-    bad = ((ends < 0) | (ends >= nodes)).t().nonzero()
-    if len(bad) > 0:
-        edge, end = bad[0].tolist()
-        which = (
-            f"Edge {edge}" if index.dim() == 1 else f"Edge {edge}, {tuple(ends[:, edge].tolist())},"
-        )
-        add_to(error, f"{which} names node {int(ends[end, edge])}, but there are {nodes} nodes.")
-
-
-def add_to(error: Any, missing_node: str | None) -> None:
-    """In place of what an inner call has said, which may have seen other edges than the user's."""
-    if missing_node is not None and len(error.args) == 1:
-        words = str(error.args[0]).removesuffix("\n" + getattr(error, "missing_node", ""))
-        error.args, error.missing_node = (f"{words}\n{missing_node}",), missing_node

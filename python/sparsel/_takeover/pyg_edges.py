@@ -21,14 +21,15 @@ from .declining import declined
 from .naming import rebind, stand_ins_for
 from .pyg_calls import (
     FLOATS,
+    PLAIN_CLASSES,
     SMALL,
     is_compiling,
     is_fewer,
-    name_missing_node,
     plain_ids,
     why_not_for,
     why_not_now,
 )
+from .pyg_errors import name_missing_node
 
 # The edges from which selecting them takes less time than PyG does. Tests lower it.
 FEWEST_EDGES = 1 << 8
@@ -106,7 +107,7 @@ def derive_edges(
 
 def _wrapped_like(edge_index: Any, edges: Tensor, loops: int | None) -> Tensor:
     """What PyG's operators make of an `EdgeIndex` whose loops are removed, and added if given."""
-    if type(edge_index) is Tensor:
+    if type(edge_index) in PLAIN_CLASSES:
         return edges
     sizes, order = edge_index.sparse_size(), edge_index.sort_order
     if loops is not None:
@@ -255,7 +256,8 @@ def _normalized(
     parts, formula = [passing.gathered(factors, ids, entries) for ids in ends], times(0, 1)
     if weights is not None:
         parts, formula = [*parts, weights], times(times(0, 2), 1)
-    return passing.written(passing.combined(formula, parts, entries, 1), 1, factors.dtype).view(-1)
+    column = passing.written(passing.combined(formula, parts, entries, 1), 1, factors.dtype)
+    return passing.shaped(column, ())
 
 
 def degree(

@@ -3,6 +3,7 @@
 import pytest
 import torch
 from torch.testing import assert_close
+from torch_geometric import utils
 
 from tests.torch.pyg import layers
 from tests.torch.pyg.layers import NODES, WIDTH
@@ -53,3 +54,27 @@ def test_no_graph_break_is_added(name):
     (expected, allowed), (actual, count) = graphs(pygs), graphs(ours)
     assert_close(actual, expected)
     assert count <= allowed
+
+
+def gated_without_gradient(x_i, x_j):
+    with torch.no_grad():
+        gate = torch.sigmoid(x_i * x_j)
+    return gate * x_j
+
+
+def clamped_behind_torchs_back(x_i, x_j):
+    messages = x_i + x_j
+    messages.data.clamp_(-1, 1)
+    return messages
+
+
+@pytest.mark.parametrize("message", [gated_without_gradient, clamped_behind_torchs_back])
+def test_steps_that_a_description_would_miss(message):
+    def layer(x, edges):
+        messages = message(x.index_select(0, edges[1]), x.index_select(0, edges[0]))
+        return utils.scatter(messages, edges[1], 0, NODES)
+
+    x, edges = torch.randn(NODES, WIDTH, requires_grad=True), random_edges(NODES, NODES, 120)
+    with pygs():
+        expected = with_gradients(layer(x, edges), [x])
+    assert_close(with_gradients(torch.compile(layer)(x, edges), [x]), expected)

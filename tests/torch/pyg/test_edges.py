@@ -151,6 +151,17 @@ def test_a_missing_node_is_named(call):
         call(distinct_edges())
 
 
+@pytest.mark.parametrize("shape", [(), (2, 3)])
+def test_a_result_is_no_view(shape):
+    def run():
+        edges, given = distinct_edges(), rows(*shape)
+        results = [utils.scatter(given, edges[1], reduce=each) for each in ("sum", "max")]
+        results += [utils.softmax(given, edges[1]), gcn_conv.gcn_norm(edges, rows())[1]]
+        return [each.detach_() for each in results]
+
+    check_both(run)
+
+
 def test_a_result_may_be_written_to():
     def run():
         edges = distinct_edges()

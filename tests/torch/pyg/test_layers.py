@@ -8,6 +8,7 @@ import re
 import pytest
 import torch
 from torch.utils._pytree import tree_leaves
+from torch.utils.checkpoint import checkpoint
 from torch.utils.flop_counter import FlopCounterMode
 from torch_geometric import EdgeIndex, nn
 from torch_geometric.explain import Explainer, GNNExplainer
@@ -88,10 +89,14 @@ def test_edge_index_class(name, order):
     assert "aten::index_add_" not in called
 
 
+def frozen(edges):
+    return torch.nn.Parameter(edges, requires_grad=False)
+
+
 @pytest.mark.parametrize("name", COMMON)
-def test_transposed_and_int32_edges(name):
+def test_transposed_int32_and_frozen_edges(name):
     expected = check_both(lambda: step(name)[0])
-    for form in (lambda edges: edges.t().contiguous().t(), torch.Tensor.int):
+    for form in (lambda edges: edges.t().contiguous().t(), torch.Tensor.int, frozen):
 
         def change(layer, kwargs, form=form):
             kwargs["edge_index"] = form(kwargs["edge_index"])
@@ -207,6 +212,45 @@ def test_edges_are_grouped_once(name):
             assert ("sparsel::group_ids" in called) == expected
 
 
+def test_a_subclass_may_write_to_the_attention():
+    class Damped(nn.GATConv):
+        def forward(self, x, edges):
+            scores = x[:, :1], x[:, 1:2]
+            alpha = self.edge_updater(edges, alpha=scores, edge_attr=None, size=None)
+            alpha *= 0.5
+            return self.propagate(edges, x=(x[:, None], x[:, None]), alpha=alpha, size=None)
+
+    def run():
+        x = torch.randn(NODES, 4, requires_grad=True)
+        return with_gradients(Damped(4, 4)(x, random_edges(NODES, NODES, 120)), [x])
+
+    check_both(run)
+
+
+@pytest.mark.parametrize("name", ["GCNConv", "GATv2Conv"])
+def test_a_checkpoint_writes_no_messages(name):
+    layer = layers.build(name)
+    _, kwargs = layers.arguments(name, layer, 6000)
+
+    def run():
+        checkpoint(layer, **kwargs, use_reentrant=False).sum().backward()
+
+    with ours():
+        assert largest_allocation(run) < 6000 * WIDTH * 8 / 2
+
+
+def test_edges_that_were_first_seen_in_inference_mode():
+    def run():
+        layer, x = nn.SAGEConv(2, 2), torch.randn(NODES, 2, requires_grad=True)
+        edges = random_edges(NODES, NODES, 120)
+        with torch.inference_mode():
+            layer(x, edges)
+        out, seeds = layer(x, edges), torch.randn(3, NODES, 2, requires_grad=True)
+        return torch.autograd.grad(out, x, seeds, is_grads_batched=True, create_graph=True)
+
+    check_both(run)
+
+
 def test_to_hetero():
     def run():
         model = nn.to_hetero(nn.GraphSAGE(WIDTH, 8, 2), layers.METADATA).double()
@@ -270,6 +314,7 @@ def test_an_edge_that_names_a_missing_node(name, end, node, edges):
     layer = layers.build(name)
     _, kwargs = layers.arguments(name, layer, edges)
     kwargs["edge_index"][:, :8] = torch.tensor([[1], [2]])
+    kwargs["edge_index"][:, 3] = 1  # Some layers drop a loop.
     kwargs["edge_index"][end, 7] = node
     words = rf"Edge 7\b.* names node {node}, but there are {NODES} nodes"
     with pytest.raises((IndexError, ValueError, RuntimeError), match=words):

@@ -1,8 +1,10 @@
 """Layers that users write, with any `message` at all."""
 
 import copy
+import gc
 import pickle
 
+import numpy as np
 import pytest
 import torch
 from hypothesis import example, given, settings
@@ -12,6 +14,8 @@ from torch.utils.checkpoint import checkpoint
 from torch_geometric.nn import MessagePassing
 from torch_geometric.utils import scatter, softmax
 
+from sparsel._ops.graph.passing import Operand
+from sparsel._ops.segments.ids import Ids
 from sparsel._takeover.pyg_messages.deferred import Deferred
 from tests.torch.pyg.sides import (
     check_both,
@@ -83,6 +87,8 @@ STEPS = {
     "multiply": lambda s, a, b, i: a * b,
     "divide": lambda s, a, b, i: a / (b * b + 1),
     "numbers": lambda s, a, b, i: (1 - a) / 2 * 4 - 3,
+    "numpy's numbers": lambda s, a, b, i: a / np.sqrt(4) + np.int64(1),
+    "view as": lambda s, a, b, i: in_heads(a).view_as(s.others["rows"]).to(a.device),
     "negate": lambda s, a, b, i: -a,
     "square": lambda s, a, b, i: a**2,
     "weight": lambda s, a, b, i: s.others["weight"].view(-1, 1) * a,
@@ -124,6 +130,10 @@ SMOOTH = {
     for name in ("sigmoid", "tanh", "silu", "elu", "gelu", "softplus")
 } | {
     "exp": lambda s, a, b, i: torch.exp(-a * a),
+    "reciprocal": lambda s, a, b, i: 3 / (a * a + 1),
+    "gelu by tanh": lambda s, a, b, i: functional.gelu(a, approximate="tanh"),
+    "steep softplus": lambda s, a, b, i: functional.softplus(a, 3, 5),
+    "numpy's sum": lambda s, a, b, i: a.sum(axis=-1, keepdims=True) * b,
     "mean": lambda s, a, b, i: a.mean(1, keepdim=True) + b,
     "softmax": lambda s, a, b, i: softmax(a, i, num_nodes=NODES),
 }
@@ -157,6 +167,8 @@ def programs(names):
 
 
 def check_if_pyg_takes(steps, aggr, has_nan):
+    # See test_an_edge_that_is_masked_out_has_no_gradient.
+    has_nan = has_nan and not any(name == "select" for name, _, _ in steps)
     try:
         with pygs():
             outcome(lambda: run(steps, aggr, has_nan))
@@ -239,7 +251,7 @@ class Normalized(Layer):
 def test_a_script_reads_messages_without_asking_and_nothing_runs_twice_that_shows():
     def run():
         def body(layer, x_i, x_j, index):
-            return functional.dropout(layer.norm(x_i)) + scripted(x_j)
+            return functional.dropout(layer.norm(x_i)) + globals()["scripted"](x_j)
 
         layer, x, out = call(body, Normalized)
         again = layer(x, random_edges(NODES, NODES, EDGES))
@@ -259,6 +271,81 @@ def test_these_steps_stay_deferred(name, monkeypatch):
     with ours():
         outcome(lambda: run([(name, 0, 1)], "sum"))
     assert not written
+
+
+def test_a_layer_that_names_a_script_runs_once():
+    def run():
+        def body(layer, x_i, x_j, index):
+            layer.kept.append(torch.rand(1, generator=generator))
+            return scripted(x_j)
+
+        generator = torch.Generator().manual_seed(0)
+        layer, _, out = call(body)
+        return out, layer.kept
+
+    check_both(run)
+
+
+def test_a_script_that_is_first_reached_in_a_later_call():
+    def run():
+        layer, x, first = call(lambda layer, x_i, x_j, index: x_j)
+        layer.body = lambda layer, x_i, x_j, index: scripted(x_j)
+        return with_gradients([first, layer(x, random_edges(NODES, NODES, EDGES))], [x])
+
+    check_both(run)
+
+
+def test_a_compiled_module_inside_an_eager_layer():
+    def run():
+        torch.compiler.reset()
+        linear = torch.compile(torch.nn.Sequential(torch.nn.Linear(WIDTH, 2)), backend="eager")
+        layer, x, first = call(lambda layer, x_i, x_j, index: linear(x_j))
+        later = [layer(x, random_edges(NODES, NODES, EDGES)) for _ in range(2)]
+        return with_gradients([first, later], [x])
+
+    check_both(run)
+
+
+def test_a_factor_that_torch_would_not_save_may_be_written_to():
+    def run():
+        weight = torch.rand(EDGES, 1, requires_grad=True)
+        layer = Layer(lambda layer, x_i, x_j, index: x_j * weight, "max")
+        out = layer(torch.randn(NODES, WIDTH), random_edges(NODES, NODES, EDGES))
+        with torch.no_grad():
+            weight.clamp_(max=0.5)
+        return with_gradients(out, [weight])
+
+    check_both(run)
+
+
+def test_an_edge_that_is_masked_out_has_no_gradient():
+    """PyG multiplies its NaN by a gradient of zero."""
+
+    def body(layer, x_i, x_j, index):
+        return scatter((x_j * weight)[index > 0], index[index > 0], 0, 2)[index]
+
+    x, weight = torch.tensor([[torch.nan], [3.0]]), torch.ones(2, 1, requires_grad=True)
+    with ours():
+        Layer(body)(x, torch.tensor([[0, 1], [0, 1]])).sum().backward()
+    assert weight.grad.tolist() == [[0.0], [3.0]]
+
+
+def test_a_kept_loss_holds_no_table_and_no_grouping():
+    def body(layer, x_i, x_j, index):
+        layer.kept = [(x_i * x_j).sigmoid()]
+        return softmax(layer.kept[0], index) * x_j
+
+    def alive():
+        gc.collect()
+        return sum(type(each) in (Ids, Operand) for each in gc.get_objects())
+
+    before = alive()
+    with ours():
+        loss = call(body)[2].sum()
+    loss.backward()
+    assert alive() <= before
+    with pytest.raises(RuntimeError, match="a second time"):
+        loss.backward()
 
 
 def test_a_users_layer_allocates_no_row_for_each_edge():

@@ -166,4 +166,6 @@ def in_aten(
 
 
 def _index_of(ids: AnyIds) -> Tensor:
-    return ids.values if isinstance(ids, Ids) else ids.index
+    if isinstance(ids, TracedIds):
+        return ids.index
+    return ids.values.clone() if ids.values.is_inference() else ids.values  # Torch may save it.

@@ -6,12 +6,12 @@ pass of any order holds a row for each entry unless a table does.
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import torch
 from torch import Tensor
 
-from ..autograd import is_transformed, save, saved
+from ..autograd import is_transformed, release, save, saved
 from ..backends import backend_name
 from ..reduce import MAX, MEAN, MIN, SUM, widened
 from ..segments.ids import AnyIds, counted
@@ -89,6 +89,13 @@ def written(
 ) -> Tensor:
     """[entries, heads], where each element is the sum of as many neighbours as that takes."""
     return _pass(messages, Sink(None, heads, SUM), dtype, detour)
+
+
+def shaped(table: Tensor, row: Sequence[int]) -> Tensor:
+    """For a new table that nothing has saved. It is no view, which could not be detached."""
+    if len(row) == 1:
+        return table
+    return cast(Tensor, torch.ops.aten._unsafe_view.default(table, (table.size(0), *row)))
 
 
 def gradient_of(terms: Messages, read: Read, shape: Sequence[int], dtype: torch.dtype) -> Tensor:
@@ -194,10 +201,12 @@ class _Pass(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, grad: Tensor | None) -> tuple[Tensor | None, ...]:
         grads: list[Tensor | None] = [None] * len(ctx.needs_input_grad)
+        form, is_wanted = ctx.form, ctx.is_wanted
+        release(ctx, "form", "is_wanted")
         if grad is None:
             return tuple(grads)
-        formula, reads, entries, width, (ids, count, reduce) = ctx.form
         *tables, out = saved(ctx)
+        formula, reads, entries, width, (ids, count, reduce) = form
         dtype = grad.dtype
         operands = [Operand(table, read) for table, read in zip(tables, reads)]
         if reduce == MEAN:
@@ -212,7 +221,7 @@ class _Pass(torch.autograd.Function):
         by = OWN_ROW if ids is None else ids
         known = (*operands, Operand(grad.contiguous(), by), Operand(out, by))
 
-        if ctx.needs_input_grad[1] and ctx.is_wanted():
+        if ctx.needs_input_grad[1] and is_wanted():
             incoming = Messages(ctx.plan.incoming, known, entries, width)
             grads[1] = written(incoming, width, dtype).view(ctx.detour_shape)
             return tuple(grads)

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..autograd import apply, save, saved, skips_absent_gradient
+from ..autograd import apply, release, save, saved, skips_absent_gradient
 from ..reduce import MAX, SUM
 from ..segments.ids import AnyIds
 from .formulas import Formula, Operation, step, times
@@ -44,7 +44,9 @@ class _Softmax(torch.autograd.Function):
     @skips_absent_gradient
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         weights, incoming = rows_of(saved(ctx)[0]), rows_of(grad)
-        means = reduced(_of(times(0, 1), weights, incoming), ctx.ids, ctx.count, SUM, grad.dtype)
+        ids = ctx.ids
+        release(ctx, "ids")
+        means = reduced(_of(times(0, 1), weights, incoming), ids, ctx.count, SUM, grad.dtype)
         excess = times(0, step(Operation.SUBTRACT, 1, 2))
-        terms = _of(excess, weights, incoming, gathered(means, ctx.ids, weights.entries))
+        terms = _of(excess, weights, incoming, gathered(means, ids, weights.entries))
         return written(terms, weights.width, grad.dtype), None, None

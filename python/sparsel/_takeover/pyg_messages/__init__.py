@@ -5,6 +5,7 @@ through one method, and reduce through `scatter`.
 """
 
 import importlib
+import traceback
 from collections.abc import Callable
 from types import ModuleType
 from typing import Any
@@ -16,9 +17,11 @@ from sparsel import _imports
 from .. import Unrecognised
 from ..declining import declined
 from ..naming import rebind, stand_ins_for, standing_in
-from ..pyg_calls import add_to, is_compiling, name_missing_node, plain_ids
+from ..pyg_calls import is_compiling, plain_ids
+from ..pyg_errors import add_to, name_missing_node, number_as_given
 from . import consumers, deferred
 from .calls import Call, current
+from .scope import CHANGED_MODE
 
 _ENTRIES = ("propagate", "edge_updater")
 _FUNCTIONS: dict[str, Callable[..., Tensor]] = {
@@ -72,6 +75,10 @@ def _enter(original: Callable[..., Any], layer: Any, /, *args: Any, **kwargs: An
     try:
         try:
             out = original(layer, *args, **kwargs)
+        except Exception as error:
+            if type(error).__name__ == "_StopRecomputationError":  # A checkpoint has all it needs.
+                traceback.clear_frames(error.__traceback__)
+            raise
         finally:
             call.close()
     except Exception as error:
@@ -79,6 +86,7 @@ def _enter(original: Callable[..., Any], layer: Any, /, *args: Any, **kwargs: An
             return _enter(original, layer, *args, **kwargs)
         # PyG's aggregations word a bad target anew.
         add_to(error, getattr(error.__cause__, "missing_node", None))
+        number_as_given(error, layer, args[0] if args else kwargs.get("edge_index"))
         raise
     finally:
         current.call = outer
@@ -109,6 +117,6 @@ def _defer(call: Call, src: Tensor, index: Tensor) -> Tensor | str:
     if scope.copies() and src.size(0) > index.size(0):
         return "there are fewer edges than nodes"
     if not scope.is_as_it_began():
-        return "the mode of autograd has changed within the layer"
+        return CHANGED_MODE
     ids = scope.ids_of(index)
     return deferred.gather(scope, src, ids) if ids.bound <= src.size(0) else consumers.MISSING_NODE

@@ -1,14 +1,16 @@
 """One call of `propagate` or `edge_updater`. It costs little until it has a message to defer."""
 
+import contextlib
 import threading
 import weakref
+from types import FunctionType, MethodType
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from ..pyg_calls import why_not_now
-from .scope import Scope
+from .scope import METHODS, Scope
 
 UNSEEN_READ = (
     "compiled code read a message that sparsel had not written yet. "
@@ -20,13 +22,16 @@ _HOOKS = tuple(
     for name in ("propagate", "message", "aggregate", "edge_update")
     for when in ("_pre", "")
 )
+# Larger buffers are copied only for a layer's first call of each kind.
+_QUICKLY_COPIED = 1 << 16
+_MOST_SEARCHED = 200
 
 # For each kind of call that a layer has made, whether its code can do without written messages.
 _defers: weakref.WeakKeyDictionary[Any, dict[Any, bool]] = weakref.WeakKeyDictionary()
 
 
 class Call:
-    """A script or an extension reads memory without asking. So the first of a kind is a trial."""
+    """A script or an extension reads memory without asking. Then the call starts over."""
 
     scope: Scope | None = None
     _before: tuple[Tensor, list[tuple[Tensor, Tensor]]] | None = None
@@ -42,14 +47,14 @@ class Call:
             return why
         if any(getattr(self.layer, hooks) for hooks in _HOOKS):
             return "the layer has hooks on its messages"
-        defers = _defers.setdefault(self.layer, {}).get(self._kind)
-        if defers is False:
+        known = _defers.setdefault(self.layer, {})
+        if self._kind not in known and _names_a_script(self.layer):
+            known[self._kind] = False
+        if known.get(self._kind) is False:
             return "the layer hands its messages to compiled code"
-        if defers is None:
-            buffers = [
-                (each, each.clone()) for each in self.layer.buffers() if type(each) is Tensor
-            ]
-            self._before = torch.get_rng_state(), buffers
+        buffers = [each for each in self.layer.buffers() if type(each) is Tensor]
+        if self._kind not in known or sum(map(Tensor.numel, buffers)) <= _QUICKLY_COPIED:
+            self._before = torch.get_rng_state(), [(each, each.clone()) for each in buffers]
         self.scope = Scope(self.layer)
         return self.scope
 
@@ -62,8 +67,9 @@ class Call:
             _defers[self.layer][self._kind] = True
 
     def rewinds(self, error: Exception) -> bool:
-        """Whether the trial has failed. Then all is ready for PyG to make the call again."""
-        if self._before is None or UNSEEN_READ not in str(error):
+        """Whether that has happened. Then all is ready for PyG to make the call again."""
+        is_dynamos = type(error).__module__.startswith("torch._dynamo")  # As on torch 2.10.
+        if self._before is None or not (is_dynamos or UNSEEN_READ in str(error)):
             return False
         _defers[self.layer][self._kind] = False
         random_state, buffers = self._before
@@ -71,6 +77,29 @@ class Call:
         for buffer, before in buffers:
             buffer.data.copy_(before)
         return True
+
+
+def _names_a_script(layer: Any) -> bool:
+    """Whether the user's code on messages leads to a scripted function, by what it names."""
+    forwards = (each.forward for each in layer.modules() if each is not layer)
+    pending = [*(getattr(layer, name) for name in METHODS), *forwards]
+    seen: set[FunctionType] = set()
+    while pending and len(seen) < _MOST_SEARCHED:
+        value = pending.pop()
+        if type(value) is torch.jit.ScriptFunction:
+            return True
+        owner = value.__self__ if type(value) is MethodType else layer
+        function = value.__func__ if type(value) is MethodType else value
+        if type(function) is FunctionType and function not in seen:
+            seen.add(function)
+            places = function.__globals__, getattr(owner, "__dict__", {}), vars(type(owner))
+            is_users = function.__globals__.get("__name__", "").partition(".")[0] != "torch"
+            names = function.__code__.co_names if is_users else ()
+            pending += [place.get(name) for name in names for place in places]
+            for cell in function.__closure__ or ():
+                with contextlib.suppress(ValueError):  # It is empty.
+                    pending.append(cell.cell_contents)
+    return False
 
 
 class _Current(threading.local):

@@ -6,7 +6,7 @@ Reductions then take the description, and the compiler drops whatever nothing re
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 from torch import Tensor, fx
@@ -20,6 +20,8 @@ from . import consumers, deferred, rules
 from .rules import Described
 
 _CONSUME = torch.ops.sparsel.consume_rows.default
+_UNSEEN = {"data", "_get_data_attr", "set_data", "set_", "detach_", "requires_grad_", "numpy"}
+_UNSEEN |= {"to_numpy_helper", "register_hook", "retain_grad", "_unsafe_set_version_counter"}
 
 
 def join() -> None:
@@ -37,7 +39,8 @@ class _Fusion(CustomGraphPass):
     def __call__(self, graph: fx.Graph) -> None:
         if self._earlier is not None:
             self._earlier(graph)
-        if any(node.target is _CONSUME for node in graph.nodes):
+        has_messages = any(node.target is _CONSUME for node in graph.nodes)
+        if has_messages and not any(map(_acts_unseen, graph.nodes)):
             _add_twins(graph)
 
     def uuid(self) -> Any:
@@ -49,14 +52,22 @@ class _Fusion(CustomGraphPass):
         return theirs and (theirs, ours)
 
 
-class _Twin(NamedTuple):
-    """It holds only while nothing has written to these tensors."""
+class _Twin:
+    """It holds only while nothing has written to these tensors, and in this mode of autograd."""
 
-    described: Described
-    versions: list[tuple[Tensor, int]]
+    def __init__(self, described: Described, versions: list[tuple[Tensor, int]]) -> None:
+        self.described, self.versions = described, versions
+        self._has_gradients = torch.is_grad_enabled()
 
     def holds(self) -> bool:
-        return all(tensor._version == version for tensor, version in self.versions)
+        is_unwritten = all(tensor._version == version for tensor, version in self.versions)
+        return is_unwritten and torch.is_grad_enabled() == self._has_gradients
+
+
+def _acts_unseen(node: fx.Node) -> bool:
+    """Whether it may change a tensor, or its gradient, and leave its version as it is."""
+    name = node.args[1] if node.target is getattr else getattr(node.target, "__name__", node.target)
+    return name in _UNSEEN
 
 
 def _function_of(node: fx.Node) -> Any:
@@ -127,7 +138,7 @@ def _follow(
     versions = [(result, result._version), *(each for t in twins if t for each in t.versions)]
     first = described[0]
     match rules.outcome_of(_FUNCTIONS[number], described, kwargs):
-        case rules.Elementwise() as outcome:
+        case rules.Elementwise() as outcome if outcome.result.dtype is result.dtype:
             versions += [(operand.table, operand.table._version) for operand in outcome.plain]
             return _Twin(outcome.result, versions)
         case rules.Viewed(None) | rules.Same():

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from sparsel._ops.graph import passing
 from sparsel._ops.graph.messages import OWN_ROW
-from sparsel._ops.graph.passing import Detour
+from sparsel._ops.graph.passing import Detour, shaped
 from sparsel._ops.graph.softmax import softmax as softmax_by_ids
 from sparsel._ops.library import declare
 from sparsel._ops.reduce import MAX, MEAN, MIN, SUM
@@ -23,12 +23,12 @@ from ..pyg_calls import (
     SMALL,
     is_compiling,
     is_fewer,
-    name_missing_node,
     plain_ids,
     unless_refused,
     why_not_for,
     why_not_now,
 )
+from ..pyg_errors import name_missing_node
 from .calls import current
 from .deferred import Deferred
 from .rules import Described
@@ -36,7 +36,7 @@ from .rules import Described
 # The elements from which describing messages takes less time than writing them. Tests lower it.
 FEWEST_ELEMENTS = 1 << 19
 # A sum, a mean or a softmax of written rows gains from this many times fewer.
-_AT_ONCE = 16
+_AT_ONCE = 8
 # Fewer ids are grouped again in less time than it takes to keep their grouping.
 _FEWEST_KEPT = 1 << 15
 
@@ -102,7 +102,7 @@ def softmax(
     by, count = plain_ids(index), num_nodes
     if ptr is not None:  # Which PyG prefers to the index.
         by, count = _index_of(plain_ids(ptr), src, dim), ptr.numel() - 1
-    why = why_not_rows(src, dim, by, _AT_ONCE) or why_not_now()
+    why = SMALL if by is None else why_not_rows(src, dim, by, _AT_ONCE) or why_not_now()
     if why is None and (out := _consumed(src, by, count, None)) is not None:
         return out
     return declined(why or MISSING_NODE, original, src, index, ptr, num_nodes, dim)
@@ -172,7 +172,9 @@ def consume(
 ) -> Tensor:
     messages, dtype = described.messages, described.dtype
     if reduce is not None:
-        return shaped(passing.reduced(messages, ids, count, reduce, dtype, detour), described.row)
+        out = passing.reduced(messages, ids, count, reduce, dtype, detour)
+        is_saved = reduce in (MIN, MAX) and out.requires_grad and len(described.row) != 1
+        return shaped(out.clone() if is_saved else out, described.row)
     wide = torch.promote_types(dtype, torch.float32)
     if messages.formula == 0 and messages.operands[0].read == OWN_ROW and detour is None:
         scores = messages.operands[0].table.to(wide)
@@ -180,9 +182,6 @@ def consume(
         scores = passing.written(messages, messages.width, wide, detour)
     weights = softmax_by_ids(scores, ids, count)
     # PyG's does not save its result, so a program may write to that.
-    is_safe = not weights.requires_grad or (current.scope and not current.scope.copies())
-    return shaped(weights.to(dtype, copy=not is_safe), described.row)
-
-
-def shaped(table: Tensor, row: Any) -> Tensor:
-    return table if len(row) == 1 else table.view(table.size(0), *row)
+    if weights.requires_grad and current.scope and current.scope.is_all_pygs():
+        return weights.to(dtype).view(weights.size(0), *described.row)
+    return shaped(weights.to(dtype, copy=weights.requires_grad), described.row)

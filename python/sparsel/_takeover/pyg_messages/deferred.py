@@ -15,16 +15,16 @@ from torch.utils._pytree import tree_leaves
 
 from sparsel import _profile
 from sparsel._ops.graph.messages import FIRST_ROW, OWN_ROW
-from sparsel._ops.graph.passing import Detour, Messages, Operand, reduced, written
+from sparsel._ops.graph.passing import Detour, Messages, Operand, reduced, shaped, written
 from sparsel._ops.reduce import SUM
 from sparsel._ops.segments.ids import Ids, ids_of
 
-from ..pyg_calls import plain_ids, why_not_for
+from ..pyg_calls import frame_callback, is_compiling, plain_ids, why_not_for
 from . import rules
 from .calls import UNSEEN_READ, current
 from .origin import Input, Origin, Placeholder, empty_of
 from .rules import Described
-from .scope import Scope
+from .scope import CHANGED_MODE, Scope
 
 _as_plain = torch._C.DisableTorchFunctionSubclass
 _View = Callable[[Tensor], Tensor]
@@ -51,26 +51,23 @@ class Deferred(Tensor):
         if func in _NEED_NO_VALUES:
             with _as_plain():
                 return func(*args, **kwargs)
-        if func in rules.RULES or func in _ADDERS:
+        # Dynamo would settle it by a look, between any two lines.
+        is_watched = is_compiling() or frame_callback()
+        if not is_watched and (func in rules.RULES or func in _ADDERS):
             result = _by_rule(func, args, kwargs)
             if result is not None:
                 return result
-        found = [leaf for leaf in tree_leaves((args, kwargs)) if type(leaf) is Deferred]
-        if not found:  # It lies in a container that we cannot look into.
-            found = _all_alive()
-            if not found:
-                raise RuntimeError(UNSEEN_READ)
-        for each in found:
-            if type(each) is Deferred:
-                each.settle(func)
-        return func(*args, **kwargs)
+        if (_settle_unwatched if is_watched else _settle_among)(func, (args, kwargs)):
+            return func(*args, **kwargs)
+        with _as_plain():
+            return func(*args, **kwargs)
 
     def settle(self, asker: Any = None) -> None:
         base = self.base
         base.scope.check_held()
         base.origin.is_exposed = True
         described = base.described
-        with torch.no_grad(), _profiled(asker):
+        with _profiled(asker, base.scope), torch.no_grad():
             rows = written(described.messages, described.messages.width, described.dtype)
             rows = rows.view(described.shape)
             for reference, of_base in base.members:
@@ -89,11 +86,25 @@ class Deferred(Tensor):
         return self.described, Detour(self, self.base.origin.follows_exposed)
 
 
-def _profiled(asker: Any) -> contextlib.AbstractContextManager[Any]:
+def _settle_among(asker: Any, given: Any) -> bool:
+    """Whether there was any. One may lie in a container that we cannot look into."""
+    found = [leaf for leaf in tree_leaves(given) if type(leaf) is Deferred] or _all_alive()
+    for each in found:
+        if type(each) is Deferred:
+            each.settle(asker)
+    return bool(found)
+
+
+_settle_unwatched = torch._disable_dynamo(_settle_among)
+
+
+def _profiled(asker: Any, scope: Scope) -> contextlib.AbstractContextManager[Any]:
     if not _profile.is_on():
         return contextlib.nullcontext()
     name = getattr(asker, "__name__", None)
+    name = asker.__self__.__name__ if name == "__get__" else name
     why = "a message outlives the call" if name is None else f"`{name}` needs a row for each edge"
+    why = why if scope.is_as_it_began() else CHANGED_MODE
     return _profile.left_to_original(why, with_kernels=True)
 
 
@@ -165,7 +176,7 @@ def summed(outcome: rules.Summed, described: Described, detour: Detour | None) -
     heads = torch.Size(outcome.row).numel()
     sums = written(described.messages, heads, described.dtype, detour)
     sums = sums if outcome.divisor == 1 else sums / outcome.divisor
-    return sums if len(outcome.row) == 1 else sums.view(sums.size(0), *outcome.row)
+    return shaped(sums, outcome.row)
 
 
 def _elementwise(scope: Scope, outcome: rules.Elementwise, deferred: list[Deferred]) -> Deferred:

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from sparsel import _profile
+from sparsel._ops.autograd import release
 from sparsel._ops.graph.consuming import Read
 from sparsel._ops.graph.formulas import Formula, derivatives, parts_of
 from sparsel._ops.graph.passing import Messages, combined, gradient_of, rows_of
@@ -92,6 +93,9 @@ class Placeholder(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor | None) -> tuple[Tensor | None, ...]:
+        origin = ctx.origin
+        release(ctx, "origin")
         if grad is None:
             return (None,) * len(ctx.needs_input_grad)
-        return None, None, *ctx.origin.gradients(grad, ctx.needs_input_grad[2:])
+        _ = ctx.saved_tensors  # Raises torch's error in a second pass.
+        return None, None, *origin.gradients(grad, ctx.needs_input_grad[2:])

@@ -4,6 +4,7 @@ import math
 import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any, NamedTuple
 
 import torch
@@ -21,6 +22,7 @@ from ..pyg_calls import FLOATS, why_not_for
 
 # Longer formulas have derivatives that take more time than writing the rows would.
 _MOST_OPERANDS, _MOST_STEPS = 6, 14
+_NUMPYS = {"axis": "dim", "keepdims": "keepdim"}
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -74,7 +76,7 @@ def outcome_of(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Ou
     if rule is None or not args or not (rule in _BINARY or isinstance(args[0], Described)):
         return None
     try:
-        return rule(*args, **kwargs)
+        return rule(*args, **{_NUMPYS.get(name, name): each for name, each in kwargs.items()})
     except TypeError:  # Arguments that the rule does not know, which torch may.
         return None
 
@@ -101,7 +103,7 @@ def _is_plain(value: Any) -> bool:
 
 
 def _is_number(value: Any) -> bool:
-    return type(value) in (int, float) and abs(value) < 1e30
+    return type(value) is not bool and isinstance(value, Real) and abs(float(value)) < 1e30
 
 
 def _spreads(row: Sequence[int], over: Sequence[int]) -> bool:
@@ -132,6 +134,7 @@ def _apply(formula: Formula, *values: Any, is_factor: bool = False) -> Elementwi
         return None
 
     inputs, plain = [], []
+    is_learned = any(operand.table.requires_grad for operand in first.messages.operands)
     for value in values:
         described = value if isinstance(value, Described) else _brought(value, row, entries, dtype)
         if described is None or not _spreads(described.row, row):
@@ -139,7 +142,7 @@ def _apply(formula: Formula, *values: Any, is_factor: bool = False) -> Elementwi
         inputs.append(described)
         if described is not value:
             plain.append(described.messages.operands[0])
-            plain[-1].is_borrowed = not is_factor  # Torch would save a factor itself, too.
+            plain[-1].is_borrowed = not (is_factor and is_learned)  # Else torch saves it too.
     messages = combined(formula, [each.messages for each in inputs], entries, math.prod(row))
     if len(messages.operands) > _MOST_OPERANDS or len(parts_of(messages.formula)[1]) > _MOST_STEPS:
         return None
@@ -171,7 +174,7 @@ def _subtract(a: Any, other: Any) -> Outcome:
 def _sum_of(operation: Operation, a: Any, b: Any) -> Outcome:
     sign = 1.0 if operation == Operation.ADD else -1.0
     if _is_number(b):
-        return _apply(shifted(0, sign * b), a)
+        return _apply(shifted(0, sign * float(b)), a)
     if _is_number(a):
         return _apply(shifted(scaled(0, sign), float(a)), b)
     return _apply(step(operation, 0, 1), a, b)
@@ -187,7 +190,9 @@ def _multiply(a: Any, other: Any) -> Outcome:
 
 def _divide(a: Any, other: Any) -> Outcome:
     if _is_number(other):
-        return _apply(scaled(0, 1 / other), a) if abs(other) > 1e-30 else None
+        return _apply(scaled(0, 1 / float(other)), a) if abs(other) > 1e-30 else None
+    if _is_number(a):
+        return _apply(step(Operation.DIVIDE, scaled(_ONE, float(a)), 0), other)
     return _apply(step(Operation.DIVIDE, 0, 1), a, other, is_factor=True)
 
 
@@ -199,6 +204,7 @@ def _function(formula: Formula) -> Callable[..., Outcome]:
     return lambda x, inplace=False: None if inplace else _apply(formula, x)
 
 
+_ONE = step(Operation.EQUAL, 0, 0)
 _RELU = step(Operation.ABOVE, 0, 0)
 _SIGMOID = step(Operation.SIGMOID, 0)
 
@@ -217,15 +223,21 @@ def _elu(x: Described, alpha: Any = 1.0, inplace: bool = False) -> Outcome:
 
 
 def _gelu(x: Described, *, approximate: str = "none") -> Outcome:
-    share = scaled(shifted(step(Operation.ERF, scaled(0, math.sqrt(0.5))), 1.0), 0.5)
-    return _apply(times(0, share), x) if approximate == "none" else None
+    if approximate == "tanh":
+        inner = times(0, shifted(scaled(times(0, 0), 0.044715), 1.0))
+        sign = step(Operation.TANH, scaled(inner, math.sqrt(2 / math.pi)))
+    else:
+        sign = step(Operation.ERF, scaled(0, math.sqrt(0.5)))
+    share = scaled(shifted(sign, 1.0), 0.5)
+    return _apply(times(0, share), x) if approximate in ("none", "tanh") else None
 
 
 def _softplus(x: Described, beta: Any = 1.0, threshold: Any = 20.0) -> Outcome:
-    if not (_is_number(beta) and beta == 1 and _is_number(threshold)):
+    if not (_is_number(beta) and beta > 1e-30 and _is_number(threshold)):
         return None
-    excess = shifted(0, -float(threshold))
-    soft = step(Operation.BELOW, excess, step(Operation.SOFTPLUS, 0))
+    steep = 0 if beta == 1 else scaled(0, float(beta))
+    soft, excess = step(Operation.SOFTPLUS, steep), shifted(steep, -float(threshold))
+    soft = step(Operation.BELOW, excess, soft if beta == 1 else scaled(soft, 1 / float(beta)))
     return _apply(step(Operation.ADD, step(Operation.ABOVE, excess, 0), soft), x)
 
 
@@ -234,7 +246,11 @@ def _dropout(x: Described, p: Any = 0.5, training: bool = True, inplace: bool = 
 
 
 def _converted(x: Described, dtype: Any) -> Outcome:
-    dtype = dtype.dtype if isinstance(dtype, Described) or _is_plain(dtype) else dtype
+    device = x.messages.operands[0].table.device
+    if isinstance(dtype, torch.device | str):
+        return Same() if dtype in (device, str(device)) else None
+    if isinstance(dtype, Described) or (_is_plain(dtype) and dtype.device == device):
+        dtype = dtype.dtype
     return Same() if dtype is x.dtype else None
 
 
@@ -284,6 +300,8 @@ _BY_NAME: dict[str, Callable[..., Outcome]] = {
     "__rsub__": lambda x, other: _subtract(other, x),
     "mul multiply __mul__ __rmul__": _multiply,
     "div divide true_divide truediv __truediv__": _divide,
+    "__rtruediv__": lambda x, other: _divide(other, x),
+    "reciprocal": lambda x: _divide(1, x),
     "neg negative __neg__": lambda x: _apply(scaled(0, -1.0), x),
     "pow __pow__": _power,
     "square": lambda x: _power(x, 2),
@@ -300,7 +318,7 @@ _BY_NAME: dict[str, Callable[..., Outcome]] = {
     "contiguous": lambda x: Same(),
     "to type_as": _converted,
     "float": lambda x: _converted(x, torch.float32),
-    "view reshape flatten unflatten squeeze unsqueeze": _reshaped,
+    "view view_as reshape reshape_as flatten unflatten squeeze unsqueeze": _reshaped,
     "getitem __getitem__": _indexed,
     "index_select": _index_select,
     "sum": lambda x, dim=None, keepdim=False: _sum(x, dim, keepdim),

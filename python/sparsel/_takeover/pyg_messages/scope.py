@@ -21,8 +21,10 @@ if TYPE_CHECKING:
     from .deferred import Deferred
     from .origin import Origin
 
+CHANGED_MODE = "the layer uses `no_grad`, a checkpoint or a transform on its messages"
+
 _saving_hooks = torch._C._autograd._top_saved_tensors_default_hooks
-_METHODS = ("message", "aggregate", "update", "edge_update")
+METHODS = ("message", "aggregate", "update", "edge_update")
 _HARMLESS = rules.NAMES | {"F", "torch", "nn", "functional", "size", "shape", "dim", "math", "sqrt"}
 
 
@@ -31,7 +33,7 @@ class Scope:
         self.layer = layer
         self.origins: list[Origin] = []
         self.deferred: list[weakref.ref[Deferred]] = []
-        self._is_trusted = all(_writes_nothing(getattr(layer, name)) for name in _METHODS)
+        self._is_trusted = all(_writes_nothing(getattr(layer, name)) for name in METHODS)
         self._setting = torch.is_grad_enabled(), _saving_hooks(True)
         self._ids: dict[Hashable, tuple[Ids, Tensor]] = {}
         self._versions: list[tuple[Tensor, int]] = []
@@ -42,6 +44,10 @@ class Scope:
 
     def copies(self) -> bool:
         return not self._is_trusted
+
+    def is_all_pygs(self) -> bool:
+        """Then nothing writes to what a call returns, either."""
+        return self._is_trusted and _is_pygs(self.layer.forward)
 
     def hold(self, operand: Operand) -> None:
         """Makes sure that a later step reads the table as it is now."""
@@ -79,11 +85,13 @@ class Scope:
 
 def _writes_nothing(method: Any) -> bool:
     """Whether it surely leaves alone the tensors that it has put into a message. PyG's own do."""
-    function = getattr(method, "__func__", None)
-    if function is None or not hasattr(function, "__code__"):
-        return False
-    is_pyg = function.__globals__.get("__name__", "").startswith("torch_geometric.")
-    return is_pyg or _only_computes(function.__code__)
+    code = getattr(getattr(method, "__func__", None), "__code__", None)
+    return code is not None and (_is_pygs(method) or _only_computes(code))
+
+
+def _is_pygs(method: Any) -> bool:
+    names = getattr(getattr(method, "__func__", None), "__globals__", {})
+    return bool(names.get("__name__", "").startswith("torch_geometric."))
 
 
 @functools.lru_cache(maxsize=256)
