@@ -330,6 +330,12 @@ def test_an_edge_that_is_masked_out_has_no_gradient():
     assert weight.grad.tolist() == [[0.0], [3.0]]
 
 
+def test_the_generated_propagate_is_pickled_by_its_name():
+    """As cloudpickle does with a layer that a notebook has defined."""
+    propagate = type(Layer(None)).propagate
+    assert b"sparsel" not in pickle.dumps(propagate)
+
+
 def test_a_kept_loss_holds_no_table_and_no_grouping():
     def body(layer, x_i, x_j, index):
         layer.kept = [(x_i * x_j).sigmoid()]

@@ -5,6 +5,7 @@ through one method, and reduce through `scatter`.
 """
 
 import importlib
+import sys
 import traceback
 from collections.abc import Callable
 from types import ModuleType
@@ -64,6 +65,8 @@ def _wrap_entries(layer_class: type) -> None:
         if module.endswith(("conv.message_passing", "_propagate", "_edge_updater")):
             if not hasattr(function, "__wrapped__"):
                 function = _stand_ins.setdefault(function, standing_in(function, _enter))
+                if "." not in function.__qualname__:  # Else cloudpickle would save our code.
+                    setattr(sys.modules[module], function.__name__, function)
             setattr(layer_class, name, function)
 
 
