@@ -121,7 +121,8 @@ void for_each_tile(int64_t width, int64_t span, const Visit& visit) {
   }
   const int64_t stripe = span % Lanes == 0 ? width : span;
   for (int64_t end = stripe; end <= width; end += stripe) {
-    for (int64_t column = end - stripe; column < end;) {
+    int64_t column = end - stripe;
+    while (column < end) {
       const auto take = [&]<int Count>() {
         const int64_t planned = column + int64_t{Count - 1} * Lanes;
         const int64_t last = planned < end - Lanes ? planned : end - Lanes;
