@@ -40,6 +40,7 @@ _started = 0.0
 class _Thread(threading.local):
     counted = 0.0
     is_writing = False
+    leaving: Row | None = None
 
 
 _thread = _Thread()
@@ -93,12 +94,14 @@ def left_to_original(why: str, with_kernels: bool = False) -> Iterator[Row]:
     """Counts the time inside, less what other rows have counted. It may take our kernels' too."""
     row = Row(callers.operation()[0], "original", why, callers.users_line())
     was_writing, _thread.is_writing = _thread.is_writing, with_kernels
+    outer, _thread.leaving = _thread.leaving, row
     counted, start = _thread.counted, time.perf_counter()
     try:
         yield row
     finally:
-        _thread.is_writing = was_writing
-        count(row, max(time.perf_counter() - start - (_thread.counted - counted), 0.0))
+        _thread.is_writing, _thread.leaving = was_writing, outer
+        seconds = max(time.perf_counter() - start - (_thread.counted - counted), 0.0)
+        count(row, seconds, row != outer)  # Torch's `mm` comes back as an `addmm`.
 
 
 def count_calls(operation: str, served_by: str, why: str, calls: int, seconds: float) -> None:

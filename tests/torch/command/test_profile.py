@@ -51,7 +51,11 @@ def test_unchanged_gcn_learns_cora_on_our_kernels(data_dir):
     assert printed_accuracy(result.stdout) >= 79
     # Two layers, forward and backward, for 100 epochs, and one evaluation.
     assert served_calls(result.stderr) >= 2 * 2 * 100 + 2
-    assert {server for _, server, _ in profile_rows(result.stderr)} == {"sparsel"}
+    # The second layer has only seven features.
+    rows = profile_rows(result.stderr)
+    assert {row: calls for row, calls in rows.items() if row[1] == "original"} == {
+        ("GCNConv.propagate", "original", "it is too small to gain"): 101
+    }
 
 
 def test_table_says_who_served_each_call_and_why():
@@ -67,7 +71,7 @@ def test_it_says_why_a_program_is_not_faster(tmp_path):
     assert profile_rows(report) == {
         ("Own.propagate", "sparsel", "cpu back end"): 2,
         ("Own.propagate", "original", "`sin` needs a row for each edge"): 1,
-        ("Own.propagate.backward", "sparsel", "cpu back end"): 3,
+        ("Own.propagate.backward", "sparsel", "cpu back end"): 2,
         ("SparseTensor.matmul", "sparsel", "cpu back end"): 1,
     }
     assert "a row for each edge (at train.py:6)" in report
