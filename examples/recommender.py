@@ -55,15 +55,15 @@ def hit_rate(scores: Tensor, known: Tensor, hidden: Tensor) -> float:
     return (best == hidden[:, None]).any(1).float().mean().item()
 
 
-def train(model: Recommender, votes: Tensor) -> None:
+def train(model: Recommender, tables: nn.FusedEmbeddingBags, votes: Tensor) -> None:
     optimizer = torch.optim.Adam(model.scores.parameters(), lr=0.01)
     for _ in range(EPOCHS):
         for users in torch.randperm(len(votes)).split(BATCH):
             known, hidden = hide_one(votes[users])
             optimizer.zero_grad()
-            # The backward pass updates the table by itself.
             torch.nn.functional.cross_entropy(model(known), hidden).backward()
             optimizer.step()
+            tables.optimizer.step()
 
 
 def main() -> None:
@@ -84,7 +84,7 @@ def main() -> None:
     tables = nn.FusedEmbeddingBags(sizes, nn.RowwiseAdagrad(lr=0.1), mode="mean")
     tables.table(0).mul_(0.1)
     model = Recommender(tables, candidates)
-    train(model, known)
+    train(model, tables, known)
     print(f"float32, {tables.weight.nbytes:,} bytes: {hit_rate(model(known), known, hidden):.1%}")
 
     model.histories = nn.QuantizedEmbeddingBags.from_float(tables, "int4")

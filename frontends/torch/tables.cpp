@@ -22,6 +22,19 @@ Bags read(Call& call) {
   return bags;
 }
 
+template <>
+StepStates read(Call& call) {
+  return {call.optional_mutable_tensor(), call.optional_mutable_tensor(),
+          call.optional_mutable_tensor()};
+}
+
+template <>
+StepRule read(Call& call) {
+  return {read<StepMethod>(call), call.flag(),   call.number(), call.number(),
+          call.number(),          call.number(), call.number(), call.number(),
+          call.number(),          call.number(), call.number(), call.flag()};
+}
+
 namespace {
 
 DType dtype_for(RowFormat format) {

@@ -64,6 +64,7 @@ def test_a_table_past_two_to_the_31_elements():
     out = tables(torch.tensor([[0, rows - 1]]))
     assert out.tolist() == [[1] * 64 + [2] * 64]
     out.sum().backward()
+    tables.optimizer.step()
     assert tables.table(1)[-2:].tolist() == [[2] * 64, [1.5] * 64]
 
 
@@ -74,4 +75,5 @@ def test_a_table_past_two_to_the_31_rows():
     ids = torch.tensor([1, rows - 1, 2**31])
     tables.table(0)[ids] = 2
     tables(ids[[0, 1, 1], None]).sum().backward()
+    tables.optimizer.step()
     assert tables.table(0)[ids].flatten().tolist() == [1.5, 1, 2]

@@ -82,7 +82,7 @@ calls = [
     lambda: SparseTensor(None, rowptr, ids, None, (n, n), is_sorted=True).t(),
     lambda: SparseTensor(None, rowptr, ids, None, (n, n), is_sorted=True).set_diag(),
     lambda: SparseTensor(None, rowptr, ids, None, (n, n), True).matmul(x).sum().backward(),
-    lambda: tables(ids, rowptr).sum().backward(),
+    lambda: tables.optimizer.step(lambda: tables(ids, rowptr).sum().backward()),
 ]
 threading.Thread(target=refill, daemon=True).start()
 for call in calls * 20:

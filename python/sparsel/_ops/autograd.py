@@ -1,6 +1,7 @@
 """Decides when a call has to pay for autograd, and keeps tensors for the backward pass."""
 
 import functools
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -52,6 +53,16 @@ def is_observed() -> bool:
         or _has_transforms()
         or forward_ad._current_level >= 0
     )
+
+
+_hidden_from_dynamo = functools.cache(torch._disable_dynamo)
+
+
+def uncompiled(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    """Calls `function`, whose frames torch.compile must leave alone even where it runs eagerly."""
+    # Saying so imports Dynamo, which takes seconds, so wait until the program has.
+    is_loaded = "torch._dynamo" in sys.modules
+    return (_hidden_from_dynamo(function) if is_loaded else function)(*args, **kwargs)
 
 
 def apply(function: Any, *args: Any) -> Any:

@@ -57,6 +57,8 @@ def _name_of(frame: FrameType) -> str | None:
         return f"SparseTensor.{function.strip('_')}"
     if function.startswith(("_", "<")) and not function.startswith("__"):
         return None
+    if package == "torch":
+        return f"torch.optim.{function}" if ".optim." in frame.f_globals["__name__"] else function
     if owner is not None:
         return f"{type(owner).__name__}.{function}".removesuffix(".forward")
     return f"{package}.{function}" if package == "torch_sparse" else function

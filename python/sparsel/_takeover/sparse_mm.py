@@ -8,10 +8,6 @@ bound earlier. Calls that torch would refuse go to torch, which words its own er
 """
 
 import contextlib
-import functools
-import sys
-import warnings
-from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
@@ -27,6 +23,7 @@ from sparsel._ops.reduce import SUM
 from sparsel._ops.segments.ids import ids_of
 
 from .declining import declined
+from .kernels import replace_kernel
 
 _REDUCTIONS = {
     None: "sum",
@@ -137,15 +134,6 @@ def _addmm(
     return declined(why, original.call_boxed, keys, added, sparse, dense, **factors)
 
 
-_uncompiled = functools.cache(torch._disable_dynamo)
-
-
-def _kernel(function: Callable[..., Tensor], *args: Any, **kwargs: Any) -> Tensor:
-    # torch.compile runs sparse operators eagerly, and must not compile the frames below them.
-    # Saying so imports Dynamo, which takes seconds, so wait until the program has.
-    return (_uncompiled(function) if "torch._dynamo" in sys.modules else function)(*args, **kwargs)
-
-
 def register(library: torch.library.Library) -> None:
     aten, below = torch.ops.aten, ("SparseCsrCPU", "SparseCPU")
     # Inference mode skips the autograd key and arrives at the other two.
@@ -156,7 +144,4 @@ def register(library: torch.library.Library) -> None:
         (_addmm, aten.addmm.default, below),
     ):
         for key in keys:
-            kernel = functools.partial(_kernel, function, torch.library.get_kernel(overload, key))
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore")  # Torch warns that a kernel is being replaced.
-                library.impl(overload, kernel, key, with_keyset=True, allow_override=True)
+            replace_kernel(library, overload, key, function)

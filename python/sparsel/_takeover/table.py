@@ -90,6 +90,20 @@ TAKEOVERS = [
         module="sparsel._takeover.sparse_mm",
     ),
     Takeover(
+        name="embeddings",
+        reroutes="The backward pass of `nn.Embedding` and `nn.EmbeddingBag` on the CPU",
+        hooks={"torch": "take_over_gradients"},
+        recognised_by="torch's two kernels for it, and copy-on-write tensors, as in 2.10 to 2.15",
+        module="sparsel._takeover.embeddings",
+    ),
+    Takeover(
+        name="optimizers",
+        reroutes="`torch.optim`'s SGD, Adagrad, Adam, AdamW, RMSprop, SparseAdam and clipping",
+        hooks={"torch": "take_over_optimizers"},
+        recognised_by="Their functions with the arguments of torch 2.10 to 2.15",
+        module="sparsel._takeover.embeddings",
+    ),
+    Takeover(
         name="fbgemm",
         reroutes="`torch.ops.fbgemm` operators, also from TorchRec",
         hooks={"fbgemm_gpu": "take_over", "torch": "take_over_on_first_use"},

@@ -22,7 +22,7 @@ _POOLING = {"sum": SUM, "mean": MEAN, "none": NONE}
 
 
 class TableModule(torch.nn.Module):
-    """Holds all tables in the one buffer `weight`."""
+    """Holds all tables in the one tensor `weight`."""
 
     weight: Tensor
     version = _FORMAT_VERSION  # Distributed checkpoints want an attribute for each saved entry.
@@ -99,9 +99,17 @@ class TableModule(torch.nn.Module):
         weights = None if weights is None else weights.float()
         if self.mode == "mean":
             weights = weights_for_mean(ids, offsets, weights)
-        bags = Bags(ids, offsets, _POOLING[self.mode], weights, [])
-        tables = Tables(self.weight, self._starts, self._columns, self._first_rows)
-        return tables, bags, self.output_width
+        return self._tables(), Bags(ids, offsets, self._pooling(), weights, []), self.output_width
+
+    def _tables(self) -> Tables:
+        weights = self.weight.detach() if "weight" in self._parameters else self.weight
+        return Tables(weights, self._starts, self._columns, self._first_rows)
+
+    def _pooling(self) -> int:
+        return _POOLING[self.mode]
+
+    def _tensors(self) -> dict[str, Tensor]:
+        return {"weight": self.weight} | dict(self.named_buffers(recurse=False))
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Any:
         super()._apply(fn, recurse)
@@ -118,10 +126,10 @@ class TableModule(torch.nn.Module):
 
     def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
         for name, value in (self._description() | self._saved_tensors()).items():
-            destination[prefix + name] = value
+            destination[prefix + name] = value if keep_vars else value.detach()
 
     def _saved_tensors(self) -> dict[str, Tensor]:
-        return dict(self.named_buffers(recurse=False))
+        return self._tensors()
 
     def _load_from_state_dict(
         self,
@@ -149,12 +157,18 @@ class TableModule(torch.nn.Module):
             self._restore(given, local_metadata.get("assign_to_params_buffers", False))
 
     def _restore(self, given: dict[str, Tensor], assign: bool) -> None:
-        for name, buffer in self.named_buffers(recurse=False):
-            if assign:
-                dtype = given[name].dtype if name == "weight" else buffer.dtype
-                setattr(self, name, given[name].detach().to(dtype).contiguous())
+        for name, own in self._tensors().items():
+            value = given[name].detach()
+            if not assign:
+                own.detach().copy_(value)
+            elif name in self._parameters:
+                setattr(self, name, torch.nn.Parameter(value.contiguous(), own.requires_grad))
             else:
-                buffer.copy_(given[name].detach())
+                setattr(
+                    self,
+                    name,
+                    value.to(value.dtype if name == "weight" else own.dtype).contiguous(),
+                )
         self._place_metadata()
 
     def _fault_of(self, given: dict[str, Any]) -> str | None:

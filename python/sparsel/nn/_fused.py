@@ -1,25 +1,27 @@
-"""Tables that train themselves in the backward pass."""
+"""Tables that are looked up in one call, and updated only in the rows that were read."""
 
-import warnings
+import functools
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, cast
+from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn.parallel import DistributedDataParallel
 
-from sparsel._ops import schemas
 from sparsel._ops.autograd import is_eager
-from sparsel._ops.library import declare
-from sparsel._ops.tables import autograd, ops
-from sparsel._ops.tables.arguments import FORMAT_OF_DTYPE, Bags, Optimizer, Tables
+from sparsel._ops.tables.arguments import FORMAT_OF_DTYPE, Optimizer
+from sparsel._ops.tables.described import Described
 
+from . import _lookups, _replicas
 from ._base import Size, TableModule, TorchTable, check_dtype, read_modules, sizes_of
+from ._gradient import unscale
 from ._inputs import Batch, OptionalBatch
+from ._ledger import Ledger
 from ._optimizers import FusedOptimizer
 
 
 class FusedEmbeddingBags(TableModule):
-    """Many embedding tables that are looked up in one call and updated in its backward pass.
+    """Many embedding tables that are looked up in one call, and updated by `optimizer.step()`.
 
     Args:
         sizes: (rows, width) of each table.
@@ -27,10 +29,11 @@ class FusedEmbeddingBags(TableModule):
         mode: "sum" or "mean" pools each bag; "none" gives a row for each id.
         feature_tables: the table that each feature reads. By default feature i reads table i.
         stochastic_rounding: how updates of float16 and bfloat16 tables are rounded.
+        update_in_backward: makes each backward pass a step. The tables then have no gradient.
         dtype: float32, float16 or bfloat16, for the tables and the output.
 
-    The tables start as standard normal numbers, as those of `torch.nn.EmbeddingBag` do. They do not
-    change in evaluation mode, nor after `requires_grad_(False)`.
+    The tables start as standard normal numbers, as those of `torch.nn.EmbeddingBag` do. They get no
+    gradient in evaluation mode, nor after `requires_grad_(False)`.
     """
 
     step: Tensor
@@ -44,6 +47,7 @@ class FusedEmbeddingBags(TableModule):
         mode: str = "sum",
         feature_tables: Sequence[int] | None = None,
         stochastic_rounding: bool = True,
+        update_in_backward: bool = False,
         device: torch.device | str | None = None,
         dtype: torch.dtype = torch.float32,
     ) -> None:
@@ -58,13 +62,17 @@ class FusedEmbeddingBags(TableModule):
         self.stochastic_rounding = stochastic_rounding
         elements = sum(self._table_lengths())
         state_size = sum(rows for rows, _ in self.sizes) if optimizer._is_rowwise else elements
-        self.register_buffer("weight", torch.empty(elements, dtype=dtype, device=device))
+        weight = torch.empty(elements, dtype=dtype, device=device)
+        if update_in_backward:
+            self.register_buffer("weight", weight)
+            # The tables get no gradient, so this asks for the backward pass in their place.
+            self._trained = torch.nn.Parameter(weight.new_empty(0))
+        else:
+            self.weight = torch.nn.Parameter(weight)
         for name in optimizer._state_names:
             self.register_buffer(name, self.weight.new_empty(state_size, dtype=torch.float32))
         for name in ("step", "seed"):
             self.register_buffer(name, self.weight.new_empty((), dtype=torch.int64))
-        # The tables get no gradient, so this asks for the backward pass in their place.
-        self._trained = torch.nn.Parameter(self.weight.new_empty(0))
         self._place_metadata()
         self.reset_parameters()
 
@@ -75,6 +83,7 @@ class FusedEmbeddingBags(TableModule):
         optimizer: FusedOptimizer,
         *,
         stochastic_rounding: bool = True,
+        update_in_backward: bool = False,
     ) -> "FusedEmbeddingBags":
         """Copies `torch.nn.EmbeddingBag` or `Embedding` modules. Those with one weight share it."""
         weights, mode, feature_tables = read_modules(modules)
@@ -90,6 +99,7 @@ class FusedEmbeddingBags(TableModule):
             mode=mode,
             feature_tables=feature_tables,
             stochastic_rounding=stochastic_rounding,
+            update_in_backward=update_in_backward,
             device="meta",
             dtype=weights[0].dtype,
         ).to_empty(device=weights[0].device)
@@ -103,9 +113,13 @@ class FusedEmbeddingBags(TableModule):
         """The optimizer's current learning rate."""
         return float(self.optimizer.param_groups[0]["lr"])
 
+    @property
+    def update_in_backward(self) -> bool:
+        return "weight" in self._buffers
+
     def reset_parameters(self) -> None:
         """Draws the tables anew, and forgets the optimizer's state."""
-        self.weight.normal_()
+        self.weight.detach().normal_()
         self._reset_state()
 
     def table(self, index: int) -> Tensor:
@@ -123,24 +137,79 @@ class FusedEmbeddingBags(TableModule):
         - 1-D `ids`, feature by feature, with features * batch + 1 `offsets`. This copies nothing.
         """
         tables, bags, size = self._arguments(ids, offsets, per_sample_weights)
-        trained = self._trained if self.training else self._trained.detach()
-        if is_eager() and trained.requires_grad and _is_replicated():
-            warnings.warn(
-                "DistributedDataParallel cannot average a fused update: it overwrites each rank's "
-                "tables with rank 0's, or lets them drift apart. Shard them with TorchRec instead.",
-                stacklevel=1,
-            )
+        trained = self._trained if self.update_in_backward else self.weight
         max_gradient = self.optimizer.param_groups[0]["max_gradient"]
-        result_format = FORMAT_OF_DTYPE[self.weight.dtype]
-        return lookup_and_update(
-            trained, max_gradient, tables, bags, size, result_format, self._settings()
+        call = (
+            trained if self.training else trained.detach(),
+            max_gradient,
+            *(tables, bags, size, FORMAT_OF_DTYPE[self.weight.dtype]),
         )
+        if not self.update_in_backward:
+            is_compiled = torch.compiler.is_dynamo_compiling() and not torch.compiler.is_exporting()
+            is_watched = is_compiled and trained is self._watched[0]
+            return _lookups.lookup_and_record(*call, self._ledger_key if is_watched else None)
+        if is_eager() and call[0].requires_grad and _is_replicated():
+            raise RuntimeError(
+                "DistributedDataParallel cannot average an update in the backward pass; "
+                "leave out update_in_backward, and call the tables' optimizer.step()"
+            )
+        return _lookups.lookup_and_update(*call, self._settings())
+
+    def train(self, mode: bool = True) -> "FusedEmbeddingBags":
+        if mode is False:
+            self._check_stepped()
+        return super().train(mode)
 
     def extra_repr(self) -> str:
         return f"{super().extra_repr()}, optimizer={type(self.optimizer).__name__}"
 
     def _table_lengths(self) -> list[int]:
         return [rows * width for rows, width in self.sizes]
+
+    def _check_stepped(self) -> None:
+        if not self.update_in_backward and self._ledger.progress.is_waiting:
+            raise RuntimeError(
+                "these FusedEmbeddingBags have had a gradient but no step, so they have not "
+                "learned. Call their optimizer.step() after each backward pass, or build them with "
+                "update_in_backward=True. Their optimizer.zero_grad() drops an unwanted gradient."
+            )
+
+    def _step(self, scale: Tensor | None, is_skipped: bool) -> None:
+        """`scale` is what a GradScaler has multiplied the loss by."""
+        called_as = "FusedEmbeddingBags.step"  # noqa: F841 (for the profile)
+        ledger, weight = self._ledger, self.weight
+        with ledger.progress.lock, torch.no_grad():
+            if (gradient := ledger.pending(weight)) is None:
+                return
+            if scale is not None:
+                inverse = scale.double().reciprocal().float().to(weight.device)
+                unscale([weight.grad], torch.zeros_like(inverse), inverse)
+            if gradient.unscaled_by is not None and self.optimizer.param_groups[0]["max_gradient"]:
+                raise RuntimeError(
+                    "max_gradient has clamped a gradient that GradScaler had scaled up; "
+                    "use clip_grad_value_ after unscale_ instead"
+                )
+            lookup = None if is_skipped else gradient.as_one_lookup()
+            with _lookups.signals_held():
+                if lookup is not None:
+                    _lookups.update(self._tables(), *lookup, self._settings())
+                ledger.consume(weight, gradient)
+
+    def _place_metadata(self) -> None:
+        super()._place_metadata()
+        if self.update_in_backward:
+            return
+        if not hasattr(self, "_ledger"):
+            self._ledger, self._watched = Ledger(), [self.weight]
+            self._ledger_key = torch.tensor(self._ledger.key, device="cpu")
+        self._ledger.watch(self.weight, self._tables(), self._pooling())
+        self.optimizer._hold(self, self._watched[0])
+        self._watched = [self.weight]  # In a list, or it would count as another parameter.
+        _watch_wrappers()
+
+    def __getstate__(self) -> dict[str, Any]:
+        derived = ("_ledger", "_ledger_key", "_watched")
+        return {key: value for key, value in super().__getstate__().items() if key not in derived}
 
     def _reset_state(self) -> None:
         for name in (*self.optimizer._state_names, "step"):
@@ -179,7 +248,18 @@ class FusedEmbeddingBags(TableModule):
                 return tensor.to(result.device)
             return result
 
-        return super()._apply(keeping_state_exact, recurse)
+        gradient = None if self.update_in_backward else self._ledger.pending(self.weight)
+        if not self.update_in_backward:
+            self.weight.grad = None  # Torch would write it out to convert it.
+        super()._apply(keeping_state_exact, recurse)
+        if gradient is not None and not self.weight.is_meta:
+            moved = self._ledger.blank.another([gradient.as_one_lookup().to(self.weight.device)])
+            self.weight.grad = Described.of(moved)
+        return self
+
+    def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
+        self._check_stepped()
+        super()._save_to_state_dict(destination, prefix, keep_vars)
 
     def _saved_tensors(self) -> dict[str, Tensor]:
         rate = torch.tensor(self.lr, dtype=torch.float64, device="cpu")
@@ -188,36 +268,26 @@ class FusedEmbeddingBags(TableModule):
     def _restore(self, given: dict[str, Tensor], assign: bool) -> None:
         super()._restore(given, assign)
         self.optimizer.param_groups[0]["lr"] = given["lr"].item()
-        if self._trained.device != self.weight.device:
+        if self.update_in_backward and self._trained.device != self.weight.device:
             self._trained = torch.nn.Parameter(
                 self.weight.new_empty(0), self._trained.requires_grad
             )
 
 
 def _is_replicated() -> bool:
-    wrapper = torch.nn.parallel.DistributedDataParallel._get_active_ddp_module()
+    wrapper = DistributedDataParallel._get_active_ddp_module()
     return wrapper is not None and wrapper.process_group.size() > 1
 
 
-@declare()
-def lookup_and_update(
-    trained: Tensor,
-    max_gradient: float | None,
-    tables: Tables,
-    bags: Bags,
-    size: schemas.Size,
-    result_format: int,
-    optimizer: Optimizer,
-) -> Tensor:
-    steps = cast(Tensor, optimizer.step)
+@functools.cache
+def _watch_wrappers() -> None:
+    def adopt(parent: torch.nn.Module, name: str, child: torch.nn.Module | None) -> None:
+        if isinstance(parent, DistributedDataParallel) and name == "module" and child is not None:
+            found = {
+                path: each
+                for path, each in child.named_modules(remove_duplicate=False)
+                if isinstance(each, FusedEmbeddingBags) and not each.update_in_backward
+            }
+            _replicas.take_out_of(parent, child, found)
 
-    def update(tables: Tables, bags: Bags, grad: Tensor) -> None:
-        if tables.weights.is_inference():
-            raise RuntimeError("tables that were made in inference mode cannot be trained")
-        ops.update_tables(tables, bags, grad, optimizer._replace(step=steps + 1))
-        steps.add_(1)
-        # A gradient that still needs the old rows must fail, and not be quietly wrong.
-        torch.autograd.graph.increment_version(tables.weights)
-
-    backward = autograd.Backward(update, max_gradient)
-    return autograd.lookup(trained, tables, bags, size, result_format, backward)
+    torch.nn.modules.module.register_module_module_registration_hook(adopt)

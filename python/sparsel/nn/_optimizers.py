@@ -1,18 +1,31 @@
-"""The settings of the fused optimizers, in a form that torch's schedulers accept."""
+"""The optimizers of fused tables, in a form that torch's schedulers and GradScaler accept."""
 
+import functools
 import math
+import weakref
 from collections.abc import Callable
 from numbers import Real
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import torch
+from torch import Tensor
+from torch.optim.optimizer import register_optimizer_step_pre_hook
 
+from sparsel._ops.autograd import uncompiled
 from sparsel._ops.tables import arguments
+
+if TYPE_CHECKING:
+    from ._fused import FusedEmbeddingBags
+
+# By the id of its weight.
+_modules: "weakref.WeakValueDictionary[int, FusedEmbeddingBags]" = weakref.WeakValueDictionary()
 
 
 class FusedOptimizer(torch.optim.Optimizer):
-    """It has no parameters and no state: the tables hold both, and update in the backward pass."""
+    """Its parameters are the tables that were built with it, and they hold the state."""
 
+    # GradScaler then calls `step` even to skip it, so that the gradient is consumed.
+    _step_supports_amp_scaling = True
     _method: ClassVar[int]
     # The names of the first and the second state, and whether they have one number for a row.
     _state_names: ClassVar[tuple[str, ...]] = ()
@@ -31,9 +44,76 @@ class FusedOptimizer(torch.optim.Optimizer):
         super().__init__([{"params": []}], settings)
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
-        """Does nothing but call `closure`, so that a usual training loop may stay as it is."""
+        """Applies the tables' gradient, all of it or none, and consumes it."""
+        if hasattr(self, "found_inf") and not self.param_groups[0]["params"]:
+            raise RuntimeError("GradScaler cannot unscale for tables with update_in_backward")
         with torch.enable_grad():
-            return None if closure is None else closure()
+            loss = None if closure is None else closure()
+        uncompiled(_step_tables, self)
+        return loss
+
+    def zero_grad(self, set_to_none: bool = True) -> None:
+        super().zero_grad(set_to_none)
+        for tables in _tables_of(self):
+            tables._ledger.progress.is_waiting = False
+
+    def add_param_group(self, param_group: dict[str, Any]) -> None:
+        if self.param_groups:
+            raise ValueError("a fused optimizer steps only the tables that were built with it")
+        super().add_param_group(param_group)
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        """Only settings are saved, so it does not matter how many tables there were."""
+        own = {"params": list(range(len(self.param_groups[0]["params"])))}
+        groups = [group | own for group in state_dict["param_groups"]]
+        super().load_state_dict(state_dict | {"param_groups": groups})
+
+    def _hold(self, tables: "FusedEmbeddingBags", replaced: Tensor) -> None:
+        held = self.param_groups[0]["params"]
+        held[:] = [*(each for each in held if each is not replaced), tables.weight]
+        _modules[id(tables.weight)] = tables
+        _watch_other_optimizers()
+
+
+def _tables_of(optimizer: torch.optim.Optimizer) -> list["FusedEmbeddingBags"]:
+    return [
+        tables
+        for group in optimizer.param_groups
+        for parameter in group["params"]
+        if (tables := _modules.get(id(parameter))) is not None and tables.weight is parameter
+    ]
+
+
+def _step_tables(optimizer: torch.optim.Optimizer) -> None:
+    scale, found_inf = (getattr(optimizer, name, None) for name in ("grad_scale", "found_inf"))
+    for tables in _tables_of(optimizer):
+        tables._step(scale, bool(found_inf))
+        if optimizer is not tables.optimizer:
+            tables.weight.grad = None
+            tables.optimizer._opt_called = True  # type: ignore[attr-defined]  # For its schedulers.
+
+
+@functools.cache
+def _watch_other_optimizers() -> None:
+    """One that holds tables has them step by their own rule, and then finds no gradient."""
+
+    def before_step(optimizer: torch.optim.Optimizer, args: Any, kwargs: Any) -> Any:
+        if isinstance(optimizer, FusedOptimizer) or not _tables_of(optimizer):
+            return None
+        closure = kwargs.get("closure", args[1] if len(args) > 1 else None)
+        if not callable(closure):
+            return uncompiled(_step_tables, optimizer)
+
+        def closure_then_step() -> Any:
+            loss = closure()
+            uncompiled(_step_tables, optimizer)
+            return loss
+
+        if "closure" in kwargs:
+            return args, kwargs | {"closure": closure_then_step}
+        return (args[0], closure_then_step, *args[2:]), kwargs
+
+    register_optimizer_step_pre_hook(before_step)
 
 
 class SGD(FusedOptimizer):

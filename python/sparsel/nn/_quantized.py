@@ -63,6 +63,7 @@ class QuantizedEmbeddingBags(TableModule):
         """Quantizes a `FusedEmbeddingBags`, or `torch.nn.EmbeddingBag` or `Embedding` modules."""
         feature_tables: Sequence[int]
         if isinstance(tables, FusedEmbeddingBags):
+            tables._check_stepped()
             weights = [tables.table(at) for at in range(len(tables.sizes))]
             mode, feature_tables = tables.mode, tables.feature_tables
         else:

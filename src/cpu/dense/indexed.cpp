@@ -4,7 +4,7 @@
 #include "cpu/dense/scalars.h"
 #include "cpu/dense/tiles.h"
 #include "cpu/indices.h"
-#include "cpu/tables/slices.h"
+#include "cpu/tables/uses.h"
 #include "ops/dense/formulas.h"
 #include "ops/dense/planning.h"
 
@@ -131,7 +131,7 @@ void update_rows(Context& context, dense::Update update, const MutableView& tabl
     }
     return;
   }
-  const Uses uses = group_slices(context, {table.shape()[0], 1}, ids);
+  const Uses uses = group_table(context, {table.shape()[0], 1}, ids);
   const Indices ptr(uses.ptr);
   const auto* targets = uses.rows.data<int64_t>();
   const int64_t groups = ptr.size() - 1;

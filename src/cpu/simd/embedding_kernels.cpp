@@ -2,6 +2,7 @@
 #include "cpu/simd/optimizers.h"
 #include "cpu/simd/pool.h"
 #include "cpu/simd/quantize.h"
+#include "cpu/simd/row_gradients.h"
 #include "cpu/simd/row_tiles.h"
 #include "cpu/simd/slices.h"
 #include "cpu/simd/tiling.h"
@@ -74,23 +75,23 @@ void dot(const void* state, int64_t row, float* values) {
   });
 }
 
-template <class Step>
-UpdateKernel step_kernel(DType dtype) {
+template <class Sink>
+UpdateKernel sink_kernel(DType dtype) {
   return visit_float(dtype, []<class T>(T) {
-    return UpdateKernel{take_gradient<T, Step>, prefetch_first_groups<T, Step>};
+    return UpdateKernel{take_gradient<T, Sink>, prefetch_first_groups<T, Sink>};
   });
 }
 
 UpdateKernel update_kernel(DType dtype, Method method) {
   switch (method) {
     case Method::kAdagrad:
-      return step_kernel<Adagrad>(dtype);
+      return sink_kernel<Adagrad>(dtype);
     case Method::kRowwiseAdagrad:
-      return step_kernel<RowwiseAdagrad>(dtype);
+      return sink_kernel<RowwiseAdagrad>(dtype);
     case Method::kAdam:
-      return step_kernel<Adam>(dtype);
+      return sink_kernel<Adam>(dtype);
     default:
-      return step_kernel<Sgd>(dtype);
+      return sink_kernel<Sgd>(dtype);
   }
 }
 
@@ -110,6 +111,19 @@ SliceKernel slice_kernel(SliceMethod method) {
   }
 }
 
+StepKernel step_kernel(StepMethod method) {
+  switch (method) {
+    case StepMethod::kAdagrad:
+      return step_spans<StepMethod::kAdagrad>;
+    case StepMethod::kAdam:
+      return step_spans<StepMethod::kAdam>;
+    case StepMethod::kRmsprop:
+      return step_spans<StepMethod::kRmsprop>;
+    default:
+      return step_spans<StepMethod::kSgd>;
+  }
+}
+
 void quantize_any(Table rows, DType dtype, int bits, uint8_t* codes, uint8_t* headers,
                   int64_t stride) {
   visit_float(dtype, []<class T>(T) { return &quantize<T>; })(rows, bits, codes, headers, stride);
@@ -122,8 +136,9 @@ extern const EmbeddingKernels kEmbeddingKernels{
     .store_kernel = store_kernel,
     .dot = dot,
     .update_kernel = update_kernel,
-    .assign_kernel = step_kernel<Assign>,
+    .assign_kernel = sink_kernel<Assign>,
     .slice_kernel = slice_kernel,
+    .step_kernel = step_kernel,
     .quantize = quantize_any,
 };
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cpu/simd_kernels.h"
+#include "ops/tables/row_gradients.h"
 #include "ops/tables/slices.h"
 #include "ops/tables/update_rule.h"
 #include "sparsel/embedding.h"
@@ -82,6 +83,37 @@ struct SliceKernel {
   void (*without_gradient)(const SliceUpdate&, int64_t begin, int64_t end);
 };
 
+/// A StepRule, and the arrays that it changes. A state that is not given is null.
+struct StepTarget {
+  float* weights;
+  float* mean;
+  float* squares;
+  float* extra;
+  float rate;
+  float sign;
+  float decay;
+  float kept;
+  float eps;
+  float momentum;
+  float gain;
+  float square_kept;
+  float square_gain;
+  float root_scale;
+  bool nesterov;
+  bool flushes;  // Whether subnormal numbers count as zero.
+};
+
+/// `count` rows of `width` elements or, without rows, as many elements from `start` on.
+struct StepSpans {
+  const int64_t* rows = nullptr;
+  int64_t count = 1;
+  int64_t start = 0;
+  int64_t width;
+  const float* grad;  // Span after span.
+};
+
+using StepKernel = void (*)(const StepTarget&, const StepSpans&);
+
 struct EmbeddingKernels {
   PoolKernel (*pool_kernel)(RowFormat, int64_t width);
   decltype(RowSink::take) (*store_kernel)(DType);
@@ -90,6 +122,7 @@ struct EmbeddingKernels {
   /// Stores the gradient itself.
   UpdateKernel (*assign_kernel)(DType);
   SliceKernel (*slice_kernel)(SliceMethod);
+  StepKernel (*step_kernel)(StepMethod);
   /// `codes` and `headers` are those of the first row.
   void (*quantize)(Table rows, DType, int bits, uint8_t* codes, uint8_t* headers, int64_t stride);
 };

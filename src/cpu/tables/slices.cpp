@@ -1,10 +1,10 @@
-#include "cpu/tables/slices.h"
-#include "cpu/backend.h"
+#include "ops/tables/slices.h"
 
 #include <algorithm>
-#include <array>
 
+#include "cpu/backend.h"
 #include "cpu/parallel.h"
+#include "cpu/tables/uses.h"
 #include "ops/errors.h"
 #include "ops/shapes.h"
 
@@ -40,17 +40,6 @@ void for_each_gap(Context& context, const Shape& table, std::span<const int64_t>
 
 }  // namespace
 
-Uses group_slices(Context& context, const Shape& table, const View& ids) {
-  const int64_t width = table[1];
-  const std::array<int64_t, 2> columns{0, width};
-  const std::array<int64_t, 2> offsets{0, ids.size()};
-  const Tables tables{.weights = View(nullptr, DType::kFloat32, {table.elements()}),
-                      .starts = View(columns.data(), {1}),
-                      .columns = View(columns.data(), {2})};
-  const Bags bags{.ids = ids, .offsets = View(offsets.data(), {2}), .pooling = Pooling::kNone};
-  return group_uses(context, Layout(context, tables, bags, width), bags, ids.size() * width);
-}
-
 void apply_slices(Context& context, std::span<const MutableView> variables, const View& ids,
                   const View& values, const SliceRule& rule) {
   const Shape& shape = variables[0].shape();
@@ -63,7 +52,7 @@ void apply_slices(Context& context, std::span<const MutableView> variables, cons
   }
   if (shape.elements() == 0) return;
 
-  const Uses uses = group_slices(context, shape, pruned ? *pruned : ids);
+  const Uses uses = group_table(context, shape, pruned ? *pruned : ids);
   SliceUpdate update{.table = {},
                      .ptr = Indices(uses.ptr).raw(),
                      .places = Indices(uses.places).raw(),

@@ -183,6 +183,22 @@ Uses group_uses(Context& context, const Layout& layout, const Bags& bags, int64_
   return uses;
 }
 
+Uses group_table(Context& context, const Shape& table, const View& ids,
+                 const std::optional<View>& offsets, const std::optional<View>& weights) {
+  const int64_t width = table[1];
+  const std::array<int64_t, 2> columns{0, width};
+  const std::array<int64_t, 2> one_bag{0, ids.size()};
+  const Tables tables{.weights = View(nullptr, DType::kFloat32, {table.elements()}),
+                      .starts = View(columns.data(), {1}),
+                      .columns = View(columns.data(), {2})};
+  const Bags bags{.ids = ids,
+                  .offsets = offsets.value_or(View(one_bag.data(), {2})),
+                  .pooling = offsets ? Pooling::kSum : Pooling::kNone,
+                  .weights = weights};
+  const int64_t gradients = offsets ? offsets->size() - 1 : ids.size();
+  return group_uses(context, Layout(context, tables, bags, width), bags, gradients * width);
+}
+
 Piece sums_of(const Uses& uses, const TableGroups& table, const View& grad, int64_t width,
               UpdateKernel kernel, const void* state) {
   // The gradient is read as a table whose rows may start at any element.

@@ -29,6 +29,12 @@ struct Uses {
 /// Checks every id, so that nothing can fail once rows are being changed.
 Uses group_uses(Context& context, const Layout& layout, const Bags& bags, int64_t grad_size);
 
+/// The same for one table, of a width other than 0, whose bags' gradients lie row after row.
+/// Without offsets, each id is a bag.
+Uses group_table(Context& context, const Shape& table, const View& ids,
+                 const std::optional<View>& offsets = std::nullopt,
+                 const std::optional<View>& weights = std::nullopt);
+
 /// The piece that sums the gradient of each of a table's groups, and hands it to the kernel.
 Piece sums_of(const Uses& uses, const TableGroups& table, const View& grad, int64_t width,
               UpdateKernel kernel, const void* state);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "ops/kernel_list.h"
+#include "ops/tables/row_gradients.h"
 #include "ops/tables/slices.h"
 #include "sparsel/embedding.h"
 
@@ -13,6 +14,9 @@ inline constexpr KernelList kTableKernels{
     Kernel<update_tables>{"update_tables"},
     Kernel<quantize_rows>{"quantize_rows"},
     Kernel<apply_slices>{"apply_slices"},
+    Kernel<sum_rows>{"sum_rows"},
+    Kernel<set_rows>{"set_rows"},
+    Kernel<step_rows>{"step_rows"},
 };
 
 }  // namespace sparsel

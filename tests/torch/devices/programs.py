@@ -77,8 +77,9 @@ def test_tables_train_and_serve_in_chunks(optimizer, usage, monkeypatch):
         usage.largest_result = 0
         for _ in range(2):
             tables(ids.to(device)).square().sum().backward()
+            tables.optimizer.step()
         assert usage.largest_result <= 4096
-        return tables.weight, served(ids.to(device))
+        return tables.weight.detach(), served(ids.to(device))
 
     assert_agrees_with_the_cpu(program)
 

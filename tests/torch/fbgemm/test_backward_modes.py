@@ -47,7 +47,9 @@ def operator_case(name):
 
 def module_case(mode, is_weighted=True):
     torch.manual_seed(0)
-    tables = nn.FusedEmbeddingBags([(5, 4), (3, 4)], nn.Adam(lr=0.1), mode=mode)
+    tables = nn.FusedEmbeddingBags(
+        [(5, 4), (3, 4)], nn.Adam(lr=0.1), mode=mode, update_in_backward=True
+    )
     ids, weights = t([[[3, -1], [0, 2]], [[4, 4], [1, 1]]]), torch.rand(2, 2, 2)
     leaves = [weights.requires_grad_(), torch.rand((), requires_grad=True)]
     return (
@@ -112,6 +114,7 @@ def test_an_absent_gradient_is_no_step_of_a_module(mode):
     tables = nn.FusedEmbeddingBags([(5, 4)], nn.Adam(lr=0.1, weight_decay=0.5), mode=mode)
     before, weights = copy.deepcopy(tables.state_dict()), torch.ones(2, 1, requires_grad=True)
     Absent.apply(tables(t([[3], [1]]), None, weights)).backward()
+    tables.optimizer.step()
     assert weights.grad is None
     assert_equal(tables.state_dict(), before)
 

@@ -16,6 +16,7 @@ def test_a_captured_step_reads_new_ids_and_counts_its_steps(dtype, as_list):
 
     def step(tables):
         tables(ids.unbind(1) if as_list else ids).square().sum().backward()
+        tables.optimizer.step()
 
     step(module)  # Loads the kernels.
     twin, graph = copy.deepcopy(module), torch.cuda.CUDAGraph()

@@ -33,9 +33,10 @@ def through_torch(bags, ids, offsets, weights=(None, None)):
 @pytest.mark.parametrize(
     ("ours", "theirs"), [(nn.SGD, torch.optim.SGD), (nn.Adagrad, torch.optim.Adagrad)]
 )
-def test_training_follows_torch_under_a_schedule(mode, ours, theirs):
+@pytest.mark.parametrize("in_backward", [False, True])
+def test_training_follows_torch_under_a_schedule(mode, ours, theirs, in_backward):
     bags = torch_bags(mode)
-    tables = nn.FusedEmbeddingBags.from_modules(bags, ours(lr=0.1))
+    tables = nn.FusedEmbeddingBags.from_modules(bags, ours(lr=0.1), update_in_backward=in_backward)
     optimizers = [tables.optimizer, theirs([bag.weight for bag in bags], lr=0.1)]
     schedules = [torch.optim.lr_scheduler.StepLR(each, 3, 0.5) for each in optimizers]
     for _ in range(10):
@@ -63,6 +64,7 @@ def test_adam_follows_adamw_where_every_row_is_read():
         optimizer.zero_grad()
         (bag(ids).square().sum() + tables([ids]).square().sum()).backward()
         optimizer.step()
+        tables.optimizer.step()
     assert_close(tables.table(0), bag.weight)
 
 
@@ -73,6 +75,7 @@ def test_options_of_rowwise_adagrad():
     tables = nn.FusedEmbeddingBags([(1, 4)], optimizer)
     tables.table(0).fill_(1)
     (tables(torch.tensor([[0]])).sum() * 100).backward()
+    tables.optimizer.step()
     assert_close(tables.table(0), torch.full((1, 4), 0.85))
     assert tables.state_dict()["row_sum"].tolist() == [1]
 
@@ -102,12 +105,13 @@ def test_modules_with_one_weight_share_a_table():
     out = tables([torch.tensor([1]), torch.tensor([1])])
     assert_close(out, embedding.weight[[1, 1]])
     out.sum().backward()
+    tables.optimizer.step()
     assert tables.sizes == ((5, 3),)
     assert_close(tables.table(0)[1], embedding.weight[1] - 2)
 
 
-def test_two_lookups_in_one_step_both_update():
-    tables = nn.FusedEmbeddingBags([(2, 3)], nn.SGD(1))
+def test_two_lookups_in_one_backward_pass_both_update():
+    tables = nn.FusedEmbeddingBags([(2, 3)], nn.SGD(1), update_in_backward=True)
     before, ids = tables.table(0).clone(), torch.tensor([[0]])
     (tables(ids) + tables(ids)).sum().backward()
     assert_close(tables.table(0), before - torch.tensor([[2], [0]]))
@@ -121,6 +125,7 @@ def test_frozen_tables_stay_but_sample_weights_get_gradients(freeze):
     )
     before = copy.deepcopy(tables.state_dict())
     tables(random_ids(), per_sample_weights=weights).sum().backward()
+    tables.optimizer.step()
     assert_close(tables.state_dict(), before, rtol=0, atol=0)
     assert weights.grad.abs().min() > 0
 
@@ -138,11 +143,13 @@ def test_an_optimizer_over_all_parameters_leaves_the_tables_alone():
 def test_to_converts_the_tables_but_not_the_state(dtype):
     tables = nn.FusedEmbeddingBags(SIZES, nn.Adagrad())
     tables(random_ids()).sum().backward()
+    tables.optimizer.step()
     squares, generator, ids = tables.sum.clone(), torch.get_rng_state(), torch.ones(3, 2).long()
     tables.to(dtype)
     assert_close(tables.sum, squares, rtol=0, atol=0)
     out = tables(ids)
     out.sum().backward()
+    tables.optimizer.step()
     assert out.dtype == tables.weight.dtype == dtype
     assert torch.equal(torch.get_rng_state(), generator)
 
@@ -164,12 +171,15 @@ def test_inference_mode_and_autocast():
         out = tables(their_ids)
     assert_close(out, expected)
     out.sum().backward()
+    tables.optimizer.step()
     assert tables.step == 1
 
 
 @pytest.mark.parametrize("as_lists", [False, True])
-def test_a_compiled_model_trains_alike_and_follows_the_rate(as_lists):
-    eager = torch.nn.Sequential(nn.FusedEmbeddingBags(SIZES, nn.Adam(0.1)), torch.nn.Linear(21, 1))
+@pytest.mark.parametrize("in_backward", [False, True])
+def test_a_compiled_model_trains_alike_and_follows_the_rate(as_lists, in_backward):
+    tables = nn.FusedEmbeddingBags(SIZES, nn.Adam(0.1), update_in_backward=in_backward)
+    eager = torch.nn.Sequential(tables, torch.nn.Linear(21, 1))
     twin = copy.deepcopy(eager)
     torch.compiler.reset()
     compiled = torch.compile(twin, fullgraph=True, dynamic=True, backend="aot_eager")
@@ -178,6 +188,7 @@ def test_a_compiled_model_trains_alike_and_follows_the_rate(as_lists):
         for model, tables in ((eager, eager[0]), (compiled, twin[0])):
             tables.optimizer.param_groups[0]["lr"] = 0.1 / step
             model(list(ids.unbind(1)) if as_lists else ids).square().sum().backward()
+            tables.optimizer.step()
     assert twin[0].step == 12
     assert_close(twin.state_dict(), eager.state_dict())
 
@@ -251,7 +262,7 @@ def test_frozen_modules_stay_frozen():
 
 
 def test_a_gradient_that_needs_the_old_rows_fails():
-    tables, ids = fused(), random_ids()
+    tables, ids = fused(update_in_backward=True), random_ids()
     hidden, weights = torch.ones(5, requires_grad=True), torch.ones(6, 2, 3, requires_grad=True)
     for earlier in (lambda: tables.table(0) @ hidden, lambda: tables(ids, None, weights)):
         with pytest.raises(RuntimeError, match="modified by an inplace operation"):
@@ -262,7 +273,7 @@ def test_a_parameter_can_be_copied_into_a_table():
     tables, source = fused(), torch.nn.Embedding(*SIZES[1])
     tables.table(-1).copy_(source.weight)
     assert torch.equal(tables.table(1), source.weight)
-    assert not tables.weight.requires_grad
+    assert tables.weight.grad_fn is None
 
 
 def padded_bags():
@@ -297,6 +308,7 @@ def test_padding_does_not_count_in_a_mean(transform):
     assert_close(out, expected)
     assert torch.equal(out[0], rows[3])
     torch.autograd.backward([out, expected], [grad, grad])
+    tables.optimizer.step()
     assert_close(tables.table(0), (rows - 0.5 * rows.grad)[:6])
 
 

@@ -23,6 +23,7 @@ def through_a_file(value, **options):
 def train(tables, batches):
     for ids in batches:
         tables(ids).float().sin().sum().backward()
+        tables.optimizer.step()
         tables.optimizer.param_groups[0]["lr"] *= 0.9
     return tables.state_dict()
 
@@ -30,9 +31,12 @@ def train(tables, batches):
 @pytest.mark.parametrize("optimizer", OPTIMIZERS)
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float16])
 @pytest.mark.parametrize("way", ["state_dict", "assigned", "pickle"])
-def test_resumed_training_matches_an_unbroken_run(optimizer, dtype, way):
+@pytest.mark.parametrize("in_backward", [False, True])
+def test_resumed_training_matches_an_unbroken_run(optimizer, dtype, way, in_backward):
     batches = torch.randint(7, (10, 6, 2, 3))
-    tables = nn.FusedEmbeddingBags(SIZES, optimizer(0.05), dtype=dtype)
+    tables = nn.FusedEmbeddingBags(
+        SIZES, optimizer(0.05), dtype=dtype, update_in_backward=in_backward
+    )
     saved = through_a_file(train(tables, batches[:5]))
     torch.manual_seed(123)
     if way == "pickle":
@@ -58,7 +62,15 @@ def test_format_1_of_trained_tables_loads():
     tables.load_state_dict(saved)
     assert_close(tables.state_dict(), saved)
     tables(tensor([[1, 0]])).sum().backward()
+    tables.optimizer.step()
     assert tables.weight.tolist() == [1, 2, 2.625, 3.625, 4.75]
+
+
+def test_the_state_of_an_optimizer_that_held_no_parameter_loads():
+    group = {"lr": 0.25, "max_gradient": None, "initial_lr": 0.5, "params": []}
+    tables = nn.FusedEmbeddingBags(SIZES, nn.SGD())
+    tables.optimizer.load_state_dict({"state": {}, "param_groups": [group]})
+    assert tables.optimizer.param_groups == [group | {"params": [tables.weight]}]
 
 
 def test_format_1_of_quantized_tables_loads():

@@ -15,8 +15,8 @@ from .arguments import Bags, Tables
 class Backward(NamedTuple):
     """What the backward pass does besides differentiating."""
 
-    # Called with the float32 gradient of the result. The tables then get no gradient.
-    update: Callable[[Tables, Bags, Tensor], None] | None = None
+    # Called with the float32 gradient of the result. What it returns is the tables' gradient.
+    update: Callable[[Tables, Bags, Tensor], Tensor | None] | None = None
     max_gradient: float | None = None
     # One flag for each feature: whether its sample weights get a gradient other than 0.
     weighted_features: Tensor | None = None
@@ -70,7 +70,7 @@ class _Lookup(torch.autograd.Function):
             if flags is not None:
                 for_weights.masked_fill_(_for_each_id(flags == 0, bags), 0)
         if ctx.needs_input_grad[0] and backward.update:
-            backward.update(tables, bags, grad)
+            for_tables = backward.update(tables, bags, grad)
         elif ctx.needs_input_grad[0]:
             for_tables = ops.lookup_tables_grad(tables, bags, grad)
         return for_tables, for_weights, None
