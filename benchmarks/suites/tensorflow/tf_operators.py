@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.harness.cases import Case, Group, Work
+from benchmarks.harness.cases import Case, Contender, Group, Process, Work, against
 from benchmarks.harness.selection import Selection
 from benchmarks.inputs.arrays import popular_ids, uniform
 from benchmarks.suites.tensorflow.contenders import (
@@ -20,7 +20,10 @@ from benchmarks.suites.tensorflow.contenders import (
 _LAYER_NORM = Group("layer_norm and its gradient", WITH_AND_WITHOUT_XLA)
 _INTERACTION = Group("tensor_interaction and its gradient", WITH_AND_WITHOUT_XLA)
 _PRODUCT = Group("fused_matmul with ReLU", WITH_AND_WITHOUT_XLA)
-_BAGS = Group("FusedEmbeddingBags, lookup and update", WITH_AND_WITHOUT_XLA)
+_IN_BACKWARD = "update_in_backward=True"
+_BAGS = Group(
+    "FusedEmbeddingBags, lookup and update", (*WITH_AND_WITHOUT_XLA, against(_IN_BACKWARD))
+)
 
 
 def cases(selection: Selection) -> Iterator[Case]:
@@ -36,15 +39,22 @@ def cases(selection: Selection) -> Iterator[Case]:
             yield _case(_PRODUCT, mode, shape, partial(_product, shape, mode))
     for shape in shapes((8, 100_000, 64, 2048, 10)):
         for optimizer in ("sgd", "adagrad"):
-            yield _case(_BAGS, optimizer, shape, partial(_bags, shape, optimizer))
+            prepare = partial(_bags, shape, optimizer)
+            in_backward = partial(prepare, True, False, update_in_backward=True)
+            rival = Contender(_IN_BACKWARD, in_backward, process=Process.TENSORFLOW)
+            yield _case(_BAGS, optimizer, shape, prepare, rival)
 
 
 def _case(
-    group: Group, operation: str, shape: tuple[int, ...], prepare: Callable[..., Work]
+    group: Group,
+    operation: str,
+    shape: tuple[int, ...],
+    prepare: Callable[..., Work],
+    *more: Contender,
 ) -> Case:
     """`prepare` takes whether to use our operator, then `jit_compile`."""
     others = peers(partial(prepare, False))
-    contenders = (ours(partial(prepare, True)), *others)
+    contenders = (ours(partial(prepare, True)), *others, *more)
     return Case(group, operation, " x ".join(map(str, shape)), contenders, others[:1])
 
 
@@ -107,7 +117,13 @@ def _product(shape: tuple[int, ...], mode: str, is_ours: bool, jit_compile: bool
     return (graph_call if mode == "graph" else kernel_call)(layer, jit_compile, *arrays)
 
 
-def _bags(shape: tuple[int, ...], optimizer: str, is_ours: bool, jit_compile: bool) -> Work:
+def _bags(
+    shape: tuple[int, ...],
+    optimizer: str,
+    is_ours: bool,
+    jit_compile: bool,
+    update_in_backward: bool = False,
+) -> Work:
     """The peers get what a careful user would write: sparse reads and fused sparse updates."""
     import tensorflow as tf
 
@@ -119,16 +135,23 @@ def _bags(shape: tuple[int, ...], optimizer: str, is_ours: bool, jit_compile: bo
     grad, rate = uniform(batch, count * width) / batch, 0.01
 
     if is_ours:
+        import keras
+
         from sparsel_tensorflow.layers import FusedEmbeddingBags
 
-        layer = FusedEmbeddingBags([(rows, width)] * count, optimizer, rate)
+        layer = FusedEmbeddingBags(
+            [(rows, width)] * count, optimizer, rate, update_in_backward=update_in_backward
+        )
+        of_model = keras.optimizers.SGD()
         for table, start in enumerate(starts):
             layer.set_table(table, start)
 
         def step(ids: Any, grad: Any) -> Any:
             with tf.GradientTape() as tape:
                 out = layer(ids)
-            tape.gradient(out, layer.trainable_variables, grad)
+            grads = tape.gradient(out, layer.trainable_variables, grad)
+            if not update_in_backward:
+                of_model.apply(grads, layer.trainable_variables)
             return out
 
         return graph_call(step, False, ids, grad)

@@ -6,11 +6,13 @@ import pytest
 import tensorflow as tf
 
 from sparsel_tensorflow.layers import FusedEmbeddingBags
+from sparsel_tensorflow.layers._bags import Batch
 from tests.tensorflow.cpu.comparing import assert_close, floats
 
 SIZES, FEATURE_TABLES = [(7, 3), (4, 17)], [0, 1, 0]
 BAGS = [[[0, 6, 0], [], [5]], [[3], [1, 1], [-1, 2]], [[6], [2, 0], []]]  # By feature.
 RATE, EPSILON = 0.5, 1e-3
+BOTH_MODES = pytest.mark.parametrize("in_backward", [False, True])
 
 
 def make(optimizer="sgd", **options):
@@ -53,13 +55,20 @@ def plain_update(optimizer, table, grad, state, step, decay):
     return table - RATE * (grad + decay * table * used)
 
 
-def step_of(layer):
+def step_of(layer, as_rows):
+    optimizer = keras.optimizers.SGD(123.0)
+
     def step(ids, weights, grad):
         values = [each.values for each in weights]
         with tf.GradientTape() as tape:
             tape.watch(values)
             out = layer(ids, [each.with_values(v) for each, v in zip(weights, values, strict=True)])
-        return out, tape.gradient(out, [values, layer.trainable_variables], grad)[0]
+        found, own = tape.gradient(out, [values, layer.trainable_variables], grad)
+        if as_rows:
+            own = [tf.IndexedSlices(each.values, each.indices) for each in own]
+        if not layer.update_in_backward:
+            optimizer.apply(own, layer.trainable_variables)
+        return out, found
 
     return step
 
@@ -73,10 +82,14 @@ def step_of(layer):
         ("adam", "mean", 0.1, True),
     ],
 )
-def test_lookups_gradients_and_updates(optimizer, combiner, decay, in_graph):
+@pytest.mark.parametrize("way", ["batch", "rows", "backward"])
+def test_lookups_gradients_and_updates(optimizer, combiner, decay, in_graph, way):
     random = np.random.default_rng(0)
-    layer = make(optimizer, combiner=combiner, weight_decay=decay)
-    step = tf.function(step_of(layer), autograph=False) if in_graph else step_of(layer)
+    layer = make(
+        optimizer, combiner=combiner, weight_decay=decay, update_in_backward=way == "backward"
+    )
+    step = step_of(layer, as_rows=way == "rows")
+    step = tf.function(step, autograph=False) if in_graph else step
     tables, states = tables_of(layer), [{}, {}]
     for number in (1, 2):
         weights = [ids.with_values(floats(random, ids.values.shape)) for ids in ragged(BAGS)]
@@ -119,11 +132,17 @@ def train(layer, ids, **options):
     with tf.GradientTape() as tape:
         tape.watch(anchor)
         out = layer(ids, **options) * anchor
-    tape.gradient(out, [anchor, *layer.trainable_variables])
+    finish(layer, tape.gradient(out, [anchor, *layer.trainable_variables])[1:])
 
 
-def test_the_rate_is_a_variable_and_tables_may_be_set_or_frozen():
-    layer = make()
+def finish(layer, grads):
+    if not layer.update_in_backward:
+        keras.optimizers.SGD().apply(grads, layer.trainable_variables)
+
+
+@BOTH_MODES
+def test_the_rate_is_a_variable_and_tables_may_be_set_or_frozen(in_backward):
+    layer = make(update_in_backward=in_backward)
     layer.set_table(-1, np.ones((4, 17)))
     layer.learning_rate.assign(0.25)
     earlier = layer.table(1)
@@ -134,25 +153,30 @@ def test_the_rate_is_a_variable_and_tables_may_be_set_or_frozen():
     train(layer, np.array([[0, 2, 0]]), training=False)
     layer.trainable = False
     train(layer, np.array([[0, 2, 0]]))
-    assert layer.table(1)[2, 0] == 0.75
+    # Like an Embedding, tables that an optimizer steps do not go by `training`.
+    assert layer.table(1)[2, 0] == (0.75 if in_backward else 0.5)
 
 
 @pytest.mark.parametrize("weights", [None, [[[2.0, 5.0]], [[1.0, 1.0]]]])
-def test_padding_does_not_count_in_a_mean(weights):
-    layer = FusedEmbeddingBags([(4, 2)], "sgd", 0.25, combiner="mean")
+@BOTH_MODES
+def test_padding_does_not_count_in_a_mean(weights, in_backward):
+    layer = FusedEmbeddingBags(
+        [(4, 2)], "sgd", 0.25, combiner="mean", update_in_backward=in_backward
+    )
     layer.set_table(0, np.arange(8.0).reshape(4, 2))
     factor, given = (1, []) if weights is None else (2, [tf.constant(weights)])
     with tf.GradientTape() as tape:
         tape.watch(given)
         out = layer(np.array([[[3, -1]], [[-1, -1]]]), *given)
-    found, _ = tape.gradient(out, [given, layer.trainable_variables])
+    found, own = tape.gradient(out, [given, layer.trainable_variables])
+    finish(layer, own)
     assert out.numpy().tolist() == [[6 * factor, 7 * factor], [0, 0]]
     assert [each.numpy().tolist() for each in found] == [[[[13, 0]], [[0, 0]]]] * len(given)
     assert layer.table(0)[2:].numpy().tolist() == [[4, 5], [6 - factor / 4, 7 - factor / 4]]
 
 
 def test_the_gradient_of_a_loop_updates_the_tables():
-    layer, unrolled = make("adam"), make("adam")
+    layer, unrolled = (make("adam", update_in_backward=True) for _ in range(2))
     unrolled.set_weights(layer.get_weights())
     batches = tf.constant([[[0, 1, 2]], [[3, 1, 0]]])
 
@@ -183,7 +207,7 @@ def test_a_checkpoint_holds_the_state_of_the_optimizer(optimizer, tmp_path):
 def test_training_with_a_scaled_loss_is_refused(own, of_model):
     keras.config.set_dtype_policy(of_model or "float32")
     try:
-        layer = make(dtype=own or "float32")
+        layer = make(dtype=own or "float32", update_in_backward=True)
     finally:
         keras.config.set_dtype_policy("float32")
     assert layer(ragged(BAGS)).shape == (3, 23)
@@ -195,7 +219,7 @@ def test_training_with_a_scaled_loss_is_refused(own, of_model):
 
 @pytest.mark.parametrize("is_dynamic", [True, False])
 def test_fit_with_an_optimizer_that_scales_the_loss_is_refused(is_dynamic):
-    layer, ids = make(), keras.Input((3,), dtype="int64")
+    layer, ids = make(update_in_backward=True), keras.Input((3,), dtype="int64")
     model = keras.Model(ids, keras.layers.Dense(1)(layer(ids)))
     optimizer = keras.optimizers.SGD(loss_scale_factor=None if is_dynamic else 8)
     model.compile(
@@ -214,9 +238,9 @@ def test_a_bad_id_changes_nothing():
     for bad in (4, -2):
         with pytest.raises(tf.errors.InvalidArgumentError, match=f"is {bad}"):
             train(layer, np.array([[0, 0, 0], [0, bad, 0]]))
-        arguments = (*layer._layout(), tf.constant([0, bad, 0]), [0, 1, 2, 3], [], tf.ones([1, 23]))
+        batch = Batch(tf.constant([0, bad, 0], tf.int64), tf.range(4, dtype=tf.int64), tf.zeros(0))
         with pytest.raises(tf.errors.InvalidArgumentError, match=f"is {bad}"):
-            layer._update(arguments, layer._handles())
+            layer._updater.apply_batch(batch, tf.ones([1, 23]))
     for found, wanted in zip(layer.get_weights(), before, strict=True):
         np.testing.assert_array_equal(found, wanted)
 

@@ -98,9 +98,11 @@ def test_one_weight_for_all_ids():
     run.assert_matches(on_cpu(weighted_lookup, *arrays))
 
 
-def model_of_our_layers(optimizer):
+def model_of_our_layers(optimizer, in_backward=False, of_model="sgd"):
     ids, weights = keras.Input((3, 2), dtype="int32"), keras.Input((3, 2))
-    bags = layers.FusedEmbeddingBags([(ROWS, 4)] * 3, optimizer, 0.1, combiner="mean")
+    bags = layers.FusedEmbeddingBags(
+        [(ROWS, 4)] * 3, optimizer, 0.1, combiner="mean", update_in_backward=in_backward
+    )
     features = keras.layers.Reshape((3, 4))(bags(ids, keras.layers.Dense(2)(weights)))
     hidden = layers.FusedDense(6, "tanh")(layers.TensorInteraction("lower")(features))
     model = keras.Model([ids, weights], layers.FusedDense(1)(layers.LayerNorm()(hidden)))
@@ -108,19 +110,21 @@ def model_of_our_layers(optimizer):
         weight.assign(normal(at, *weight.shape))
     for at in range(3):
         bags.set_table(at, normal(at, ROWS, 4))
-    model.compile("sgd", "mse")
+    model.compile(of_model, "mse")
     return model, bags
 
 
-@pytest.mark.parametrize("optimizer", ["rowwise_adagrad", "adam"])
-def test_our_layers_train(optimizer):
+@pytest.mark.parametrize(
+    ("optimizer", "in_backward"), [("rowwise_adagrad", False), ("adam", False), ("adam", True)]
+)
+def test_our_layers_train(optimizer, in_backward):
     ids = np.random.default_rng(0).integers(-1, ROWS, (8, 3, 2), np.int32)
     weights, labels = normal(1, 8, 3, 2), normal(2, 8, 1)
     with tf.device(CPU):
-        reference, _ = model_of_our_layers(optimizer)
+        reference, _ = model_of_our_layers(optimizer, in_backward)
         for _ in range(2):
             reference.train_on_batch([ids, weights], labels)
-    model, bags = model_of_our_layers(optimizer)
+    model, bags = model_of_our_layers(optimizer, in_backward)
     for _ in range(2):
         model.train_on_batch([ids, weights], labels)
     assert bags.weights[0].value.device.endswith(DEVICE)
@@ -128,3 +132,27 @@ def test_our_layers_train(optimizer):
         model.train_on_batch([np.where(ids == 3, ROWS, ids), weights], labels)
     for found, wanted in zip(model.get_weights(), reference.get_weights(), strict=True):
         np.testing.assert_allclose(found, wanted, rtol=1e-3, atol=1e-4)
+
+
+@pytest.mark.usefixtures("soft_placement")
+def test_our_tables_step_after_scaling_accumulation_and_clipping():
+    ids = np.random.default_rng(0).integers(-1, ROWS, (8, 3, 2), np.int32)
+
+    def train():
+        bags = layers.FusedEmbeddingBags([(ROWS, 4), (ROWS, 4), (ROWS, 2)], "sgd", 0.1)
+        model = keras.Sequential([keras.Input((3, 2), dtype="int32"), bags])
+        for at, size in enumerate(bags.sizes):
+            bags.set_table(at, normal(at, *size))
+        optimizer = keras.optimizers.SGD(clipnorm=0.1, gradient_accumulation_steps=2)
+        model.compile(keras.optimizers.LossScaleOptimizer(optimizer), "mse")
+        for half in np.split(ids, 2):
+            model.train_on_batch(half, normal(3, 4, 10))
+        return bags
+
+    with tf.device(CPU):
+        reference = train()
+    bags = train()
+    assert bags.weights[1].value.device.endswith(DEVICE)
+    for at, size in enumerate(bags.sizes):
+        assert np.linalg.norm(bags.table(at) - normal(at, *size)) == pytest.approx(0.01, 1e-3)
+        np.testing.assert_allclose(bags.table(at), reference.table(at), atol=1e-6)

@@ -1,11 +1,29 @@
 """Brings a batch of bags, in any of its forms, into the one that the operators take."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import tensorflow as tf
 
 
-def packed(batch: Any, features: int, dtype: tf.DType) -> tuple[tf.Tensor, tf.Tensor]:
+class Batch(NamedTuple):
+    """The operators' `ids`, `offsets` and `weights`, which is empty if none were given."""
+
+    ids: tf.Tensor
+    offsets: tf.Tensor
+    factors: tf.Tensor
+
+
+def batch_of(ids: Any, weights: Any, features: int) -> Batch:
+    ids, lengths = _packed(ids, features, tf.int64)
+    if weights is None:
+        factors = tf.zeros([0])
+    else:
+        factors, their_lengths = _packed(weights, features, tf.float32)
+        tf.debugging.assert_equal(lengths, their_lengths, "weights must be shaped as ids are")
+    return Batch(ids, tf.pad(tf.cumsum(tf.reshape(lengths, [-1])), [[1, 0]]), factors)
+
+
+def _packed(batch: Any, features: int, dtype: tf.DType) -> tuple[tf.Tensor, tf.Tensor]:
     """All values, feature by feature, and the length of each bag as [features, batch]."""
     if not isinstance(batch, list | tuple):
         return _packed_tensor(_converted(batch, dtype), features)
@@ -14,10 +32,6 @@ def packed(batch: Any, features: int, dtype: tf.DType) -> tuple[tf.Tensor, tf.Te
     values, lengths = zip(*map(_flattened, batch), strict=True)
     # Stacking is also what refuses features that differ in their number of bags.
     return tf.concat([_converted(each, dtype) for each in values], 0), tf.stack(lengths)
-
-
-def offsets_of(lengths: tf.Tensor) -> tf.Tensor:
-    return tf.pad(tf.cumsum(tf.reshape(lengths, [-1])), [[1, 0]])
 
 
 def _converted(values: Any, dtype: tf.DType) -> tf.Tensor:
