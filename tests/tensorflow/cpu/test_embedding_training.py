@@ -75,13 +75,14 @@ def test_a_float16_step_that_the_scaler_skips_changes_nothing(run):
     assert_row(layer, 0.9, steps=1)
 
 
-def test_the_gradient_of_an_empty_bag_cannot_make_the_scaler_skip():
+@pytest.mark.parametrize(("weight", "at_padding", "steps"), [(1.0, np.nan, 1), (np.inf, 0, 0)])
+def test_the_scaler_goes_by_what_reaches_a_row(weight, at_padding, steps):
     layer = ones()
     with tf.GradientTape() as tape:
-        out = layer(tf.constant([[1], [-1]]))
-    grads = tape.gradient(out, layer.trainable_variables, tf.constant([[4, 4], [np.nan, 0]]))
+        out = layer(tf.constant([[1], [-1]]), tf.constant([[weight], [1]]))
+    grads = tape.gradient(out, layer.trainable_variables, tf.constant([[4.0, 4], [at_padding, 0]]))
     LossScaleOptimizer(SGD(), 4.0).apply(grads, layer.trainable_variables)
-    assert_row(layer, 0.9, steps=1)
+    assert_row(layer, 1 - 0.1 * steps, steps)
 
 
 @EAGER_AND_GRAPH
@@ -255,16 +256,22 @@ def twins(policy):
     ("policy", "clipping"),
     [("float32", "clipnorm"), ("float32", "clipvalue"), ("mixed_float16", "global_clipnorm")],
 )
-def test_fit_gives_the_weights_of_embeddings(policy, clipping):
+def test_training_gives_the_weights_of_embeddings(policy, clipping):
     """Accumulating also makes Keras sum a row's gradients before it clips them."""
     models, fused, plain = twins(policy)
     random, before = np.random.default_rng(1), fused.table(2)
-    ids, labels = list(random.integers(0, 4, (2, 12, 3, 2), np.int32)), floats(random, (12, 1))
+    ids, labels = list(random.integers(0, 4, (2, 8, 3, 2), np.int32)), floats(random, (8, 1))
     for model in models:
-        optimizer = SGD(0.1, gradient_accumulation_steps=3, **{clipping: 0.5})
+        optimizer = SGD(0.1, gradient_accumulation_steps=2, **{clipping: 0.5})
         is_half = policy == "mixed_float16"
-        model.compile(LossScaleOptimizer(optimizer, 8.0) if is_half else optimizer, "mse")
-        model.fit(ids, labels, batch_size=2, shuffle=False, verbose=0)
+        optimizer = LossScaleOptimizer(optimizer, 8.0) if is_half else optimizer
+        model.compile(optimizer, "mse")
+        if is_half and model is models[0]:
+            model.fit(ids, labels, batch_size=2, shuffle=False, verbose=0)
+            continue
+        for at in range(0, 8, 2):  # The same steps, with no time spent on tracing.
+            batch = [each[at : at + 2] for each in ids], labels[at : at + 2]
+            model.train_step(tf.nest.map_structure(tf.constant, batch))
     assert fused._step.numpy() == 2
     assert np.abs(fused.table(2) - before).max() > 0.01
     for at, table in enumerate(plain):

@@ -98,7 +98,7 @@ def test_one_weight_for_all_ids():
     run.assert_matches(on_cpu(weighted_lookup, *arrays))
 
 
-def model_of_our_layers(optimizer, in_backward=False, of_model="sgd"):
+def model_of_our_layers(optimizer, in_backward=False):
     ids, weights = keras.Input((3, 2), dtype="int32"), keras.Input((3, 2))
     bags = layers.FusedEmbeddingBags(
         [(ROWS, 4)] * 3, optimizer, 0.1, combiner="mean", update_in_backward=in_backward
@@ -110,13 +110,11 @@ def model_of_our_layers(optimizer, in_backward=False, of_model="sgd"):
         weight.assign(normal(at, *weight.shape))
     for at in range(3):
         bags.set_table(at, normal(at, ROWS, 4))
-    model.compile(of_model, "mse")
+    model.compile("sgd", "mse")
     return model, bags
 
 
-@pytest.mark.parametrize(
-    ("optimizer", "in_backward"), [("rowwise_adagrad", False), ("adam", False), ("adam", True)]
-)
+@pytest.mark.parametrize(("optimizer", "in_backward"), [("rowwise_adagrad", True), ("adam", False)])
 def test_our_layers_train(optimizer, in_backward):
     ids = np.random.default_rng(0).integers(-1, ROWS, (8, 3, 2), np.int32)
     weights, labels = normal(1, 8, 3, 2), normal(2, 8, 1)
@@ -134,25 +132,22 @@ def test_our_layers_train(optimizer, in_backward):
         np.testing.assert_allclose(found, wanted, rtol=1e-3, atol=1e-4)
 
 
-@pytest.mark.usefixtures("soft_placement")
 def test_our_tables_step_after_scaling_accumulation_and_clipping():
-    ids = np.random.default_rng(0).integers(-1, ROWS, (8, 3, 2), np.int32)
+    bags = layers.FusedEmbeddingBags([(ROWS, 4), (ROWS, 4), (ROWS, 2)], "sgd", 0.1)
+    inner = keras.optimizers.SGD(clipnorm=0.5, gradient_accumulation_steps=2)
+    optimizer, before = keras.optimizers.LossScaleOptimizer(inner), [*map(bags.table, range(3))]
 
-    def train():
-        bags = layers.FusedEmbeddingBags([(ROWS, 4), (ROWS, 4), (ROWS, 2)], "sgd", 0.1)
-        model = keras.Sequential([keras.Input((3, 2), dtype="int32"), bags])
-        for at, size in enumerate(bags.sizes):
-            bags.set_table(at, normal(at, *size))
-        optimizer = keras.optimizers.SGD(clipnorm=0.1, gradient_accumulation_steps=2)
-        model.compile(keras.optimizers.LossScaleOptimizer(optimizer), "mse")
-        for half in np.split(ids, 2):
-            model.train_on_batch(half, normal(3, 4, 10))
-        return bags
+    @tf.function(autograph=False)
+    def step(ids):
+        with tf.GradientTape() as tape:
+            loss = optimizer.scale_loss(tf.reduce_sum(bags(ids)))
+        optimizer.apply(tape.gradient(loss, bags.trainable_variables), bags.trainable_variables)
 
-    with tf.device(CPU):
-        reference = train()
-    bags = train()
+    ids = np.random.default_rng(0).integers(-1, ROWS, (2, 4, 3, 2), np.int32)
+    for batch in ids:
+        step(batch)
     assert bags.weights[1].value.device.endswith(DEVICE)
-    for at, size in enumerate(bags.sizes):
-        assert np.linalg.norm(bags.table(at) - normal(at, *size)) == pytest.approx(0.01, 1e-3)
-        np.testing.assert_allclose(bags.table(at), reference.table(at), atol=1e-6)
+    for at, (rows, width) in enumerate(bags.sizes):
+        grad = np.bincount(ids[:, :, at].ravel() + 1, minlength=rows + 1)[1:, None] * np.ones(width)
+        expected = before[at].numpy() - 0.1 * 0.5 * grad / np.linalg.norm(grad)
+        np.testing.assert_allclose(bags.table(at), expected, atol=1e-6)

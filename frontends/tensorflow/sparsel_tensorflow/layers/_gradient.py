@@ -5,6 +5,7 @@ other. Rows that are narrower than the widest end in zeros.
 """
 
 import functools
+import math
 import traceback
 from typing import Any
 
@@ -75,11 +76,12 @@ class BatchGradient(TableGradient):
         return self._written
 
     def witness(self) -> tf.Tensor:
-        # What is not finite may belong to an empty bag, and so to no row.
-        zero = tf.reduce_sum(self._grad) * 0
-        return tf.cond(
-            tf.equal(zero, 0), lambda: zero, lambda: tf.reduce_sum(self._write().values * 0)
-        )
+        def by_rows() -> tf.Tensor:
+            return tf.where(tf.reduce_all(tf.math.is_finite(self._write().values)), 0.0, math.nan)
+
+        # What is not finite may belong to padding or an empty bag, and so to no row.
+        total = tf.reduce_sum(self._grad) + tf.reduce_sum(self._batch.factors)
+        return tf.cond(tf.math.is_finite(total), lambda: total, by_rows)
 
     def apply(self) -> None:
         self.updater.apply_batch(self._batch, self._grad)
