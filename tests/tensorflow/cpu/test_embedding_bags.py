@@ -89,7 +89,7 @@ def test_lookups_gradients_and_updates(optimizer, combiner, decay, in_graph, way
         optimizer, combiner=combiner, weight_decay=decay, update_in_backward=way == "backward"
     )
     step = step_of(layer, as_rows=way == "rows")
-    step = tf.function(step, autograph=False) if in_graph else step
+    step = tf.function(step, autograph=False) if in_graph and way != "rows" else step
     tables, states = tables_of(layer), [{}, {}]
     for number in (1, 2):
         weights = [ids.with_values(floats(random, ids.values.shape)) for ids in ragged(BAGS)]

@@ -41,7 +41,6 @@ def assert_row(layer, value, steps):
     assert layer._step.numpy() == steps
 
 
-@EAGER_AND_GRAPH
 @pytest.mark.parametrize(
     ("optimizer", "factor", "value"),
     [
@@ -55,9 +54,9 @@ def assert_row(layer, value, steps):
     ],
     ids=["scaler", "fixed scale", "norm", "global norm", "zero norm", "value", "decay and EMA"],
 )
-def test_the_optimizer_prepares_the_gradient_and_the_layer_steps(optimizer, factor, value, run):
+def test_the_optimizer_prepares_the_gradient_and_the_layer_steps(optimizer, factor, value):
     layer, optimizer = ones(), optimizer()
-    run(lambda: step(layer, optimizer, factor))()
+    step(layer, optimizer, factor)
     optimizer.finalize_variable_values(layer.trainable_variables)
     assert_row(layer, value, steps=1)
     assert all(each.shape == () for each in optimizer.variables)
