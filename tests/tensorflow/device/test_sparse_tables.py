@@ -98,9 +98,11 @@ def test_one_weight_for_all_ids():
     run.assert_matches(on_cpu(weighted_lookup, *arrays))
 
 
-def model_of_our_layers(optimizer):
+def model_of_our_layers(optimizer, in_backward=False):
     ids, weights = keras.Input((3, 2), dtype="int32"), keras.Input((3, 2))
-    bags = layers.FusedEmbeddingBags([(ROWS, 4)] * 3, optimizer, 0.1, combiner="mean")
+    bags = layers.FusedEmbeddingBags(
+        [(ROWS, 4)] * 3, optimizer, 0.1, combiner="mean", update_in_backward=in_backward
+    )
     features = keras.layers.Reshape((3, 4))(bags(ids, keras.layers.Dense(2)(weights)))
     hidden = layers.FusedDense(6, "tanh")(layers.TensorInteraction("lower")(features))
     model = keras.Model([ids, weights], layers.FusedDense(1)(layers.LayerNorm()(hidden)))
@@ -112,15 +114,15 @@ def model_of_our_layers(optimizer):
     return model, bags
 
 
-@pytest.mark.parametrize("optimizer", ["rowwise_adagrad", "adam"])
-def test_our_layers_train(optimizer):
+@pytest.mark.parametrize(("optimizer", "in_backward"), [("rowwise_adagrad", True), ("adam", False)])
+def test_our_layers_train(optimizer, in_backward):
     ids = np.random.default_rng(0).integers(-1, ROWS, (8, 3, 2), np.int32)
     weights, labels = normal(1, 8, 3, 2), normal(2, 8, 1)
     with tf.device(CPU):
-        reference, _ = model_of_our_layers(optimizer)
+        reference, _ = model_of_our_layers(optimizer, in_backward)
         for _ in range(2):
             reference.train_on_batch([ids, weights], labels)
-    model, bags = model_of_our_layers(optimizer)
+    model, bags = model_of_our_layers(optimizer, in_backward)
     for _ in range(2):
         model.train_on_batch([ids, weights], labels)
     assert bags.weights[0].value.device.endswith(DEVICE)
@@ -128,3 +130,24 @@ def test_our_layers_train(optimizer):
         model.train_on_batch([np.where(ids == 3, ROWS, ids), weights], labels)
     for found, wanted in zip(model.get_weights(), reference.get_weights(), strict=True):
         np.testing.assert_allclose(found, wanted, rtol=1e-3, atol=1e-4)
+
+
+def test_our_tables_step_after_scaling_accumulation_and_clipping():
+    bags = layers.FusedEmbeddingBags([(ROWS, 4), (ROWS, 4), (ROWS, 2)], "sgd", 0.1)
+    inner = keras.optimizers.SGD(clipnorm=0.5, gradient_accumulation_steps=2)
+    optimizer, before = keras.optimizers.LossScaleOptimizer(inner), [*map(bags.table, range(3))]
+
+    @tf.function(autograph=False)
+    def step(ids):
+        with tf.GradientTape() as tape:
+            loss = optimizer.scale_loss(tf.reduce_sum(bags(ids)))
+        optimizer.apply(tape.gradient(loss, bags.trainable_variables), bags.trainable_variables)
+
+    ids = np.random.default_rng(0).integers(-1, ROWS, (2, 4, 3, 2), np.int32)
+    for batch in ids:
+        step(batch)
+    assert bags.weights[1].value.device.endswith(DEVICE)
+    for at, (rows, width) in enumerate(bags.sizes):
+        grad = np.bincount(ids[:, :, at].ravel() + 1, minlength=rows + 1)[1:, None] * np.ones(width)
+        expected = before[at].numpy() - 0.1 * 0.5 * grad / np.linalg.norm(grad)
+        np.testing.assert_allclose(bags.table(at), expected, atol=1e-6)
