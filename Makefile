@@ -69,10 +69,11 @@ include make/*.mk
 	$(PIP_INSTALL) --no-deps 'torchrec==1.9.*'
 	@touch $@
 
-# DGL requires much that its kernels do not need. Some of PyG's examples score with scikit-learn.
-.venv/.peers: .venv/.pip
-	$(PIP_INSTALL) --no-deps dgl==1.1.3
-	$(PIP_INSTALL) scikit-learn
+# DGL and the recommenders require much that is not timed, or pin other versions.
+.venv/.peers: .venv/.pip Makefile
+	$(PIP_INSTALL) --no-deps dgl==1.1.3 deepctr-torch==0.3.0 recbole==1.2.1 torch-rechub==0.9.0 \
+		torchfm==0.7.0 thop
+	$(PIP_INSTALL) colorama colorlog pandas pyyaml scikit-learn tabulate tensorboard texttable
 	@touch $@
 
 # Only the Python sources are linked here. `build` compiles the libraries and puts them in place.

@@ -60,24 +60,26 @@ def fbgemm_serving(workload: Workload, precision: str, uses_sparsel: bool) -> Wo
     return _without_gradients(module, batches, workload.offsets().int())
 
 
-def fused_module_step(workload: Workload) -> Work:
+def fused_module_step(workload: Workload, in_backward: bool = False) -> Work:
     from sparsel import nn
 
     model = workload.model
 
     def build() -> nn.FusedEmbeddingBags:
         sizes = [(rows, model.width) for rows in model.rows]
-        return nn.FusedEmbeddingBags(sizes, nn.Adagrad(LEARNING_RATE, eps=EPS))
+        optimizer = nn.Adagrad(LEARNING_RATE, eps=EPS)
+        return nn.FusedEmbeddingBags(sizes, optimizer, update_in_backward=in_backward)
 
-    module = keep((model, "fused"), build)
-    states = module.state_dict()["sum"].view(-1, model.width).split(model.rows)
+    module = keep((model, "fused", in_backward), build)
+    states = module.get_buffer("sum").view(-1, model.width).split(model.rows)
     offsets, gradient = workload.offsets(), workload.gradient()
-    return _step(
-        workload,
-        [module.table(at) for at in range(len(model.rows))],
-        states,
-        lambda ids: module(ids.view(-1), offsets).backward(gradient),
-    )
+
+    def step(ids: Tensor) -> None:
+        module(ids.view(-1), offsets).backward(gradient)
+        if not in_backward:
+            module.optimizer.step()
+
+    return _step(workload, [module.table(at) for at in range(len(model.rows))], states, step)
 
 
 def torch_step(workload: Workload) -> Work:

@@ -15,9 +15,12 @@ from benchmarks.suites.tables.contenders import (
 )
 
 _TORCH = "nn.EmbeddingBag"
+_IN_BACKWARD = "update_in_backward"
 _ROWWISE = Group("Lookup and update, row-wise Adagrad", (against(FBGEMM),))
 _ELEMENTWISE = Group("Lookup and update, SGD and Adagrad", (against(FBGEMM),), "operations")
-_MODULE = Group("Lookup and update, Adagrad in sparsel.nn", (against(_TORCH),))
+_MODULE = Group(
+    "Lookup and update, Adagrad in sparsel.nn", (against(_TORCH), against(_IN_BACKWARD))
+)
 _TOLERANCE = 1e-3  # A popular row's gradient is a float32 sum of up to 15,000 terms.
 
 
@@ -33,4 +36,5 @@ def cases(selection: Selection) -> Iterator[Case]:
     for workload in workloads(selection):
         ours = on_sparsel(partial(fused_module_step, workload))
         theirs = Contender(_TORCH, partial(torch_step, workload))
-        yield case(_MODULE, "sparsel.nn", workload, [ours, theirs], _TOLERANCE)
+        in_backward = Contender(_IN_BACKWARD, partial(fused_module_step, workload, True))
+        yield case(_MODULE, "sparsel.nn", workload, [ours, theirs, in_backward], _TOLERANCE)

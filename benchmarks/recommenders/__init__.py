@@ -1,0 +1,1 @@
+"""Other people's recommenders, trained by their own code on generated data."""
