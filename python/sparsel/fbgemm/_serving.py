@@ -46,6 +46,8 @@ class Support:
 
 
 SUPPORT: dict[str, Support] = {}
+SUPPLIED: dict[str, str] = {}
+"""The operators of `supply`, each with its arguments that get a gradient."""
 
 _original.load()
 _definitions = torch.library.Library("fbgemm", "FRAGMENT")
@@ -80,6 +82,30 @@ def serve(
     elif operator.claim() and not operator.has_kernel("CompositeImplicitAutograd"):
         key = "CompositeImplicitAutograd" if operator.is_ours else "CompositeExplicitAutograd"
         _definitions.impl(operator.name, operator.filled(function), key)
+
+
+def supply(
+    schema: str,
+    function: Function,
+    *,
+    fake: Function | None = None,
+    autograd: Function | None = None,
+    gradients: str = "",
+) -> None:
+    """Provides an operator that is no faster than FBGEMM's, so only where that has none.
+
+    The arguments are those of `serve`. Beside an fbgemm_gpu, at most the CPU gets a kernel.
+    """
+    operator = _Operator(schema)
+    SUPPLIED[operator.name] = gradients
+    if operator.is_ours:
+        operator.claim(fake)
+        key = "CompositeImplicitAutograd" if fake is None else "CompositeExplicitAutograd"
+        _definitions.impl(operator.name, operator.plain(function), key)
+        if autograd is not None:
+            _definitions.impl(operator.name, operator.plain(autograd), "Autograd")
+    elif not operator.runs_on_cpu() and operator.claim(fake):
+        _definitions.impl(operator.name, operator.plain(function), "CPU")
 
 
 def count_others(pattern: str, why: str) -> None:
@@ -205,6 +231,22 @@ class _Operator:
     def filled(self, function: Function) -> Function:
         """The dispatcher leaves out the last arguments if they have their default values."""
         return lambda *args: function(*args, *self._defaults[len(args) :])
+
+    def plain(self, function: Function) -> Function:
+        """A kernel that never declines, and raises the kind of error that FBGEMM does."""
+        filled = self.filled(function)
+
+        def call(*args: Any) -> Any:
+            try:
+                return filled(*args)
+            except (IndexError, ValueError) as error:
+                raise self._error(f"{self.name}: {error}") from error
+
+        return call
+
+    def runs_on_cpu(self) -> bool:
+        computed = torch._C._dispatch_has_computed_kernel_for_dispatch_key(self.qualified, "CPU")
+        return computed or self.has_kernel("AutogradCPU")
 
     def serve_kernel(self, call: Function, kernel: Kernel, autograd: Function | None) -> None:
         has_fake = not self.is_ours and self.has_kernel("Meta")

@@ -1,12 +1,13 @@
-"""The support table of docs/fbgemm.md. `python -m tests.torch.fbgemm.support_table` rewrites it."""
+"""The tables of docs/fbgemm.md. `python -m tests.torch.fbgemm.support_table` rewrites them."""
 
 from collections import defaultdict
 
-from sparsel.fbgemm._serving import SUPPORT
+from sparsel.fbgemm._serving import SUPPLIED, SUPPORT
 from tests.pages import with_table
 from tests.processes import ROOT
 
 PAGE = ROOT / "docs" / "fbgemm.md"
+GRADIENTS = "Arguments with a gradient"
 NUMBERS = "uint8, int8 to int64, fp16, bf16, fp32, fp64"
 SPELT_OUT = {
     "indices": "int32, int64",
@@ -22,8 +23,17 @@ def updated_page():
         assert row.backends == "cpu, gpu, portable", f"the page says that {name} runs everywhere"
         alike[SPELT_OUT.get(row.dtypes, row.dtypes), row.gradients or "None"].append(f"`{name}`")
     rows = [(", ".join(names), *support) for support, names in alike.items()]
-    return with_table(PAGE, "support", ("Operators", "Dtypes", "Arguments with a gradient"), rows)
+    return with_table(PAGE, "support", ("Operators", "Dtypes", GRADIENTS), rows)
+
+
+def page_with_supplied():
+    alike = defaultdict(list)
+    for name in sorted(SUPPLIED, key=str.lower):
+        alike[SUPPLIED[name] or "None"].append(f"`{name}`")
+    rows = [(", ".join(names), gradients) for gradients, names in alike.items()]
+    return with_table(PAGE, "supplied", ("Operators", GRADIENTS), rows)
 
 
 if __name__ == "__main__":
     PAGE.write_text(updated_page())
+    PAGE.write_text(page_with_supplied())

@@ -134,9 +134,9 @@ def _by_blocks(
             f"block_sizes[{at}] is {int(sizes[at])}, "
             f"too large for {int(local_blocks[at])} blocks in a bucket"
         )
-    bucket, row = _divide(ids, (sizes * local_blocks).clamp_min(1)[feature])
+    bucket, row = divide_unsigned(ids, (sizes * local_blocks).clamp_min(1)[feature])
     is_direct = (bucket >= 0) & (bucket < buckets) & (sizes > 0)[feature]
-    turn, block = _divide(ids, blocks[feature])
+    turn, block = divide_unsigned(ids, blocks[feature])
     return bucket.where(is_direct, block // local_blocks[feature]), row.where(is_direct, turn)
 
 
@@ -159,15 +159,17 @@ def _by_boundaries(
         boundaries = boundary_lists[feature].long().contiguous()
         key = ids = _unsigned(indices[firsts[feature] : firsts[feature + 1]].long(), indices.dtype)
         if size == 0:
-            turn, block = _divide(ids, blocks[feature])
-            key, _ = _divide(_unsigned(block * boundaries[-1], indices.dtype), blocks[feature])
+            turn, block = divide_unsigned(ids, blocks[feature])
+            key, _ = divide_unsigned(
+                _unsigned(block * boundaries[-1], indices.dtype), blocks[feature]
+            )
         found = torch.searchsorted(boundaries, key.masked_fill(key < 0, _INT64_MAX), right=True) - 1
         if (at := first_true(found < 0)) is not None:
             at += firsts[feature]
             raise ValueError(
                 f"indices[{at}] is {int(indices[at])}, below the first of its block_bucketize_pos"
             )
-        spare_id, spare_bucket = _divide(ids, ids.new_full([], buckets))
+        spare_id, spare_bucket = divide_unsigned(ids, ids.new_full([], buckets))
         all_buckets.append(found.where(found < buckets, spare_bucket))
         all_ids.append((ids - boundaries[found]).where(found < buckets, spare_id) if size else turn)
     return torch.cat(all_buckets), torch.cat(all_ids)
@@ -178,7 +180,7 @@ def _unsigned(numbers: Tensor, dtype: torch.dtype) -> Tensor:
     return numbers & 0xFFFFFFFF if dtype == torch.int32 else numbers
 
 
-def _divide(numbers: Tensor, divisor: Tensor) -> tuple[Tensor, Tensor]:
+def divide_unsigned(numbers: Tensor, divisor: Tensor) -> tuple[Tensor, Tensor]:
     """Quotients and remainders of int64 read as unsigned, for positive divisors."""
     quotient = ((numbers >> 1) & _INT64_MAX) // divisor * 2
     rest = numbers - quotient * divisor
