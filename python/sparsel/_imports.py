@@ -18,11 +18,6 @@ def when_imported(name: str, callback: Callback) -> None:
         _watcher.watch(name, lambda spec: _NotifyingLoader(spec, callback))
 
 
-def refuse(name: str, message: str) -> None:
-    """Make importing `name`, if it is found, an ImportError before any of its code runs."""
-    _watcher.watch(name, lambda spec: _RefusingLoader(message))
-
-
 def find_spec(
     finders: Sequence[Any],
     name: str,
@@ -87,14 +82,3 @@ class _NotifyingLoader:
             del sys.modules[self._spec.name]
             self._loader.load_module(self._spec.name)
         self._callback(sys.modules[self._spec.name])
-
-
-class _RefusingLoader:
-    def __init__(self, message: str) -> None:
-        self._message = message
-
-    def create_module(self, spec: ModuleSpec) -> None:
-        return None
-
-    def exec_module(self, module: ModuleType) -> None:
-        raise ImportError(self._message, name=module.__name__)

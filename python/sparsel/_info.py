@@ -26,7 +26,7 @@ def collect() -> dict[str, Section]:
         "torch": torch,
         "backends": backends,
         "devices": _devices(backends),
-        **{each.name: _drop_in(each.name) for each in TAKEOVERS if each.is_drop_in},
+        **{each.name: _drop_in(each) for each in TAKEOVERS if each.is_drop_in},
         "torch_geometric": _torch_geometric(),
         "tensorflow": tensorflow.describe(),
         "plugins": _plugins(),
@@ -130,7 +130,8 @@ def _failure(error: Exception, *variables: str) -> Section:
     return {"reason": reason, "remedy": remedy}
 
 
-def _drop_in(package: str) -> Section:
+def _drop_in(takeover: Takeover) -> Section:
+    package = takeover.name
     path = dropins.plain_import_path(package)
     folder = f"./packaging/{package.replace('_', '-')}"
     remedy = f"use `sparsel run`, or `pip install {folder}` in sparsel's source"
@@ -139,6 +140,8 @@ def _drop_in(package: str) -> Section:
         return {"provider": None, "reason": reason, "remedy": remedy}
     if dropins.is_ours(path):
         return {"provider": "sparsel", "path": path}
+    if takeover.stands_by:
+        return {"provider": "original", "path": path}
     reason = f"a plain `import {package}` gets the original"
     return {"provider": "original", "path": path, "reason": reason, "remedy": remedy}
 

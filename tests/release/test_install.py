@@ -23,14 +23,6 @@ print(out.tolist(), x.grad.tolist())
 
 
 @pytest.fixture(scope="module")
-def wheels(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("wheels")
-    sources = [ROOT, ROOT / "packaging" / "torch-sparse"]
-    run(sys.executable, "-m", "pip", "wheel", "--no-deps", "--wheel-dir", folder, *sources)
-    return {path.name.partition("-")[0]: path for path in folder.iterdir()}
-
-
-@pytest.fixture(scope="module")
 def original_python():
     if "SPARSEL_ORIGINAL_PYTHON" not in os.environ:
         pytest.fail("set SPARSEL_ORIGINAL_PYTHON, or use `make test-release`")

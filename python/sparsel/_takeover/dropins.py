@@ -41,9 +41,14 @@ def _pyg_has_missed(package: str) -> bool:
     return getattr(pyg, f"WITH_{package.upper()}", None) is False
 
 
+def our_spec(package: str) -> ModuleSpec | None:
+    return PathFinder.find_spec(package, [_DIRECTORY])
+
+
 def plain_import_path(package: str) -> str | None:
-    """The file that importing `package` would load without `serve`."""
-    spec = _imports.find_spec([each for each in sys.meta_path if each is not _Finder], package)
+    """The file that importing `package` would load without sparsel's own finders."""
+    finders = [each for each in sys.meta_path if not each.__module__.startswith("sparsel.")]
+    spec = _imports.find_spec(finders, package)
     return None if spec is None else spec.origin
 
 
@@ -58,4 +63,4 @@ class _Finder:
     def find_spec(
         name: str, path: Sequence[str] | None = None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
-        return PathFinder.find_spec(name, [_DIRECTORY]) if name in _served else None
+        return our_spec(name) if name in _served else None

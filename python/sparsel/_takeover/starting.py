@@ -11,7 +11,7 @@ from types import ModuleType
 
 from sparsel import _imports, _profile
 
-from . import Unrecognised, dropins, settings
+from . import Unrecognised, dropins, fbgemm_gpu_import, settings
 from .table import TAKEOVERS, Takeover
 
 _STARTUP_DIRECTORY = os.path.join(os.path.dirname(os.path.dirname(__file__)), "_startup")
@@ -43,7 +43,9 @@ def start(takeover: Takeover) -> None:
     if name in _started or settings.disabled(name) or not settings.is_requested(takeover):
         return
     _started.add(name)
-    if takeover.is_drop_in:
+    if takeover.stands_by:
+        fbgemm_gpu_import.install()
+    elif takeover.is_drop_in:
         dropins.serve(name)
     for library in takeover.hooks:
         hook = functools.partial(_run_hook, takeover, library)

@@ -19,6 +19,8 @@ class Takeover(NamedTuple):
     comes_with: str | None = None
     # The option of `sparsel run` without which it stays off.
     option: str | None = None
+    # Whether this drop-in gives way to an original that loads.
+    stands_by: bool = False
 
     @property
     def is_drop_in(self) -> bool:
@@ -96,6 +98,15 @@ TAKEOVERS = [
         recognised_by="Each operator whose schema is that of FBGEMM 1.9",
         module="sparsel._takeover.fbgemm",
         comes_with="sparsel.fbgemm",
+    ),
+    Takeover(
+        name="fbgemm_gpu",
+        reroutes="The part of the `fbgemm_gpu` package that TorchRec uses",
+        hooks={},
+        recognised_by="An `fbgemm_gpu` that is missing or fails to load",
+        module="sparsel._dropin.fbgemm_gpu",
+        comes_with="fbgemm_gpu",
+        stands_by=True,
     ),
     Takeover(
         name="gloo",

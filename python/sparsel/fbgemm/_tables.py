@@ -1,7 +1,6 @@
 """What the table lookups share: reading FBGEMM's arguments, and saying where we differ."""
 
 import functools
-import sys
 import warnings
 
 import torch
@@ -11,6 +10,7 @@ from sparsel._ops.jagged.forms import flat, leading
 from sparsel._ops.tables import autograd
 from sparsel._ops.tables.arguments import DTYPE_OF_FORMAT, FORMAT_OF_DTYPE, MEAN, NONE, Bags, Tables
 
+from . import _original
 from ._serving import Declined
 
 
@@ -78,7 +78,7 @@ def warn_of(weights: Tensor, option: str) -> None:
 
 @functools.cache
 def _warn_once(option: str) -> None:
-    if sys.modules.get("fbgemm_gpu") is not None:
+    if _original.is_loaded():
         warnings.warn(
             f"sparsel applies {option}, which fbgemm_gpu can ignore on the CPU. "
             "Results may differ from those without sparsel.",

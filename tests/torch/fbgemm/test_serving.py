@@ -136,23 +136,27 @@ def test_an_fbgemm_that_cannot_load_is_explained(tmp_path):
     (info := tmp_path / "fbgemm_gpu_cpu-1.2.0.dist-info").mkdir()
     (info / "METADATA").write_text("Name: fbgemm-gpu-cpu\nVersion: 1.2.0\n")
     (info / "top_level.txt").write_text("fbgemm_gpu\n")
-    code = "import sparsel.fbgemm; permute(torch.float32); print('served'); import fbgemm_gpu"
-    result = run(sys.executable, "-c", PERMUTE + code, env={"PYTHONPATH": tmp_path}, check=False)
+    code = "import sparsel.fbgemm; permute(torch.float32)\n"
+    code += "import fbgemm_gpu; print(fbgemm_gpu.__version__)"
+    result = run(sys.executable, "-c", PERMUTE + code, env={"PYTHONPATH": tmp_path})
     message = "cannot load: fbgemm-gpu-cpu 1.2.0 is built for torch 2.7, and this is torch 2."
-    assert (result.returncode, result.stdout) == (1, "served\n")
-    assert f"UserWarning: fbgemm_gpu {message}" in result.stderr
-    assert f"ImportError: fbgemm_gpu {message}" in result.stderr
+    assert result.stdout == "1.9.0+sparsel\n"
+    assert result.stderr.count(f"UserWarning: fbgemm_gpu {message}") == 1
     assert "undefined symbol: _ZN3c10" in result.stderr
 
 
-@pytest.mark.parametrize("attempt", ["", "try: import fbgemm_gpu\nexcept OSError: pass\n"])
+@pytest.mark.parametrize(
+    "attempt", ["", "from fbgemm_gpu.sparse_ops import __doc__; assert __doc__\n"]
+)
 def test_run_serves_beside_an_fbgemm_that_cannot_load(tmp_path, attempt):
     source = """
     import torch
+    from . import sparse_ops
     assert not hasattr(torch.ops.fbgemm, "invert_permute")
     raise OSError("undefined symbol: _ZN3c10")
     """
     write_package(tmp_path, source)
+    (tmp_path / "fbgemm_gpu" / "sparse_ops.py").touch()  # It must not outlive its package.
     result = profiled(attempt + "permute(torch.float32)", env={"PYTHONPATH": tmp_path})
     assert servers(result) == BOTH_PASSES
     assert f"and this is torch {torch.__version__} (undefined symbol: _ZN3c10)" in result.stderr
@@ -169,10 +173,11 @@ def test_disable_keeps_what_nobody_else_has_and_a_late_fbgemm_does_not_abort():
     permute(torch.float32)
     del sys.modules["fbgemm_gpu"]
     import fbgemm_gpu
+    print(fbgemm_gpu.__version__)
     """
-    result = profiled(HIDE_FBGEMM + textwrap.dedent(code), env={"SPARSEL_DISABLE": 1}, check=False)
-    assert result.returncode == 1
-    assert "has defined its operators; import it first\n" in result.stderr
+    result = profiled(HIDE_FBGEMM + textwrap.dedent(code), env={"SPARSEL_DISABLE": 1})
+    assert result.stdout == "1.9.0+sparsel\n"
+    assert "has defined its operators; import it first. sparsel's takes" in result.stderr
     assert servers(result) == BOTH_PASSES
 
 

@@ -13,6 +13,8 @@ def switched_on_by(takeover):
         ways.append(f"installing sparsel's `{takeover.comes_with.replace('_', '-')}`")
     elif takeover.comes_with:
         ways.append(f"`import {takeover.comes_with}`")
+    if takeover.stands_by:
+        ways.append("`import sparsel.fbgemm`")
     return ", or ".join(ways)
 
 

@@ -1,0 +1,1 @@
+"""Table-batched embeddings: their settings, and the kinds that we lack."""

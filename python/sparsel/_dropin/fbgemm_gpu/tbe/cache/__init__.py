@@ -1,0 +1,1 @@
+"""Cached tables, of which we have only the names."""

@@ -1,0 +1,5 @@
+from ...._lacking import KeyValueOnly
+
+
+class PartiallyMaterializedTensor(KeyValueOnly):
+    pass
