@@ -160,7 +160,6 @@ LACKING = {
     ),
     "index_remapping=": lambda: quantized_tables(["int8"] * 3, index_remapping=[t([0])]),
     "reverse_qparam=True": lambda: quantized_tables(["int8"] * 3, reverse_qparam=True),
-    "comm_precision=mx4": lambda: QuantizedCommCodec(SparseType.MX4),
 }
 
 

@@ -6,8 +6,7 @@ import torch
 from tests.torch.fbgemm_gpu_api.operator_calls import CALLS, call_of, offsets_of
 
 ops, t = torch.ops.fbgemm, torch.tensor
-# These take or give what is no tensor, which a graph of torch's cannot hold.
-NOT_COMPILED = {"is_uvm_tensor", "kt_regroup_arguments", "create_zch_buffer"}
+NOT_COMPILED = {"is_uvm_tensor"}  # A graph cannot hold its result.
 UNIQUE = (
     t([0, 0, 10, 15]),
     t([0, 2, 2, 3]),

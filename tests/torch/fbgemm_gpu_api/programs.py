@@ -121,6 +121,17 @@ def exchange(kind, **options):
     return coded, codec.decode(coded, context), sizes, codec.quantized_dtype == coded.dtype
 
 
+def exchange_mx4(mode):
+    """Rows need padding, and have ties, zeros and numbers of all sizes."""
+    codec = QuantizedCommCodec(SparseType.MX4, row_dim=16, rounding_mode=mode)
+    numbers = torch.cat([torch.randn(40, 24), torch.randint(-32, 33, (40, 24)), torch.zeros(1, 24)])
+    exponents, context = torch.randint(-90, 90, (81, 1)), codec.create_context()
+    coded = codec.encode(numbers * 2.0**exponents, context)
+    sizes = codec.calc_quantized_size(64, context), codec.padded_size(numbers, [8, 24], 1, context)
+    back = codec.decode(coded, context).view(81, 32) / 2.0**exponents
+    return coded, back, sizes, context.padded_dim_sum_per_rank
+
+
 def settings():
     """A pickle names the class's module, and the member's value."""
     kinds = EmbOptimType, SparseType, BoundsCheckMode, EmbeddingLocation, PoolingMode
@@ -160,6 +171,7 @@ PROGRAMS = {
     "permute": _use(permute_blocks, PermutePooledEmbeddings),
     "permute split": _use(permute_blocks, PermutePooledEmbeddingsSplit),
     **{f"{kind} codec": _use(exchange, kind) for kind in ("fp32", "fp16", "bf16", "fp8", "int8")},
+    **{f"mx4, {mode.name}": _use(exchange_mx4, mode) for mode in RoundingMode},
     "loss scale": _use(exchange, "fp16", loss_scale=128.0),
     "settings": settings,
 }
