@@ -26,6 +26,13 @@ target_include_directories(sparsel_internal INTERFACE include src)
 target_compile_options(sparsel_internal INTERFACE
   $<$<COMPILE_LANGUAGE:CXX>:-Wall -Wextra -Wshadow -Wno-psabi $<$<BOOL:${SPARSEL_WERROR}>:-Werror>>)
 
+# A third of a typical file's compile time goes into these. `make lint` does without, and so notices
+# a missing include.
+function(sparsel_precompile target)
+  target_precompile_headers(${target} PRIVATE
+    <algorithm> <array> <cmath> <memory> <optional> <span> <stdexcept> <string> <vector> ${ARGN})
+endfunction()
+
 include(cmake/Gpu.cmake)
 
 add_subdirectory(src)

@@ -1,12 +1,14 @@
 ON_DEVICE := $(BIN)/python -m pytest -p tests.torch.devices.simulated tests/torch/ops
 
-# The second name adds nothing to the slow cases that try every width.
+# The portable code has no special widths, and a second name changes only the dispatch.
 test-devices: build .venv/.group-test ## run the operators' tests on simulated npu and flagos devices
-	SPARSEL_TEST_DEVICE=npu $(ON_DEVICE) -k 'not on_the_threads' $(ARGS)
-	SPARSEL_TEST_DEVICE=flagos $(ON_DEVICE) -k 'not on_the_threads and not every_width' $(ARGS)
+	SPARSEL_TEST_DEVICE=npu $(ON_DEVICE) -k 'not on_the_threads and not every_width' $(ARGS)
+	SPARSEL_TEST_DEVICE=flagos $(ON_DEVICE) -k 'errors or declarations or integration' $(ARGS)
 
+# That kernel is SpMM. Tables and jagged operators never call it, and so run as on `portable`.
 test-one-kernel: build .venv/.group-test ## run them on a back end that has a single kernel
 	$(BIN)/cmake --build --preset release --target one_kernel
-	$(BIN)/python -m pytest -p tests.torch.devices.one_kernel tests/torch/ops $(ARGS)
+	$(BIN)/python -m pytest -p tests.torch.devices.one_kernel tests/torch/ops \
+		-k 'not (every_width or jagged or test_table or test_lookup or row_gradients)' $(ARGS)
 
 .PHONY: test-devices test-one-kernel

@@ -6,7 +6,8 @@ lint: .venv/.group-lint .venv/.group-test .venv/.group-build .venv-tf/.group-ten
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	@echo clang-format; $(BIN)/clang-format --dry-run --Werror $(CXX_FILES)
-	$(BIN)/cmake --preset test -B build/lint --log-level=WARNING -DSPARSEL_TENSORFLOW=$(TF_PYTHON)
+	$(BIN)/cmake --preset test -B build/lint --log-level=WARNING -DSPARSEL_TENSORFLOW=$(TF_PYTHON) \
+		-DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON
 	$(BIN)/run-clang-tidy.py -quiet -p build/lint \
 		-source-filter '$(CURDIR)/((src|frontends|tests|examples)/.*|.*/Unity/.*)'
 

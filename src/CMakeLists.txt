@@ -6,6 +6,7 @@ list(REMOVE_ITEM sources ${simd_sources})
 
 add_library(sparsel SHARED ${sources})
 add_library(sparsel::sparsel ALIAS sparsel)
+sparsel_precompile(sparsel)
 target_compile_features(sparsel PUBLIC cxx_std_20)
 target_include_directories(sparsel PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
   $<BUILD_INTERFACE:${PROJECT_BINARY_DIR}/include> $<INSTALL_INTERFACE:include>)

@@ -55,6 +55,7 @@ add_library(sparsel_tensorflow SHARED
   shapes.cpp
   threads.cpp
   variables.cpp)
+sparsel_precompile(sparsel_tensorflow)
 
 # The core is linked in and not exported, so it cannot meet the core of an installed `sparsel`.
 find_package(Threads REQUIRED)

@@ -11,6 +11,7 @@ add_library(sparsel_torch_glue OBJECT
   call.cpp context.cpp registry.cpp signals.cpp
   graph.cpp jagged.cpp sampling.cpp segments.cpp tables.cpp)
 target_link_libraries(sparsel_torch_glue PRIVATE sparsel_internal)
+sparsel_precompile(sparsel_torch_glue)
 
 # One library for each back end. `source` implements library.h.
 function(sparsel_torch_library name source)

@@ -12,6 +12,7 @@ add_executable(core_tests
   slices_test.cpp spspmm_test.cpp structure_test.cpp threads_test.cpp)
 target_link_libraries(core_tests PRIVATE sparsel sparsel_internal gtest)
 target_compile_options(core_tests PRIVATE -O0)
+sparsel_precompile(core_tests <gtest/gtest.h> <random>)
 
 foreach(name IN LISTS SPARSEL_INSTRUCTION_SETS)
   add_test(NAME core.${name} COMMAND core_tests --gtest_brief=1)

@@ -76,7 +76,8 @@ def test_same_wheel_under_pyg(wheels, stack, tmp_path):
 
     # The takeovers depend on details of torch, so their own tests run here too.
     suites = ROOT / "tests" / "torch"
-    environment.run("python", "-m", "pytest", suites / "takeover", suites / "pyg")
+    parts = "takeover", "pyg", "embeddings", "tables/test_steps.py"
+    environment.run("python", "-m", "pytest", *(suites / part for part in parts))
     check_distributed(environment)
 
 

@@ -29,5 +29,6 @@ list(TRANSFORM sources PREPEND ${CMAKE_CURRENT_LIST_DIR}/)
 add_library(sparsel_graph STATIC EXCLUDE_FROM_ALL ${sources})
 target_include_directories(sparsel_graph PUBLIC ${CMAKE_CURRENT_LIST_DIR}/..)
 target_link_libraries(sparsel_graph PRIVATE sparsel_internal)
+sparsel_precompile(sparsel_graph <map> <unordered_map>)
 # It runs once for each traced function, so its build time matters more than its speed.
 target_compile_options(sparsel_graph PRIVATE $<$<CONFIG:Release>:-O1>)

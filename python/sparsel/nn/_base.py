@@ -82,13 +82,20 @@ class TableModule(torch.nn.Module):
     def _place_metadata(self) -> None:
         """Not buffers, which `to_empty` would leave undefined and DDP would broadcast."""
         starts = [0, *accumulate(self._table_lengths())]
-        first_rows = [0, *accumulate(rows for rows, _ in self.sizes)]
-        self._starts, self._columns, self._first_rows = (
+        row_starts = [0, *accumulate(rows for rows, _ in self.sizes)]
+        # A table that no feature reads must not count as more rows of the one before it.
+        read = set(self.feature_tables)
+        first_rows = [
+            0,
+            *accumulate(rows * (at in read) for at, (rows, _) in enumerate(self.sizes)),
+        ]
+        self._starts, self._columns, self._first_rows, self._row_starts = (
             torch.tensor(values, device=self.weight.device)
             for values in (
                 [starts[table] for table in self.feature_tables],
                 [0, *accumulate(self._widths())],
                 [first_rows[table] for table in (*self.feature_tables, -1)],
+                [row_starts[table] for table in self.feature_tables],
             )
         )
 
@@ -117,7 +124,7 @@ class TableModule(torch.nn.Module):
         return self
 
     def __getstate__(self) -> dict[str, Any]:
-        derived = ("_starts", "_columns", "_first_rows", "_formats")
+        derived = ("_starts", "_columns", "_first_rows", "_row_starts", "_formats")
         return {key: value for key, value in super().__getstate__().items() if key not in derived}
 
     def __setstate__(self, state: dict[str, Any]) -> None:

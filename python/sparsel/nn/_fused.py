@@ -145,7 +145,10 @@ class FusedEmbeddingBags(TableModule):
             *(tables, bags, size, FORMAT_OF_DTYPE[self.weight.dtype]),
         )
         if not self.update_in_backward:
-            is_compiled = torch.compiler.is_dynamo_compiling() and not torch.compiler.is_exporting()
+            # Torch 2.10's `is_exporting()` is true in any compiled code.
+            is_compiled = (
+                torch.compiler.is_dynamo_compiling() and not torch.compiler._is_exporting_flag
+            )
             is_watched = is_compiled and trained is self._watched[0]
             return _lookups.lookup_and_record(*call, self._ledger_key if is_watched else None)
         if is_eager() and call[0].requires_grad and _is_replicated():
@@ -219,7 +222,7 @@ class FusedEmbeddingBags(TableModule):
     def _settings(self) -> Optimizer:
         group = self.optimizer.param_groups[0]
         beta1, beta2 = group.get("betas", (0.0, 0.0))
-        starts = self._first_rows[:-1] if self.optimizer._is_rowwise else self._starts
+        starts = self._row_starts if self.optimizer._is_rowwise else self._starts
         states = [
             each for name in self.optimizer._state_names for each in (getattr(self, name), starts)
         ]

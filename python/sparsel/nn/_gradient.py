@@ -7,7 +7,8 @@ clipping work on them as they are.
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from itertools import pairwise
+from typing import Any, NamedTuple, cast
 
 import torch
 from torch import Tensor
@@ -134,12 +135,12 @@ class BatchGradient(Gradient):
 
     def _distinct_tables(self) -> list[_Table]:
         starts, columns = self.tables.starts.tolist(), self.tables.columns.tolist()
-        places = sorted(set(starts))
+        first_rows = sorted(set(cast(Tensor, self.tables.first_rows).tolist()))
         tables = []
-        for start, end in zip(places, [*places[1:], self.shape[0]], strict=True):
+        for start, (first, end) in zip(sorted(set(starts)), pairwise(first_rows), strict=True):
             features = [at for at, each in enumerate(starts) if each == start]
             width = columns[features[0] + 1] - columns[features[0]]
-            tables.append(_Table(start, (end - start) // width, width, features))
+            tables.append(_Table(start, end - first, width, features))
         return tables
 
     def _sums_of_parts(self) -> list[RowSums]:

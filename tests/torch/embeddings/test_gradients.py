@@ -16,7 +16,7 @@ from torch.utils.flop_counter import FlopCounterMode
 from sparsel._takeover import Unrecognised, embeddings
 from sparsel._takeover.embeddings import buffers
 from tests.torch.embeddings.sides import check_both, rows_known, taken_over
-from tests.torch.pyg.sides import largest_allocation
+from tests.torch.takeover.operators import largest_allocation
 
 t = torch.tensor
 DTYPES = [torch.float32, torch.float64, torch.bfloat16]

@@ -57,9 +57,3 @@ def with_gradients(out, leaves, **options):
 def random_edges(sources, targets, count):
     """With loops and duplicates. No edge leads to node 0."""
     return torch.stack([torch.randint(sources, [count]), torch.randint(1, targets, [count])])
-
-
-def largest_allocation(function):
-    with torch.profiler.profile(profile_memory=True) as profile:
-        function()
-    return max(event.self_cpu_memory_usage for event in profile.events())

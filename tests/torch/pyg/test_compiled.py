@@ -7,7 +7,8 @@ from torch_geometric import utils
 
 from tests.torch.pyg import layers
 from tests.torch.pyg.layers import NODES, WIDTH
-from tests.torch.pyg.sides import largest_allocation, ours, pygs, random_edges, with_gradients
+from tests.torch.pyg.sides import ours, pygs, random_edges, with_gradients
+from tests.torch.takeover.operators import largest_allocation
 
 
 @pytest.fixture(autouse=True)

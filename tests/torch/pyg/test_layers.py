@@ -20,13 +20,12 @@ from tests.torch.pyg import layers
 from tests.torch.pyg.layers import NODES, WIDTH
 from tests.torch.pyg.sides import (
     check_both,
-    largest_allocation,
     ours,
     outcome,
     random_edges,
     with_gradients,
 )
-from tests.torch.takeover.operators import operators_called
+from tests.torch.takeover.operators import largest_allocation, operators_called
 
 COMMON = ["GCNConv", "SAGEConv with max", "GINEConv", "GATConv", "GATv2Conv", "TransformerConv"]
 

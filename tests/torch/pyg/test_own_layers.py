@@ -19,13 +19,13 @@ from sparsel._ops.segments.ids import Ids
 from sparsel._takeover.pyg_messages.deferred import Deferred
 from tests.torch.pyg.sides import (
     check_both,
-    largest_allocation,
     ours,
     outcome,
     pygs,
     random_edges,
     with_gradients,
 )
+from tests.torch.takeover.operators import largest_allocation
 
 NODES, EDGES, HEADS, SPAN = 6, 24, 2, 3
 WIDTH = HEADS * SPAN

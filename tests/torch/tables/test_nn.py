@@ -254,6 +254,19 @@ def test_mistakes_are_named(message):
         MISTAKES[message]()
 
 
+@pytest.mark.parametrize("width", [2, 4])
+def test_a_table_that_no_feature_reads_is_no_part_of_its_neighbour(width):
+    sizes = [(2, 4), (3, width), (2, 4)]
+    tables = fused(sizes=sizes, optimizer=nn.RowwiseAdagrad(), feature_tables=[0, 2])
+    for each in (tables, nn.QuantizedEmbeddingBags.from_float(tables)):
+        with pytest.raises(IndexError, match="the table of feature 0 has 2 rows"):
+            each(torch.tensor([[2, 0]]))
+    tables(torch.tensor([[1, 0]])).sum().backward()
+    torch.nn.utils.clip_grad_value_(tables.parameters(), 0.5)
+    tables.optimizer.step()
+    assert tables.row_sum.tolist() == [0, 0.25, 0, 0, 0, 0.25, 0]
+
+
 def test_frozen_modules_stay_frozen():
     frozen = torch.nn.EmbeddingBag.from_pretrained(torch.ones(3, 2))
     assert not nn.FusedEmbeddingBags.from_modules([frozen], nn.SGD())(ONE[None]).requires_grad

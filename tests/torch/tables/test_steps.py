@@ -19,7 +19,7 @@ from torch.utils.checkpoint import checkpoint
 from sparsel import nn
 from sparsel._ops.tables import ops
 from tests.torch.distributed.ranks import run_ranks
-from tests.torch.pyg.sides import largest_allocation
+from tests.torch.takeover.operators import largest_allocation
 
 t = torch.tensor
 FIRST = t([[0]])

@@ -19,3 +19,9 @@ def served_by(names):
         "torch": ("aten::_sparse_addmm", "aten::_sparse_mm_reduce_impl"),
     }
     return {who for who, start in prefixes.items() if any(n.startswith(start) for n in names)}
+
+
+def largest_allocation(function):
+    with torch.profiler.profile(profile_memory=True) as profile:
+        function()
+    return max(event.self_cpu_memory_usage for event in profile.events())
