@@ -187,11 +187,13 @@ class FusedEmbeddingBags(TableModule):
             if scale is not None:
                 inverse = scale.double().reciprocal().float().to(weight.device)
                 unscale([weight.grad], torch.zeros_like(inverse), inverse)
-            if gradient.unscaled_by is not None and self.optimizer.param_groups[0]["max_gradient"]:
+            is_scaled = gradient.unscaled_by is not None
+            if is_scaled and self.optimizer.param_groups[0]["max_gradient"]:
                 raise RuntimeError(
                     "max_gradient has clamped a gradient that GradScaler had scaled up; "
                     "use clip_grad_value_ after unscale_ instead"
                 )
+            is_skipped = is_skipped or (is_scaled and bool(gradient.found_inf))
             lookup = None if is_skipped else gradient.as_one_lookup()
             with _lookups.signals_held():
                 if lookup is not None:
@@ -202,7 +204,7 @@ class FusedEmbeddingBags(TableModule):
         super()._place_metadata()
         if self.update_in_backward:
             return
-        if not hasattr(self, "_ledger"):
+        if "_ledger" not in vars(self):
             self._ledger, self._watched = Ledger(), [self.weight]
             self._ledger_key = torch.tensor(self._ledger.key, device="cpu")
         self._ledger.watch(self.weight, self._tables(), self._pooling())
@@ -210,9 +212,44 @@ class FusedEmbeddingBags(TableModule):
         self._watched = [self.weight]  # In a list, or it would count as another parameter.
         _watch_wrappers()
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        is_replaced = name in ("weight", "optimizer") and "_ledger" in vars(self)
+        is_replaced = is_replaced and not getattr(self, "_is_replica", False)
+        if is_replaced:
+            self._check_replacement(name, value)
+        super().__setattr__(name, value)
+        if is_replaced:
+            self._place_metadata()
+
+    def _check_replacement(self, name: str, value: Any) -> None:
+        if name == "optimizer" and type(value) is not type(self.optimizer):
+            raise TypeError(f"these tables hold the state of {type(self.optimizer).__name__} only")
+        if name == "weight" and (type(value), value.shape) != (
+            torch.nn.Parameter,
+            self.weight.shape,
+        ):
+            raise TypeError(
+                f"the weight must be a plain Parameter of shape {list(self.weight.shape)}. "
+                "To shard tables, use TorchRec."
+            )
+
+    def __copy__(self) -> "FusedEmbeddingBags":
+        """It shares the tables, and so their ledger."""
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self))
+        return twin
+
     def __getstate__(self) -> dict[str, Any]:
         derived = ("_ledger", "_ledger_key", "_watched")
-        return {key: value for key, value in super().__getstate__().items() if key not in derived}
+        state = {key: value for key, value in super().__getstate__().items() if key not in derived}
+        is_waiting = not self.update_in_backward and self._ledger.progress.is_waiting
+        return state | {"_is_waiting": True} if is_waiting else state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        is_waiting = state.pop("_is_waiting", False)
+        super().__setstate__(state)
+        if is_waiting:
+            self._ledger.progress.is_waiting = True
 
     def _reset_state(self) -> None:
         for name in (*self.optimizer._state_names, "step"):

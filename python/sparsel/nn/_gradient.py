@@ -66,6 +66,7 @@ class BatchGradient(Gradient):
         self.tables, self.pooling = tables, pooling
         # What a GradScaler has multiplied it by. It comes once for each optimizer that holds it.
         self.unscaled_by: Tensor | None = None
+        self.found_inf: Tensor | None = None
         self.progress = Progress()
 
     def another(self, parts: list[Any]) -> "BatchGradient":
@@ -94,9 +95,12 @@ class BatchGradient(Gradient):
         if self.dense is not None:
             self.dense.zero_()
 
-    def values(self) -> list[Tensor]:
-        """The tensors that it is linear in."""
-        return [part.grad for part in self.parts] if self.dense is None else [self.dense]
+    def values_to_scale(self) -> list[Tensor]:
+        """The tensors that it is linear in. Parts are copied first, as a sum shares its terms'."""
+        if self.dense is not None:
+            return [self.dense]
+        self.parts = [part._replace(grad=part.grad.clone()) for part in self.parts]
+        return [part.grad for part in self.parts]
 
     def as_one_lookup(self) -> Lookup:
         return self._joined() if self.dense is None else self.lookup_of(self.row_sums())
@@ -217,7 +221,7 @@ def _scaling(operator: Any) -> Any:
     def scale(tensor: Any, factor: Any) -> Any:
         if type(tensor) is not Described or getattr(factor, "shape", ()) != ():
             return NotImplemented
-        for each in tensor.gradient.values():
+        for each in tensor.gradient.values_to_scale():
             operator(each, factor)
         return tensor
 
@@ -252,7 +256,8 @@ def unscale(tensors: list[Any], found_inf: Tensor, inverse_scale: Tensor) -> Non
         done = gradient.unscaled_by
         factor = inverse_scale if done is None else inverse_scale.masked_fill(done != 1, 1)
         gradient.unscaled_by = factor.clone() if done is None else factor * done
-        if values := gradient.values():
+        gradient.found_inf = found_inf
+        if values := gradient.values_to_scale():
             check(values, found_inf, factor)
 
 

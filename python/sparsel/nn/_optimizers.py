@@ -1,6 +1,7 @@
 """The optimizers of fused tables, in a form that torch's schedulers and GradScaler accept."""
 
 import functools
+import itertools
 import math
 import weakref
 from collections.abc import Callable
@@ -50,6 +51,9 @@ class FusedOptimizer(torch.optim.Optimizer):
         with torch.enable_grad():
             loss = None if closure is None else closure()
         uncompiled(_step_tables, self)
+        weights = self.param_groups[0]["params"]
+        if any(each.grad is not None and id(each) not in _modules for each in weights):
+            raise RuntimeError("the FusedEmbeddingBags that this optimizer steps no longer exist")
         return loss
 
     def zero_grad(self, set_to_none: bool = True) -> None:
@@ -93,6 +97,11 @@ def _step_tables(optimizer: torch.optim.Optimizer) -> None:
             tables.optimizer._opt_called = True  # type: ignore[attr-defined]  # For its schedulers.
 
 
+def _drop_gradients(optimizer: torch.optim.Optimizer) -> None:
+    for tables in _tables_of(optimizer):
+        tables.weight.grad = None
+
+
 @functools.cache
 def _watch_other_optimizers() -> None:
     """One that holds tables has them step by their own rule, and then finds no gradient."""
@@ -104,9 +113,11 @@ def _watch_other_optimizers() -> None:
         if not callable(closure):
             return uncompiled(_step_tables, optimizer)
 
+        actions = itertools.chain([_step_tables], itertools.repeat(_drop_gradients))
+
         def closure_then_step() -> Any:
             loss = closure()
-            uncompiled(_step_tables, optimizer)
+            uncompiled(next(actions), optimizer)  # LBFGS calls it many times in a step.
             return loss
 
         if "closure" in kwargs:

@@ -123,6 +123,10 @@ USES = {
     "a sparse lookup too": lambda w: (
         loss_of(w) + functional.embedding(t([1]), w, sparse=True).sum()
     ).backward(),
+    "a sparse gradient later": lambda w: w.gather(0, t([[1]]), sparse_grad=True).sum().backward(),
+    "less a sparse matrix": lambda w: w.grad.sub_(torch.eye(6).to_sparse(), alpha=2),
+    "as out": lambda w: torch.add(w.grad, torch.eye(6).to_sparse(), out=w.grad),
+    "plus products": lambda w: w.grad.addbmm_(whole(2, 6, 3), whole(2, 3, 6), beta=2),
     "computed": lambda w: loss_of(w * 2).backward(),
     "autograd.grad": lambda w: torch.autograd.grad(loss_of(w) + loss_of(w), w),
     "inputs named": lambda w: loss_of(w).backward(inputs=[w]),
@@ -221,6 +225,14 @@ def test_the_buffer_dies_with_its_table_which_can_still_be_swapped():
         assert buffer() is None
     finally:
         gc.enable()
+
+
+def test_slices_of_one_tensor_keep_no_more_than_its_size():
+    whole_table = torch.zeros(100, 4)
+    with taken_over():
+        for first in range(60):
+            loss_of(whole_table[first : first + 40].requires_grad_()).backward()
+    assert len(buffers._by_storage[whole_table.untyped_storage()]) <= 2
 
 
 def test_threads_lose_no_gradient():

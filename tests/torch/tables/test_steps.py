@@ -2,6 +2,7 @@
 
 import copy
 import gc
+import pickle
 import signal
 import threading
 import weakref
@@ -186,6 +187,70 @@ def test_a_program_that_never_steps_is_told(finish):
     tables.train().optimizer.step(lambda: tables(FIRST).sum().backward())
     tables(FIRST).sum().backward()
     finish(tables)
+
+
+def test_a_pickle_of_tables_that_never_stepped_is_told_too():
+    tables = ones()
+    tables(FIRST).sum().backward()
+    with pytest.raises(RuntimeError, match="no step"):
+        pickle.loads(pickle.dumps(tables)).eval()
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda tables: setattr(tables, "weight", torch.nn.Parameter(torch.ones(6))),
+        lambda tables: setattr(tables, "optimizer", nn.SGD(0.1)),
+        copy.copy,
+    ],
+)
+def test_tables_go_on_learning_after(change):
+    tables = ones()
+    change(tables)
+    tables.optimizer.step(lambda: tables(FIRST).sum().backward())
+    assert first_row(tables) == 0.9
+
+
+def test_what_would_stop_the_learning_is_refused():
+    tables = ones()
+    with pytest.raises(TypeError, match="state of SGD only"):
+        tables.optimizer = nn.Adam()
+    with pytest.raises(TypeError, match=r"plain Parameter of shape \[6\]"):
+        tables.weight = torch.nn.Parameter(torch.ones(5))
+    optimizer = tables.optimizer
+    tables(FIRST).sum().backward()
+    del tables
+    with pytest.raises(RuntimeError, match="no longer exist"):
+        optimizer.step()
+
+
+def test_scaling_a_sum_of_gradients_leaves_its_terms():
+    tables = ones()
+    tables(FIRST).sum().backward()
+    total = (tables.weight.grad + tables.weight.grad).div_(4)
+    tables.optimizer.step()
+    assert (total[0], first_row(tables)) == (0.5, 0.9)
+
+
+def test_a_step_after_the_scaler_has_skipped_another_changes_nothing():
+    tables, scaler = ones(), torch.amp.GradScaler("cpu")
+    scaler.scale(tables(FIRST).sum() * torch.inf).backward()
+    scaler.step(torch.optim.Adam(tables.parameters()))
+    tables.optimizer.step()
+    assert first_row(tables) == 1
+
+
+def test_an_optimizer_that_repeats_its_closure_has_them_step_once():
+    tables, scale = ones(), torch.ones((), requires_grad=True)
+    optimizer = torch.optim.LBFGS([tables.weight, scale])
+
+    def closure():
+        optimizer.zero_grad()
+        (loss := tables(FIRST).sum() + scale**4).backward()
+        return loss
+
+    optimizer.step(closure)
+    assert first_row(tables) == 0.9
 
 
 def test_a_refilled_batch_and_a_conversion_keep_the_gradient():

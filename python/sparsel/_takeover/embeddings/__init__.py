@@ -62,6 +62,10 @@ def register(library: torch.library.Library) -> None:
             raise Unrecognised
     for name, (kernel, _) in _KERNELS.items():
         replace_kernel(library, overloads[name], "CPU", kernel)
+    aten = torch.ops.aten
+    for overload in (aten.add_.Tensor, aten.add.out, aten.sub_.Tensor, aten.sub.out):
+        replace_kernel(library, overload, "SparseCPU", buffers.unsharing)
+    replace_kernel(library, aten.addbmm_.default, "CPU", buffers.unsharing)
 
 
 def replacements() -> list[tuple[ModuleType, str, Any]]:

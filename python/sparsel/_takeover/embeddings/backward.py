@@ -117,6 +117,8 @@ def _why_not(node: Any, grad: Tensor, ids: Tensor, zeroed_rows: int) -> str | No
         or zeroed_rows * grad.size(-1) + ids.numel() * _ID_ELEMENTS < FEWEST_ELEMENTS
     ):
         return "it is too small to gain"
+    if zeroed_rows >= 2**31 - 1:
+        return "the table has 2^31 rows"
     if node is None or node.name() not in _NODES:
         return "it is compiled, or not called by autograd"
     if torch.is_grad_enabled() or is_observed():

@@ -7,11 +7,14 @@ memory. So while it has the buffer's address, the list of rows is true.
 
 import weakref
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from sparsel import _profile
+from sparsel._ops.reduce import SUM
+from sparsel._ops.segments.by_ids import segment_reduce_kernel
 from sparsel._ops.tables.row_gradients import RowSums, set_rows
 
 # How many gradients are made without a buffer after one was written to. Such a write pays for a
@@ -37,13 +40,21 @@ class _Held:
 
 
 class Buffer:
-    def __init__(self) -> None:
+    def __init__(self, nbytes: int) -> None:
+        self.nbytes = nbytes
         self._held: list[_Held] = []  # At most one. A thread that writes takes it out first.
         self._pause = 0
 
     def lend(self, shape: torch.Size, nonzero: RowSums) -> Tensor:
-        tensor, cleared = self._take(shape, nonzero.sums)
-        set_rows(tensor, cleared, *nonzero)
+        held = self._take()
+        if held is not None and (held.tensor.shape, held.tensor.dtype) == (
+            shape,
+            nonzero.sums.dtype,
+        ):
+            tensor = held.tensor
+            set_rows(tensor, held.nonzero.rows, *nonzero)
+        else:  # Our kernels' results lie in huge pages.
+            tensor = segment_reduce_kernel(*nonzero, shape[0], SUM)
         if self._pause > 0:
             self._pause -= 1
             return tensor
@@ -54,14 +65,11 @@ class Buffer:
             self._held, self._pause = [], _PAUSE
             _profile.note(_WRITTEN_TO)
 
-    def _take(self, shape: torch.Size, like: Tensor) -> tuple[Tensor, Tensor]:
+    def _take(self) -> _Held | None:
         try:
-            held = self._held.pop()
-            if (held.tensor.shape, held.tensor.dtype) == (shape, like.dtype):
-                return held.tensor, held.nonzero.rows
+            return self._held.pop()
         except IndexError:
-            pass
-        return like.new_zeros(shape), _NO_ROWS
+            return None
 
     def _hold(self, tensor: Tensor, nonzero: RowSums) -> Tensor:
         held = _Held(tensor, nonzero, weakref.ref(self))
@@ -77,15 +85,19 @@ _by_storage = weakref.WeakKeyDictionary()
 
 
 def buffer_of(table: Tensor) -> Buffer:
-    buffers = _by_storage.setdefault(table.untyped_storage(), {})
-    offset = int(table.storage_offset())
-    return buffers.get(offset) or buffers.setdefault(offset, Buffer())
+    storage, offset = table.untyped_storage(), int(table.storage_offset())
+    buffers = _by_storage.get(storage, {})
+    if offset not in buffers:
+        # Slices may overlap and come and go. Together they get no more than their memory's size.
+        fits = sum(each.nbytes for each in buffers.values()) + table.nbytes <= storage.nbytes()
+        _by_storage[storage] = buffers = (buffers if fits else {}) | {offset: Buffer(table.nbytes)}
+    return buffers[offset]
 
 
 def pause(table: Tensor) -> None:
     """For a table whose gradient has lost its rows."""
-    if table.untyped_storage() in _by_storage:
-        buffer_of(table).pause()
+    if buffer := _by_storage.get(table.untyped_storage(), {}).get(int(table.storage_offset())):
+        buffer.pause()
 
 
 def known_rows(grad: Tensor) -> RowSums | None:
@@ -96,6 +108,14 @@ def known_rows(grad: Tensor) -> RowSums | None:
     if held is None or (grad.shape, grad.dtype) != (held.tensor.shape, held.tensor.dtype):
         return None
     return held.nonzero if grad.is_contiguous() and not grad.is_neg() else None
+
+
+def unsharing(original: Any, keys: Any, written: Tensor, *args: Any, **kwargs: Any) -> Any:
+    """For the kernels that first ask for memory in a parallel loop, where torch refuses to copy."""
+    for each in (written, kwargs.get("out")):
+        if each is not None and each.layout == torch.strided:
+            each.data_ptr()
+    return original.call_boxed(keys, written, *args, **kwargs)
 
 
 def rewrite(grad: Tensor, nonzero: RowSums) -> None:
