@@ -19,13 +19,19 @@ from torchrec.distributed.fbgemm_qcomm_codec import (
     QCommsConfig,
     get_qcomm_codecs_registry,
 )
+from torchrec.distributed.fused_params import FUSED_PARAM_QUANT_STATE_DICT_SPLIT_SCALE_BIAS
+from torchrec.distributed.global_settings import set_propogate_device
 from torchrec.distributed.mc_embedding import ManagedCollisionEmbeddingCollectionSharder
 from torchrec.distributed.mc_modules import ManagedCollisionCollectionSharder
+from torchrec.distributed.planner import ParameterConstraints
+from torchrec.distributed.quant_embeddingbag import QuantEmbeddingBagCollectionSharder
 from torchrec.distributed.types import ShardingPlan
+from torchrec.inference.modules import quantize_embeddings, shard_quant_model
 from torchrec.modules import mc_modules
 from torchrec.modules.hash_mc_evictions import HashZchEvictionConfig, HashZchEvictionPolicyName
 from torchrec.modules.hash_mc_modules import HashZchManagedCollisionModule
 from torchrec.modules.mc_embedding_modules import ManagedCollisionEmbeddingCollection
+from torchrec.quant.embedding_modules import quant_prep_enable_quant_state_dict_split_scale_bias
 
 CPU, RANKS, RATE, BATCH, WIDTH = torch.device("cpu"), 2, 0.4, 4, 16
 TABLES = {"first": (24, ["a", "b"]), "second": (40, ["c"])}
@@ -194,6 +200,25 @@ def check_managed_collision(rank, collisions):
     assert (states()[used] == 0).any()
 
 
+def check_inference(sharding):
+    """One process holds both shards of the quantized tables."""
+    bags = torchrec.EmbeddingBagCollection(configs(torchrec.EmbeddingBagConfig))
+    inputs = batch()
+    expected = flat(bags(inputs)).detach()
+    quant_prep_enable_quant_state_dict_split_scale_bias(bags)
+    whole = quantize_embeddings(torch.nn.Sequential(bags), torch.qint8, inplace=False)
+    limits = {name: ParameterConstraints([sharding], min_partition=WIDTH // 2) for name in TABLES}
+    fused = {FUSED_PARAM_QUANT_STATE_DICT_SPLIT_SCALE_BIAS: True}
+    sharders = [QuantEmbeddingBagCollectionSharder(fused)]
+    model, plan = shard_quant_model(
+        copy.deepcopy(whole), RANKS, "cpu", "cpu", sharders=sharders, constraints=limits
+    )
+    assert {each.sharding_type for each in plan.plan["0"].values()} == {sharding}
+    model.load_state_dict(whole.state_dict())
+    torch.testing.assert_close(flat(model(inputs)), flat(whole(inputs)))
+    torch.testing.assert_close(flat(model(inputs)), expected, atol=5e-3, rtol=0)
+
+
 def check_key_value_tables():
     bags = torchrec.EmbeddingBagCollection(configs(torchrec.EmbeddingBagConfig))
     with pytest.raises(NotImplementedError, match="does not implement SSD and key-value tables"):
@@ -233,3 +258,7 @@ def check_all(rank):
         with case(collisions.__name__):
             check_managed_collision(rank, collisions)
     check_key_value_tables()
+    set_propogate_device(True)  # Or else TorchRec gathers the results on a GPU.
+    for sharding in ("table_wise", "row_wise", "column_wise"):
+        with case("inference", sharding):
+            check_inference(sharding)

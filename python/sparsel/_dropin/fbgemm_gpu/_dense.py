@@ -55,7 +55,7 @@ class DenseTableBatchedEmbeddingBagsCodegen(Trained):
             self.total_hash_size_bits,
             indices,
             offsets.to(indices.dtype),
-            self._pooling,
+            int(self.pooling_mode),
             per_sample_weights,
             feature_requires_grad,
             self.output_dtype,

@@ -36,7 +36,7 @@ class Features(nn.Module):
         self.rows, self.dims = list(rows), list(dims)
         self.feature_widths = [dims[table] for table in tables]
         self.total_D, self.max_D = sum(self.feature_widths), max(dims)
-        self.pooling_mode, self._pooling = pooling_mode, int(pooling_mode)
+        self.pooling_mode = PoolingMode(pooling_mode)
         self.current_device, self.use_cpu = device, device.type == "cpu"
         self.register_buffer("D_offsets", self._tensor(starts_of(self.feature_widths), torch.int32))
 

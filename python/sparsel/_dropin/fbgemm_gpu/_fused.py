@@ -1,5 +1,6 @@
 """Tables that their own backward pass updates."""
 
+import uuid
 from typing import Any
 
 import torch
@@ -121,6 +122,7 @@ class SplitTableBatchedEmbeddingBagsCodegen(Trained):
         self.embedding_specs, self.table_names = embedding_specs, table_names
         self.embedding_table_index_type = embedding_table_index_type
         self.embedding_table_offset_type = embedding_table_offset_type
+        self.uuid = str(uuid.uuid4())  # TorchRec's trackers tell modules apart by it.
         self.prefetch_pipeline = bool(options.get("prefetch_pipeline"))
 
         self.optimizer, self.weight_decay_mode = optimizer, weight_decay_mode
@@ -206,7 +208,7 @@ class SplitTableBatchedEmbeddingBagsCodegen(Trained):
             self.total_hash_size_bits,
             indices,
             offsets,
-            self._pooling,
+            int(self.pooling_mode),
             per_sample_weights,
             feature_requires_grad,
             self.output_dtype,

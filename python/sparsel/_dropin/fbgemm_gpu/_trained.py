@@ -51,7 +51,7 @@ class Trained(Features):
         ]
 
     def _batches(self, sizes: list[list[int]] | None) -> Batches:
-        if sizes is not None and self._pooling == 2:
+        if sizes is not None and int(self.pooling_mode) == PoolingMode.NONE.value:
             raise ValueError("batch_size_per_feature_per_rank needs a pooling_mode other than NONE")
         return batches_of(sizes, self.feature_widths, self.D_offsets.device)
 

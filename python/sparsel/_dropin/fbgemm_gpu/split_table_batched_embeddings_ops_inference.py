@@ -174,7 +174,7 @@ class IntNBitTableBatchedEmbeddingBagsCodegen(Features):
             max_float32_D=self._widest["fp32"],
             indices=indices,
             offsets=offsets,
-            pooling_mode=self._pooling,
+            pooling_mode=int(self.pooling_mode),
             indice_weights=per_sample_weights,
             output_dtype=self.output_dtype,
             row_alignment=self.row_alignment,
