@@ -74,7 +74,8 @@ def test_the_original_comes_first_and_stays(wheels, tmp_path):
 
 def test_torchrec_on_a_torch_that_fbgemm_does_not_support(wheels, tmp_path):
     environment = with_torch("oldest", tmp_path)
-    environment.pip("install", wheels["sparsel"], wheels["fbgemm_gpu"], "torchrec==1.9.*")
+    requirements = "torchrec==1.9.*", "torch==2.10.*"  # The latest tensordict would upgrade torch.
+    environment.pip("install", wheels["sparsel"], wheels["fbgemm_gpu"], *requirements)
     assert not (environment.site_packages / "fbgemm_gpu").exists()
     report = json.loads(environment.run("sparsel", "info", "--json").stdout)
     assert report["torch"]["version"].startswith("2.10.")
