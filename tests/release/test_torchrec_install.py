@@ -82,7 +82,9 @@ def test_torchrec_on_a_torch_that_fbgemm_does_not_support(wheels, tmp_path):
     assert report["fbgemm_gpu"]["provider"] == "sparsel"
     assert trains_with(environment) == "ours"
     alone = [TESTS / f"inner_{name}.py" for name in ("classes", "hashing", "operators")]
-    environment.run("python", "-m", "pytest", *alone, TESTS / "test_two_ranks.py")
+    # This torch's compiler refuses a backward pass that writes to a parameter.
+    options = "-k", "not fused-compile"
+    environment.run("python", "-m", "pytest", *alone, TESTS / "test_two_ranks.py", *options)
 
     environment.pip("install", "--no-deps", ORIGINAL)
     result = environment.run("python", "-c", TRAIN)
