@@ -74,14 +74,17 @@ def test_the_original_comes_first_and_stays(wheels, tmp_path):
 
 def test_torchrec_on_a_torch_that_fbgemm_does_not_support(wheels, tmp_path):
     environment = with_torch("oldest", tmp_path)
-    environment.pip("install", wheels["sparsel"], wheels["fbgemm_gpu"], "torchrec==1.9.*")
+    requirements = "torchrec==1.9.*", "torch==2.10.*"  # The latest tensordict would upgrade torch.
+    environment.pip("install", wheels["sparsel"], wheels["fbgemm_gpu"], *requirements)
     assert not (environment.site_packages / "fbgemm_gpu").exists()
     report = json.loads(environment.run("sparsel", "info", "--json").stdout)
     assert report["torch"]["version"].startswith("2.10.")
     assert report["fbgemm_gpu"]["provider"] == "sparsel"
     assert trains_with(environment) == "ours"
     alone = [TESTS / f"inner_{name}.py" for name in ("classes", "hashing", "operators")]
-    environment.run("python", "-m", "pytest", *alone, TESTS / "test_two_ranks.py")
+    # This torch's compiler refuses a backward pass that writes to a parameter.
+    options = "-k", "not fused-compile"
+    environment.run("python", "-m", "pytest", *alone, TESTS / "test_two_ranks.py", *options)
 
     environment.pip("install", "--no-deps", ORIGINAL)
     result = environment.run("python", "-c", TRAIN)
