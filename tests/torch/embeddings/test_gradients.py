@@ -93,6 +93,11 @@ def double(grads, *_):
     grads[0].mul_(2)
 
 
+def expanded_entries():
+    """Torch adds these to a dense tensor by a loop of its own."""
+    return torch.sparse_coo_tensor([[1, 4]], torch.ones(()).expand(2, 6), (6, 6))
+
+
 def in_mode(mode, table):
     with mode:
         loss_of(table).backward()
@@ -123,9 +128,11 @@ USES = {
     "a sparse lookup too": lambda w: (
         loss_of(w) + functional.embedding(t([1]), w, sparse=True).sum()
     ).backward(),
-    "a sparse gradient later": lambda w: w.gather(0, t([[1]]), sparse_grad=True).sum().backward(),
-    "less a sparse matrix": lambda w: w.grad.sub_(torch.eye(6).to_sparse(), alpha=2),
-    "as out": lambda w: torch.add(w.grad, torch.eye(6).to_sparse(), out=w.grad),
+    "a sparse gradient later": lambda w: (
+        w.gather(0, t([[1, 2]]), sparse_grad=True).sum().backward()
+    ),
+    "less a sparse matrix": lambda w: w.grad.sub_(expanded_entries(), alpha=2),
+    "as out": lambda w: torch.add(w.grad, expanded_entries(), out=w.grad),
     "plus products": lambda w: w.grad.addbmm_(whole(2, 6, 3), whole(2, 3, 6), beta=2),
     "computed": lambda w: loss_of(w * 2).backward(),
     "autograd.grad": lambda w: torch.autograd.grad(loss_of(w) + loss_of(w), w),
