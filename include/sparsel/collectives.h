@@ -52,6 +52,10 @@ struct GroupOptions {
 
   /// Whether to use a plugin's streams (sparsel/net/stream.h) where it has them.
   bool streams = true;
+
+  /// A call that is kept waiting runs this every 100 ms, on its own thread. What it throws ends the
+  /// wait. That fails the group in a collective, but leaves a message in progress.
+  std::function<void()> while_waiting;
 };
 
 /// A send or a receive in progress. Its memory must last until it is done or the group is gone.
@@ -79,6 +83,9 @@ class SPARSEL_EXPORT Group {
 
   /// The name of the plugin that leads to `peer`.
   const std::string& route(int peer) const;
+
+  /// The IP address that this rank listens on.
+  const std::string& address() const;
 
   /// For the next collectives.
   void set_timeout(std::chrono::milliseconds timeout);

@@ -15,6 +15,7 @@ target_link_libraries(sparsel_net_support PUBLIC sparsel_net_options)
 add_library(sparsel_net SHARED
   control.cpp
   data.cpp
+  interrupts.cpp
   loader.cpp
   python_api.cpp
   group/algorithms.cpp

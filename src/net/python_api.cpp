@@ -4,6 +4,7 @@
 #include <array>
 
 #include "net/group/signature.h"
+#include "net/interrupts.h"
 #include "net/support/error.h"
 #include "sparsel/collectives.h"
 
@@ -25,7 +26,7 @@ using AllGather = bool (*)(const char* own, size_t bytes, Buffer* all);
 
 struct MeetingFailed : std::exception {};
 
-/// The message's first letter says whose fault it is: the Arguments', or the Group's.
+/// The message's first letter gives the cause: the Arguments, an Interrupt, or the Group.
 template <class Body>
 const char* message_of(const Body& body) noexcept {
   thread_local std::string message;
@@ -34,6 +35,8 @@ const char* message_of(const Body& body) noexcept {
     return nullptr;
   } catch (const std::invalid_argument& error) {
     message = text("A", error.what());
+  } catch (const Interrupted& error) {
+    message = text("I", error.what());
   } catch (const std::exception& error) {
     message = text("G", error.what());
   }
@@ -86,6 +89,7 @@ const char* sparsel_group_create(int rank, int size, int64_t timeout_ms, const c
     options.timeout = std::chrono::milliseconds(timeout_ms);
     options.interface = interface;
     options.meeting_host = meeting_host;
+    options.while_waiting = InterruptWatch::check;
     options.all_gather = [&](const std::string& own) {
       std::vector<Buffer> all(size);
       if (!all_gather(own.data(), own.size(), all.data())) throw MeetingFailed();
@@ -109,9 +113,12 @@ void sparsel_group_skip(Group* group, int count) {
 
 const char* sparsel_group_route(Group* group, int peer) { return group->route(peer).c_str(); }
 
-const char* sparsel_group_run(Group* group, const void* call, const char* type,
-                              int64_t timeout_ms) {
+const char* sparsel_group_address(Group* group) { return group->address().c_str(); }
+
+const char* sparsel_group_run(Group* group, const void* call, const char* type, int64_t timeout_ms,
+                              bool is_interruptible) {
   return message_of([&] {
+    const InterruptWatch watch(is_interruptible);
     group->set_timeout(std::chrono::milliseconds(timeout_ms));
     run(*group, *static_cast<const Call*>(call), type);
   });
@@ -128,7 +135,10 @@ const char* sparsel_group_post(Group* group, bool sends, std::byte* data, size_t
 bool sparsel_group_is_done(Group* group, const Ticket* ticket) { return group->is_done(**ticket); }
 
 const char* sparsel_group_wait(Group* group, const Ticket* ticket, int64_t timeout_ms, int* peer) {
-  return message_of([&] { *peer = group->wait(**ticket, std::chrono::milliseconds(timeout_ms)); });
+  return message_of([&] {
+    const InterruptWatch watch(true);
+    *peer = group->wait(**ticket, std::chrono::milliseconds(timeout_ms));
+  });
 }
 
 void sparsel_ticket_destroy(Ticket* ticket) { delete ticket; }

@@ -139,7 +139,7 @@ TEST(Collectives, AreRightBeyondTheCache) {
 TEST(Collectives, SurviveALongRandomMix) {
   const char* setting = std::getenv("SPARSEL_TEST_CALLS");
   const long calls = setting == nullptr ? 300 : std::strtol(setting, nullptr, 10);
-  run_group(3, [&](Group& group) {
+  run_group(ranks_or(3), [&](Group& group) {
     std::mt19937 random(7);  // NOLINT(bugprone-random-generator-seed): the ranks must draw alike
     for (long call = 0; call < calls; ++call) {
       const int kind = static_cast<int>(random() % kKinds);

@@ -34,7 +34,7 @@ void receive_from(Group& group, int peer) {
 
 constexpr int kVictim = 2;
 
-/// Kills rank 2 of 4 while `dying` runs on it and `surviving` on the others.
+/// Kills rank 2 while `dying` runs on it and `surviving` on the others.
 void expect_death_is_noticed(const std::function<void(Group&)>& surviving,
                              const std::function<void(Group&)>& dying) {
   const auto body = [&](GroupOptions& options) {
@@ -53,7 +53,7 @@ void expect_death_is_noticed(const std::function<void(Group&)>& surviving,
     EXPECT_LT(watch.seconds(), 2.1);
     EXPECT_PRED2(contains, failure_of([&] { group.barrier(); }), "rank 2");
   };
-  run_ranks(4, body, kVictim);
+  run_ranks(ranks_or(4), body, kVictim);
 }
 
 std::set<std::filesystem::path> files_in_dev_shm() {
@@ -77,7 +77,7 @@ TEST(KilledPeer, IsNamedByAllInTheMiddleOfACollectiveAndLeavesNoFile) {
 
 TEST(KilledPeer, IsNamedByRanksThatWaitOnlyForOthers) {
   const auto in_a_chain = [](Group& group) {
-    receive_from(group, group.rank() == 3 ? Group::kAnyRank : group.rank() + 1);
+    receive_from(group, group.rank() == group.size() - 1 ? Group::kAnyRank : group.rank() + 1);
   };
   expect_death_is_noticed(in_a_chain, [](Group&) {});
 }
@@ -98,7 +98,7 @@ TEST(KilledPeer, IsNamedWhileAnotherRankIsLate) {
       EXPECT_PRED2(contains, failure_of([&] { receive_from(group, 0); }), "rank 2");
     }
   };
-  run_ranks(3, body, kVictim);
+  run_ranks(ranks_or(3), body, kVictim);
 }
 
 TEST(StoppedPeer, EndsInTheTimeout) {
@@ -115,11 +115,39 @@ TEST(StoppedPeer, EndsInTheTimeout) {
         in_a_collective ? sum(group, data)
                         : void(group.wait(*group.receive(bytes_of(data), 1, 0), 400ms));
       });
-      EXPECT_EQ(failure, "timed out after 400 ms of waiting for rank 1");
+      EXPECT_EQ(failure,
+                "timed out after 400 ms of waiting for rank 1; raise the timeout if that is only "
+                "slowness");
       EXPECT_GE(watch.seconds(), 0.4);
     };
     run_ranks(2, body, 1);
   }
+}
+
+TEST(InterruptedWait, LeavesAMessageInProgressButFailsACollective) {
+  run_ranks(2, [](GroupOptions& options) {
+    bool gives_up = options.rank == 0;
+    options.while_waiting = [&] {
+      if (gives_up) throw GroupError("no more patience");
+    };
+    Group group(options);
+    std::vector<float> data{static_cast<float>(group.rank())};
+    if (group.rank() == 0) {
+      const auto message = group.receive(bytes_of(data), 1, 0);
+      EXPECT_EQ(failure_of([&] { group.wait(*message); }), "no more patience");
+      options.all_gather("");
+      gives_up = false;
+      group.wait(*message);
+      EXPECT_EQ(data[0], 1);
+      gives_up = true;
+      EXPECT_EQ(failure_of([&] { group.barrier(); }), "no more patience");
+    } else {
+      options.all_gather("");
+      group.wait(*group.send(bytes_of(data), 0, 0));
+      const auto receive = [&] { group.wait(*group.receive(bytes_of(data), 0, 0)); };
+      EXPECT_EQ(failure_of(receive), "rank 0 gave up: no more patience");
+    }
+  });
 }
 
 TEST(DepartedPeer, FailsOnlyTheWorkThatNeedsIt) {
@@ -166,7 +194,7 @@ TEST(Disagreement, IsAnErrorOnEveryRankAndChangesNothing) {
        [](Group& group, Output data) { group.all_reduce(data, DType::kFloat32, kMax); }},
   };
   for (const auto& odd : odd_calls) {
-    run_group(3, [&](Group& group) {
+    run_group(ranks_or(3), [&](Group& group) {
       const std::vector<float> before(100000, 1.0F + group.rank());
       std::vector<float> data = before;
       const std::string failure = failure_of(

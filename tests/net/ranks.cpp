@@ -50,6 +50,11 @@ void run_group(int size, const std::function<void(Group&)>& body) {
   });
 }
 
+int ranks_or(int usual) {
+  const char* setting = std::getenv("SPARSEL_TEST_RANKS");
+  return setting == nullptr ? usual : std::stoi(setting);
+}
+
 std::string failure_of(const std::function<void()>& call) {
   try {
     call();

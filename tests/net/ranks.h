@@ -20,6 +20,9 @@ void run_ranks(int size, const std::function<void(GroupOptions&)>& body, int vic
 
 void run_group(int size, const std::function<void(Group&)>& body);
 
+/// SPARSEL_TEST_RANKS, if that is set.
+int ranks_or(int usual);
+
 inline void run_alone(const std::function<void()>& body) {
   run_ranks(1, [&](GroupOptions&) { body(); });
 }

@@ -21,16 +21,17 @@ def take_over(c10d: ModuleType) -> None:
         asked = call.arguments["backend"]
         config = c10d.BackendConfig(asked)
         by_device = config.get_device_backend_map()
-        if set(by_device.values()) != {"gloo"} or "cpu" not in by_device:
+        is_gloo = set(by_device.values()) == {"gloo"} and "cpu" in by_device
+        if not is_gloo or call.arguments.get("enable_reconfigure"):
             return make_group(*args, **kwargs)
 
-        import sparsel.distributed  # noqa: F401
+        from sparsel.distributed import _group
 
         existing = set(c10d._world.pg_map)
-        call.arguments["backend"] = c10d.Backend("sparsel")
+        call.arguments["backend"] = c10d.Backend(",".join(f"{each}:sparsel" for each in by_device))
         group, store = make_group(*call.args, **call.kwargs)
         if store is not None and group not in existing:
-            group.stand_in_for_gloo()
+            _group.stand_in_for_gloo(group)
             # torch and its libraries decide much by this name, such as where shards live.
             c10d._world.pg_map[group] = (asked, store)
             c10d._world.pg_backend_config[group] = str(config)

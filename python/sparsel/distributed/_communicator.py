@@ -1,11 +1,14 @@
 """One native group, through the C functions of src/net/python_api.cpp."""
 
+import _signal  # type: ignore[import-not-found]
 import ctypes
 import itertools
 import os
 import struct
+import threading
 import weakref
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from ctypes import POINTER, byref, c_bool, c_char_p, c_int, c_int64, c_size_t, c_void_p
 from enum import IntEnum
 
@@ -34,6 +37,13 @@ class ArgumentError(ValueError):
     """Bad arguments that the native group has seen, so that it needs no `skip`."""
 
 
+class _Interrupted(Exception):
+    """Ctrl-C has ended the wait for a message, which is still in progress."""
+
+
+_ERRORS = {b"A": ArgumentError, b"I": _Interrupted, b"G": DistBackendError}
+
+
 class _Buffer(ctypes.Structure):
     _fields_ = (("data", c_char_p), ("bytes", c_size_t))
 
@@ -55,7 +65,8 @@ _destroy = _function("group_destroy", None, c_void_p)
 _abort = _function("group_abort", None, c_void_p, c_char_p)
 _skip = _function("group_skip", None, c_void_p, c_int)
 _route = _function("group_route", c_char_p, c_void_p, c_int)
-_run = _function("group_run", c_char_p, c_void_p, c_char_p, c_char_p, c_int64)
+_address = _function("group_address", c_char_p, c_void_p)
+_run = _function("group_run", c_char_p, c_void_p, c_char_p, c_char_p, c_int64, c_bool)
 _post = _function(
     "group_post", c_char_p, c_void_p, c_bool, c_void_p, c_size_t, c_int, c_int64, c_char_p, c_void_p
 )
@@ -66,8 +77,14 @@ _destroy_ticket = _function("ticket_destroy", None, c_void_p)
 
 def _check(message: bytes | None) -> None:
     if message is not None:
-        error = ArgumentError if message.startswith(b"A") else DistBackendError
-        raise error(f"sparsel: {message[1:].decode(errors='replace')}")
+        raise _ERRORS[message[:1]](f"sparsel: {message[1:].decode(errors='replace')}")
+
+
+def handles_ctrl_c() -> bool:
+    """Whether this thread would run a handler of the program's own, which may want to go on."""
+    handler = _signal.getsignal(_signal.SIGINT)  # That of `signal` takes several microseconds.
+    is_custom = handler is not _signal.default_int_handler and callable(handler)
+    return is_custom and threading.current_thread() is threading.main_thread()
 
 
 class Ticket:
@@ -123,6 +140,9 @@ class Communicator:
     def route(self, peer: int) -> str:
         return os.fsdecode(_route(self._handle, peer))
 
+    def address(self) -> str:
+        return _address(self._handle).decode()
+
     def abort(self, reason: str) -> None:
         _abort(self._handle, reason.encode())
 
@@ -143,7 +163,12 @@ class Communicator:
         layout = f"6i{len(inputs) + len(outputs)}Q"
         counts = len(inputs) // 2, len(outputs) // 2
         call = struct.pack(layout, collective, *arithmetic, root, *counts, *inputs, *outputs)
-        _check(_run(self._handle, call, type_name, timeout_ms))
+        ends_on_ctrl_c = _signal.getsignal(_signal.SIGINT) is _signal.default_int_handler
+        _check(_run(self._handle, call, type_name, timeout_ms, ends_on_ctrl_c))
+
+    def meet(self, purpose: bytes, timeout_ms: int) -> None:
+        """A barrier that pairs only with one of the same purpose."""
+        self.run(Collective.BROADCAST, [], [0, 0], purpose, (0, 0), 0, timeout_ms)
 
     def post(
         self, sends: bool, buffer: list[int], owner: object, peer: int, tag: int, type_name: bytes
@@ -162,7 +187,9 @@ class Communicator:
 
     def wait(self, ticket: Ticket, timeout_ms: int) -> int:
         """Returns the peer."""
-        peer = c_int()
-        _check(_wait(self._handle, ticket.handle, timeout_ms, byref(peer)))
+        peer = c_int(ANY_RANK)
+        while peer.value == ANY_RANK:
+            with suppress(_Interrupted):  # Python now runs the handler, which may raise.
+                _check(_wait(self._handle, ticket.handle, timeout_ms, byref(peer)))
         self._in_flight.pop(ticket, None)
         return peer.value

@@ -1,16 +1,30 @@
 """How the ranks of a new group find each other in torch's store."""
 
 import itertools
+import os
 import secrets
 import time
+from collections.abc import Callable
 from datetime import timedelta
 
 import torch.distributed as dist
 
+from sparsel.distributed._communicator import Communicator
+from sparsel.distributed._work import milliseconds
+
 _LONGEST_PAUSE = 0.05  # seconds
 
 
-class Meeting:
+def connect(store: dist.Store, rank: int, size: int, timeout: timedelta) -> Communicator:
+    innermost = getattr(store, "_underlying_non_prefix_store", store)
+    host = getattr(innermost, "host", os.environ.get("MASTER_ADDR", ""))
+    interface = os.environ.get("SPARSEL_NET_IFNAME") or os.environ.get("GLOO_SOCKET_IFNAME", "")
+    interface = interface.partition(",")[0]
+    all_gather = _Meeting(store, rank, size, timeout).all_gather
+    return Communicator(rank, size, milliseconds(timeout), interface, host, all_gather)
+
+
+class _Meeting:
     """A store outlives its groups, and keeps what failed starts left under the same name.
 
     So each rank draws a new token. Rank 0's names this meeting, and it tells that to each other
@@ -41,30 +55,28 @@ class Meeting:
         self._token = self._store.get(answer).decode()
 
     def _answer_until_set(self, keys: list[str]) -> None:
-        """It polls, since a question that is there may be an old one, and be replaced."""
-        start = time.monotonic()
+        """It asks again and again, since a question that is there may be an old one."""
         answered: set[str] = set()
-        while missing := self._missing(keys):
-            waited = time.monotonic() - start
-            if waited > self._timeout.total_seconds():
-                raise self._timeout_error(missing)
-            for question in (f"sparsel/question/{peer}" for peer in missing):
+
+        def answer() -> None:
+            for question in (f"sparsel/question/{peer}" for peer in self._missing(keys)):
                 if self._store.check([question]):
                     token = self._store.get(question).decode()
                     if token not in answered:
                         answered.add(token)
                         self._store.set(f"sparsel/answer/{token}", self._token)
-            time.sleep(min(waited / 10, _LONGEST_PAUSE))
 
-    def _wait(self, keys: list[str]) -> None:
-        """Each key is for the rank of its position to set."""
-        try:
-            self._store.wait(keys, self._timeout)
-        except dist.DistNetworkError:
-            raise
-        except RuntimeError as error:  # Not every store has a narrower type for a timeout.
-            if missing := self._missing(keys):
-                raise self._timeout_error(missing) from error
+        self._wait(keys, answer)
+
+    def _wait(self, keys: list[str], meanwhile: Callable[[], None] = lambda: None) -> None:
+        """Each key is for the rank of its position to set. The store's own wait ignores Ctrl-C."""
+        start = time.monotonic()
+        while not self._store.check(keys):
+            waited = time.monotonic() - start
+            if waited > self._timeout.total_seconds() and (missing := self._missing(keys)):
+                raise self._timeout_error(missing)
+            meanwhile()
+            time.sleep(min(waited / 10, _LONGEST_PAUSE))
 
     def _missing(self, keys: list[str]) -> list[int]:
         return [peer for peer, key in enumerate(keys) if not self._store.check([key])]

@@ -1,6 +1,7 @@
 """Tensors as the buffers that the native group takes."""
 
 import functools
+import operator
 from collections.abc import Sequence
 
 import torch
@@ -58,7 +59,7 @@ def row_splits(tensor: Tensor, splits: Sequence[int], size: int) -> list[int]:
     shape = tensor.shape
     if not shape:
         raise ValueError("sparsel: a tensor with no dimensions cannot be split")
-    rows = shape[0]
+    rows, splits = shape[0], [*map(operator.index, splits)]
     if not splits and rows % size == 0:
         return [tensor.nbytes // size] * size
     if len(splits) != size or sum(splits) != rows or min(splits) < 0:
@@ -93,7 +94,8 @@ class Staging:
             if size > 0 and not (is_plain and address):  # A wrapper subclass has no address.
                 copy = torch.empty(tensor.shape, dtype=tensor.dtype, device="cpu")
                 self._copies.append((tensor, copy.copy_(tensor.detach()), is_written))
-                address = copy.data_ptr()
+                if not (address := copy.data_ptr()):
+                    raise RuntimeError("sparsel: a fake tensor has no values to send or receive")
             for split in splits or (size,):
                 buffers += (address, split)
                 address += split
@@ -104,4 +106,14 @@ class Staging:
             tensor, copy, is_written = self._copies.pop()
             if is_written:
                 with torch.inference_mode():  # The one mode that may write to any tensor.
-                    tensor.copy_(copy)
+                    _write(tensor, copy)
+
+
+def _write(tensor: Tensor, values: Tensor) -> None:
+    """An expanded tensor can take values that repeat as its own do."""
+    once = tuple(slice(1 if stride == 0 else None) for stride in tensor.stride())
+    if values[once].shape != values.shape:
+        repeated = values[once].expand_as(values).contiguous()
+        if not torch.equal(*(each.view(-1).view(torch.uint8) for each in (repeated, values))):
+            raise RuntimeError("sparsel: an expanded tensor cannot hold a result that varies")
+    tensor[once].copy_(values[once])

@@ -15,7 +15,6 @@ using namespace std::chrono_literals;
 // An idle rank spins, then offers its core to others, then sleeps. Waking costs about 50 us.
 constexpr auto kTimeToSpin = 20us;
 constexpr auto kTimeToYield = 300us;
-constexpr auto kTimeBetweenChecks = 100ms;
 
 /// A lost peer may have finished this call and ended without closing. Then the others' bytes are on
 /// their way, and this is time enough for them.
@@ -208,7 +207,8 @@ void Exchange::sleep(Clock::time_point idle_since) {
   if (now - idle_since >= kPatienceAfterLoss) {
     if (const auto lost = health_.lost(); !lost.empty()) health_.raise(health_.absence(lost[0]));
   }
-  wait_for_any(waits, std::min<Deadline>(now + kTimeBetweenChecks, idle_since + timeout_));
+  const Deadline next = std::min<Deadline>(now + Health::kTimeBetweenChecks, idle_since + timeout_);
+  if (!wait_for_any(waits, next)) health_.keep_waiting();
 }
 
 }  // namespace sparsel::net

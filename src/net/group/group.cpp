@@ -95,9 +95,10 @@ struct Group::State {
   State(const GroupOptions& options, Mesh mesh)
       : closing(std::move(mesh.closing)),
         routes(std::move(mesh.routes)),
+        address(std::move(mesh.address)),
         timeout(bounded(options.timeout)),
         message_timeout(timeout),
-        health(options.size),
+        health(options.size, options.while_waiting),
         exchange(options.rank, std::move(mesh.for_collectives), health, mesh.is_crowded),
         mailbox(std::move(mesh.for_messages), health) {}
 
@@ -158,6 +159,7 @@ struct Group::State {
 
   Closing closing;
   std::vector<std::string> routes;
+  std::string address;
   uint32_t calls = 0;  ///< Each collective counts itself before it checks its arguments.
   milliseconds timeout;
   const milliseconds message_timeout;
@@ -179,6 +181,8 @@ const std::string& Group::route(int peer) const {
   state_->require_peer(peer);
   return state_->routes[peer];
 }
+
+const std::string& Group::address() const { return state_->address; }
 
 void Group::set_timeout(milliseconds timeout) { state_->timeout = bounded(timeout); }
 

@@ -69,7 +69,8 @@ std::string name_ranks(const std::vector<int>& ranks) {
 }
 
 std::string timeout_message(std::chrono::milliseconds timeout, const std::string& awaited) {
-  return text("timed out after ", timeout.count(), " ms of waiting for ", awaited);
+  return text("timed out after ", timeout.count(), " ms of waiting for ", awaited,
+              "; raise the timeout if that is only slowness");
 }
 
 }  // namespace sparsel::net

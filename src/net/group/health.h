@@ -3,6 +3,7 @@
 
 #include <atomic>
 #include <condition_variable>
+#include <functional>
 #include <mutex>
 #include <string>
 #include <vector>
@@ -16,7 +17,15 @@ class Health {
   /// A peer that leaves says goodbye. One that is lost was killed, or ended without closing.
   enum class Presence : uint8_t { kHere, kLeft, kLost };
 
-  explicit Health(int size) : peers_(size, Presence::kHere) {}
+  static constexpr std::chrono::milliseconds kTimeBetweenChecks{100};
+
+  Health(int size, std::function<void()> while_waiting)
+      : peers_(size, Presence::kHere), while_waiting_(std::move(while_waiting)) {}
+
+  /// Lets the program end a long wait.
+  void keep_waiting() const {
+    if (while_waiting_) while_waiting_();
+  }
 
   /// The first reason stands.
   void fail(const std::string& reason);
@@ -41,6 +50,7 @@ class Health {
   mutable std::mutex mutex_;
   std::condition_variable changed_;
   std::vector<Presence> peers_;
+  std::function<void()> while_waiting_;
   std::string reason_;
   std::atomic<bool> failed_ = false;
   Event failure_;

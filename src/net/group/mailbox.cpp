@@ -102,11 +102,18 @@ int Mailbox::wait(const Message& message, std::chrono::milliseconds timeout) {
   const auto progress = [&] {
     return message.peer == Group::kAnyRank ? 0 : peers_[message.peer].bytes_moved;
   };
-  for (uint64_t before = progress(); !changed_.wait_for(lock, timeout, is_over);
-       before = progress()) {
-    if (progress() != before) continue;
-    const bool from_any = message.peer == Group::kAnyRank;
-    health_.raise(timeout_message(timeout, from_any ? "any rank" : name_ranks({message.peer})));
+  uint64_t before = progress();
+  Deadline deadline = Clock::now() + timeout;
+  while (!changed_.wait_for(lock, std::min(timeout, Health::kTimeBetweenChecks), is_over)) {
+    if (const uint64_t moved = progress(); std::exchange(before, moved) != moved) {
+      deadline = Clock::now() + timeout;
+    } else if (Clock::now() >= deadline) {
+      const bool from_any = message.peer == Group::kAnyRank;
+      health_.raise(timeout_message(timeout, from_any ? "any rank" : name_ranks({message.peer})));
+    }
+    lock.unlock();
+    health_.keep_waiting();
+    lock.lock();
   }
   if (!message.is_done) health_.check();
   return message.peer;

@@ -263,6 +263,7 @@ class MeshBuilder {
     mesh.for_collectives.resize(options_.size);
     mesh.for_messages.resize(options_.size);
     mesh.routes.resize(options_.size);
+    mesh.address = to_string(offers_[rank_].at(0).address);
     mesh.is_crowded = has_too_few_cores();
     for (Route& route : routes_) {
       mesh.for_collectives[route.peer] = make_pipe(route, 0);

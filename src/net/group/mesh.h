@@ -29,6 +29,7 @@ struct Mesh {
   std::vector<std::unique_ptr<Pipe>> for_collectives;
   std::vector<std::unique_ptr<Pipe>> for_messages;
   std::vector<std::string> routes;
+  std::string address;
   bool is_crowded = false;  ///< The job has more busy threads on this host than there are cores.
 };
 

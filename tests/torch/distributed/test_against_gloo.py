@@ -135,9 +135,9 @@ CALLS = (
 )
 
 
-def compare(rank):
+def compare(rank, sizes=range(2, 6)):
     warnings.simplefilter("ignore", FutureWarning)  # The old spellings are those that all have.
-    for size in range(2, 6):
+    for size in sizes:
         ours = dist.new_group(list(range(size)))
         theirs = dist.new_group(list(range(size)), backend="gloo")
         for calls, count in itertools.product(CALLS, (7, 40_001)) if rank < size else ():

@@ -1,10 +1,10 @@
 """What gloo cannot be the judge of. Starting ranks takes longer than any one of these checks."""
 
-import copy
 import gc
 import os
 import time
 import weakref
+from contextlib import nullcontext
 from datetime import timedelta
 
 import pytest
@@ -24,7 +24,7 @@ def equal(actual, expected):
 def is_itself(rank):
     assert dist.get_backend() == "sparsel"
     assert sparsel.distributed.routes() == dict.fromkeys({0, 1, 2} - {rank}, "shm")
-    assert copy.deepcopy(dist.group.WORLD) is dist.group.WORLD
+    assert dist.group.WORLD.name() == "sparsel"
     gathered = [None] * 3
     dist.all_gather_object(gathered, {"rank": rank})
     assert gathered == [{"rank": peer} for peer in range(3)]
@@ -73,6 +73,10 @@ def takes_awkward_tensors(rank):
     term = torch.ones(4) if rank == 0 else torch.ones(1).expand(4)
     dist.reduce(term, 0)
     assert equal(term, 3 if rank == 0 else 1)
+
+    varied = torch.arange(4.0) if rank == 0 else torch.zeros(1).expand(4)
+    with pytest.raises(RuntimeError, match="expanded tensor cannot") if rank else nullcontext():
+        dist.broadcast(varied, 0)
 
     narrow = torch.full((3,), rank).to(torch.float8_e4m3fn)
     dist.broadcast(narrow, 1)
@@ -219,6 +223,11 @@ def frees_what_a_group_held(rank):
     assert held() == before
     with pytest.raises(dist.DistBackendError, match="destroyed"):
         group.barrier()
+
+    dist.group.WORLD.split_group([0, 1, 2], group_name="dropped").barrier().wait()
+    gc.collect()
+    time.sleep(0.2)
+    assert held() == before
 
 
 def starts_again_on_the_same_store(rank):

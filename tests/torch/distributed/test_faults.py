@@ -3,14 +3,17 @@
 import os
 import signal
 import sys
+import threading
 import time
+from contextlib import suppress
 from datetime import timedelta
+from functools import partial
 
 import pytest
 import torch
 import torch.distributed as dist
 
-from sparsel.distributed._group import SparselGroup
+from sparsel.distributed._backend import SparselBackend
 from tests.processes import run
 from tests.torch.distributed.ranks import run_ranks
 
@@ -46,6 +49,70 @@ def stopped(rank):
 
 def test_a_stopped_rank_ends_in_the_timeout():
     run_ranks(stopped, 2, victim=1)
+
+
+def press_ctrl_c_soon():
+    threading.Timer(0.2, os.kill, [os.getpid(), signal.SIGINT]).start()
+
+
+def interrupted(rank):
+    data = torch.ones(1)
+
+    def train(group):
+        model = torch.nn.parallel.DistributedDataParallel(
+            torch.nn.Linear(1, 1), process_group=group
+        )
+        return lambda: model(data).backward()
+
+    waits = [
+        lambda group: partial(dist.all_reduce, data, group=group),
+        lambda group: partial(dist.all_reduce, data.to_sparse(), group=group),
+        lambda group: lambda: dist.all_reduce(data, group=group, async_op=True).wait(),
+        lambda group: lambda: dist.all_reduce(data, group=group, async_op=True).get_future().wait(),
+        lambda group: partial(dist.recv, data, 1, group),
+        train,
+    ]
+    for prepare in waits:
+        group = dist.new_group()
+        wait, start = prepare(group), time.monotonic()
+        if rank == 0:
+            signal.signal(signal.SIGINT, signal.default_int_handler)  # As a notebook does.
+            press_ctrl_c_soon()
+            with pytest.raises(KeyboardInterrupt), suppress(RuntimeError):
+                wait()
+            assert time.monotonic() - start < 5
+        dist.barrier()
+
+    if rank == 0:
+        press_ctrl_c_soon()
+        with pytest.raises(KeyboardInterrupt):
+            dist.new_group()
+
+
+def test_ctrl_c_ends_each_kind_of_wait():
+    run_ranks(interrupted, 2, env={"SPARSEL_DISTRIBUTED": "1"}, backend="gloo")
+
+
+def handling_ctrl_c(rank):
+    store, data = dist.group.WORLD.get_group_store(), torch.ones(1)
+    if rank == 0:
+        signal.signal(signal.SIGINT, lambda *_: (store.set("first", ""), dist.barrier()))
+        press_ctrl_c_soon()
+        dist.all_reduce(data)
+        signal.signal(signal.SIGINT, lambda *_: store.set("second", ""))
+        press_ctrl_c_soon()
+        dist.recv(data, 1)
+    else:
+        store.wait(["first"])
+        dist.all_reduce(data)
+        dist.barrier()
+        store.wait(["second"])
+        dist.send(data.add_(1), 0)
+    assert data.item() == 3
+
+
+def test_a_wait_goes_on_after_a_handler_of_the_programs_own():
+    run_ranks(handling_ctrl_c, 2)
 
 
 def disagreeing(rank):
@@ -84,11 +151,11 @@ def starting_after_failed_starts(rank):
     for present, missing in (((0,), "rank 1, rank 2"), ((2,), "rank 0"), ((0, 1), "rank 2")):
         if rank in present:
             with pytest.raises(dist.DistStoreError, match=f"waiting for {missing} to join"):
-                SparselGroup(store, rank, 3, timedelta(seconds=0.1 if len(present) == 1 else 1))
+                SparselBackend(store, rank, 3, timedelta(seconds=0.1 if len(present) == 1 else 1))
         dist.barrier()
         time.sleep(0.05 * rank)  # Rank 0 first finds what the others left.
-        group = SparselGroup(store, rank, 3, timedelta(seconds=30))
-        group.barrier().wait()
+        group = SparselBackend(store, rank, 3, timedelta(seconds=30))
+        group.barrier(dist.BarrierOptions()).wait()
         dist.barrier()
         group.shutdown()
 

@@ -1,7 +1,9 @@
 """Jobs across network namespaces, which count as hosts."""
 
+import ctypes
 import functools
 import os
+import socket
 import subprocess
 import sys
 from datetime import timedelta
@@ -17,6 +19,14 @@ from tests.torch.distributed.ranks import run_ranks
 pytestmark = pytest.mark.skipif(hosts.obstacle() is not None, reason=str(hosts.obstacle()))
 
 
+AS_GLOO = {"SPARSEL_DISTRIBUTED": "1"}
+
+
+def listening():
+    sockets = subprocess.check_output(["ss", "--listening", "--tcp", "--numeric", "-H"], text=True)
+    return {line.split()[3].rpartition(":")[0] for line in sockets.splitlines()}
+
+
 def mixes_plugins(address, rank):
     expected = [{1: "shm", 2: "tcp"}, {0: "shm", 2: "tcp"}, {0: "tcp", 1: "tcp"}]
     assert sparsel.distributed.routes() == expected[rank]
@@ -24,9 +34,10 @@ def mixes_plugins(address, rank):
     dist.all_reduce(data)
     assert torch.equal(data, torch.arange(1_000_003) * 6)
 
-    sockets = subprocess.check_output(["ss", "--listening", "--tcp", "--numeric", "-H"], text=True)
-    bound = {line.split()[3].rpartition(":")[0] for line in sockets.splitlines()}
-    assert bound == {address.format(1 if rank < 2 else 2)}
+    sparse = torch.ones(1).to_sparse()
+    dist.all_reduce(sparse)
+    assert sparse.to_dense() == 3
+    assert listening() == {address.format(1 if rank < 2 else 2)}
     dist.barrier()
 
 
@@ -40,7 +51,24 @@ def mixes_plugins(address, rank):
 def test_each_pair_takes_its_best_plugin(network, address, env):
     with hosts.two_hosts(network) as (first, second):
         body = functools.partial(mixes_plugins, address)
-        run_ranks(body, 3, env=env, on_hosts=[first, first, second])
+        run_ranks(body, 3, env=env | AS_GLOO, on_hosts=[first, first, second], backend="gloo")
+
+
+def opens_no_other_door(rank):
+    libc = ctypes.CDLL(None)
+    assert libc.unshare(0x4000000) == 0  # CLONE_NEWUTS: a host name for this process alone.
+    socket.sethostname("192.0.2.1")
+    dist.set_debug_level(dist.DebugLevel.DETAIL)
+    groups = dist.new_group(), dist.group.WORLD.split_group([0, 1], group_name="split")
+    for group in groups:
+        group.monitored_barrier(timedelta(seconds=30))
+    assert listening() == {"127.0.0.1"}
+    dist.barrier()
+
+
+def test_a_job_on_one_host_listens_only_on_loopback():
+    with hosts.two_hosts() as (host, _):
+        run_ranks(opens_no_other_door, 2, env=AS_GLOO, on_hosts=[host, host], backend="gloo")
 
 
 def loses_its_link(host, rank):
