@@ -109,7 +109,7 @@ class SparselBackend(_Base):
     def set_timeout(self, timeout: timedelta) -> None:
         self._timeout, self._timeout_ms = timeout, milliseconds(timeout)
         if self.gloo is not None:
-            self.gloo.backend._set_default_timeout(timeout)
+            self.gloo.group.set_timeout(timeout)
 
     _set_default_timeout = set_timeout
 
@@ -121,6 +121,7 @@ class SparselBackend(_Base):
     def shutdown(self) -> None:
         if self._native is not None and self._native.pid == os.getpid():
             self._line.close()
+            self._native.settle()
         self._native = None
 
     def leave(self) -> None:

@@ -92,6 +92,7 @@ class Ticket:
 
     def __init__(self) -> None:
         self.handle = c_void_p()
+        self.peer: int | None = None  # Known once it has succeeded.
         weakref.finalize(self, _destroy_ticket, self.handle).atexit = False
 
 
@@ -173,23 +174,27 @@ class Communicator:
     def post(
         self, sends: bool, buffer: list[int], owner: object, peer: int, tag: int, type_name: bytes
     ) -> Ticket:
-        # The oldest only, so that posting many at once takes no quadratic time.
-        for old in list(itertools.islice(self._in_flight, 2)):
-            if self.is_done(old):
-                self._in_flight.pop(old, None)
+        self.settle(2)  # The oldest only, so that posting many at once takes no quadratic time.
         ticket = Ticket()
         _check(_post(self._handle, sends, *buffer, peer, tag, type_name, byref(ticket.handle)))
         self._in_flight[ticket] = owner
         return ticket
 
+    def settle(self, count: int | None = None) -> None:
+        """Notes the outcome of messages that are over."""
+        for ticket in list(itertools.islice(self._in_flight, count)):
+            if self.is_done(ticket):
+                with suppress(DistBackendError):
+                    self.wait(ticket, 0)
+                self._in_flight.pop(ticket, None)
+
     def is_done(self, ticket: Ticket) -> bool:
         return bool(_is_done(self._handle, ticket.handle))
 
-    def wait(self, ticket: Ticket, timeout_ms: int) -> int:
-        """Returns the peer."""
+    def wait(self, ticket: Ticket, timeout_ms: int) -> None:
         peer = c_int(ANY_RANK)
         while peer.value == ANY_RANK:
             with suppress(_Interrupted):  # Python now runs the handler, which may raise.
                 _check(_wait(self._handle, ticket.handle, timeout_ms, byref(peer)))
+        ticket.peer = peer.value
         self._in_flight.pop(ticket, None)
-        return peer.value

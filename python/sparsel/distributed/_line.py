@@ -7,13 +7,14 @@ from collections.abc import Callable
 from datetime import timedelta
 from typing import Any
 
+import torch
 import torch.distributed as dist
 from torch import Tensor
 from torch.futures import Future
 
 from sparsel._ops.autograd import uncompiled
 from sparsel.distributed._communicator import handles_ctrl_c
-from sparsel.distributed._work import NO_TIMEOUT, Work
+from sparsel.distributed._work import NO_TIMEOUT, Result, Work
 
 Job = Callable[[], object]
 
@@ -28,6 +29,7 @@ class CollectiveWork(Work):
         self._result = result
         self.jobs: list[Job] | None = jobs  # None once it is over
         self.owner = owner  # It must not be freed before that.
+        self.runner: int | None = None  # a thread
         self.error: BaseException | None = None
         self.promise: Future | None = None
         self._future: Future | None = None
@@ -58,14 +60,14 @@ class CollectiveWork(Work):
             if self._future is None:
                 self.promise = Future()
                 # An exception set on the very future that DDP holds would crash it.
-                self._future = self.promise.then(lambda promise: promise.wait())
+                self._future = self.promise.then(torch._C.Future.wait)
                 if self.jobs is None:
                     self.keep(self.promise)
             return self._future
 
     def keep(self, promise: Future) -> None:
         if self.error is None:
-            promise.set_result(self._result)
+            promise.set_result(Result(self._result))
         else:
             promise.set_exception(RuntimeError(str(self.error)))
 
@@ -78,7 +80,7 @@ class Line:
         self.lock = threading.Lock()
         self._is_free = threading.Condition(self.lock)
         self._waiting: deque[CollectiveWork] = deque()
-        self._is_running = False
+        self._running: CollectiveWork | None = None  # It stays first in line until it is over.
         self._in_callbacks: set[int] = set()  # threads
         self._unattended: queue.SimpleQueue[CollectiveWork | None] = queue.SimpleQueue()
         self._thread = threading.Thread(target=self._attend, name="sparsel", daemon=True)
@@ -89,7 +91,7 @@ class Line:
         self._watcher.start()
 
     def is_idle(self) -> bool:
-        return not (self._is_running or self._waiting)
+        return not self._waiting
 
     def submit(
         self, jobs: list[Job], result: list[Tensor], blocks: bool, owner: object
@@ -111,16 +113,28 @@ class Line:
             with self.lock:
                 if not self._is_free.wait_for(work.is_completed, seconds or None):
                     raise dist.DistBackendError(f"sparsel: the work is not done after {seconds} s")
-        while True:
-            with self.lock:
-                while self._is_running and work.jobs is not None:
-                    self._is_free.wait()
-                if work.jobs is None:
-                    return
-                first = self._waiting.popleft()
-                self._is_running = True
-                self._jobs_begun += 1
-            self._run(first)
+        first = None
+        try:
+            while True:
+                with self.lock:
+                    while self._running is not None and work.jobs is not None:
+                        self._is_free.wait()
+                    if work.jobs is None:
+                        return
+                    first = self._waiting[0]
+                    first.runner = threading.get_ident()
+                    self._running = first
+                    self._jobs_begun += 1
+                try:
+                    for job in first.jobs or ():
+                        job()
+                except Exception as error:
+                    first.error = error
+                self._end(first)
+        except BaseException as error:  # KeyboardInterrupt, which may come between any two lines.
+            if first is not None:
+                self._end(first, error)
+            raise
 
     def close(self) -> None:
         """Returns once all that was submitted is over."""
@@ -136,29 +150,34 @@ class Line:
         self._is_closed.set()
         self._has_called_back.set()
 
-    def _run(self, work: CollectiveWork) -> None:
-        try:
-            for job in work.jobs or ():
-                job()
-        except BaseException as error:
-            work.error = error
+    def _end(self, work: CollectiveWork, interruption: BaseException | None = None) -> None:
+        """May be called again, if it was cut short."""
         with self.lock:
-            work.jobs, promise, self._is_running = None, work.promise, False
+            is_ours = work.runner == threading.get_ident()
+            if is_ours and self._running is work:
+                if work.jobs is not None:
+                    work.error, work.jobs = work.error or interruption, None
+                if self._waiting and self._waiting[0] is work:
+                    self._waiting.popleft()
+                self._running = None
             self._is_free.notify_all()
-        if promise is not None:
+            promise = work.promise
+            if not is_ours or work.jobs is not None:
+                return
+        if promise is not None and not promise.done():
             self._call_back(work, promise)
         work.owner = None
-        if work.error is not None and not isinstance(work.error, Exception):
-            raise work.error  # Such as KeyboardInterrupt, which is meant for this thread.
 
     def _call_back(self, work: CollectiveWork, promise: Future) -> None:
         thread = threading.get_ident()
         is_outermost = thread not in self._in_callbacks
         self._in_callbacks.add(thread)
         self._has_called_back.set()
-        work.keep(promise)
-        if is_outermost:
-            self._in_callbacks.remove(thread)
+        try:
+            work.keep(promise)
+        finally:
+            if is_outermost:
+                self._in_callbacks.remove(thread)
 
     def _attend(self) -> None:
         while (work := self._unattended.get()) is not None:
@@ -173,7 +192,7 @@ class Line:
             begun = self._jobs_begun
             while not self._is_closed.wait(_PATIENCE_WITH_CALLBACKS) and self._in_callbacks:
                 with self.lock:
-                    if self._waiting and not self._is_running and self._jobs_begun == begun:
+                    if self._waiting and self._running is None and self._jobs_begun == begun:
                         threading.Thread(
                             target=self.finish, args=(self._waiting[-1],), daemon=True
                         ).start()

@@ -201,7 +201,8 @@ def install() -> None:
         operator = getattr(torch.ops.c10d, name).default
         _library.impl(operator, _kernel(operator, method, options), _KEY.name, with_keyset=True)
     methods = {method for method, _ in _OPERATORS.values()} | {*_gloo.OLD_NAMES.values()}
-    for name in methods | {"abort", "set_timeout", "shutdown", "_get_sequence_number_for_group"}:
+    others = {"abort", "name", "set_timeout", "shutdown", "_get_sequence_number_for_group"}
+    for name in methods | others:
         if hasattr(c10d.Backend, name):
             _send_to_group(c10d.Backend, name, name)
     _send_to_group(dist.ProcessGroupGloo, "_set_default_timeout", "set_timeout")

@@ -1,6 +1,7 @@
 """Handles of work in progress."""
 
 import functools
+import operator
 import threading
 from collections.abc import Callable
 from contextlib import suppress
@@ -8,6 +9,7 @@ from datetime import timedelta
 from typing import Any
 
 import torch.distributed as dist
+from torch import _jit_internal
 from torch.futures import Future
 
 from sparsel.distributed._communicator import Communicator, Ticket
@@ -68,7 +70,22 @@ def _pass_on(name: str) -> None:
     setattr(dist.Work, name, method)
 
 
+class _Extractor(list):
+    """DDP has Python find the tensors in a future's value, and makes a RuntimeError of a Ctrl-C
+    that lands there. `extractor @ value` runs no line of Python for a `Result`."""
+
+    original = staticmethod(_jit_internal._extract_tensors)
+
+    def __matmul__(self, value: object) -> Any:
+        return self.original(value)
+
+
+class Result(_Extractor):
+    __rmatmul__ = list.__add__
+
+
 def install() -> None:
+    _jit_internal._extract_tensors = functools.partial(operator.matmul, _Extractor())
     for name in _QUESTIONS:
         _pass_on(name)
 
@@ -101,17 +118,19 @@ class MessageWork(Work):
         self._ticket = ticket
         self._end = end
         self._timeout_ms = timeout_ms
-        self._peer: int | None = None
+        self._has_ended = False
 
     def wait(self, timeout: timedelta = NO_TIMEOUT) -> bool:
-        if self._peer is None:
+        if self._ticket.peer is None:
             timeout_ms = milliseconds(timeout) if timeout > NO_TIMEOUT else self._timeout_ms
-            self._peer = self._communicator().wait(self._ticket, timeout_ms)
+            self._communicator().wait(self._ticket, timeout_ms)
+        if not self._has_ended:
+            self._has_ended = True
             self._end()
         return True
 
     def is_completed(self) -> bool:
-        if self._peer is None and not self._communicator().is_done(self._ticket):
+        if self._ticket.peer is None and not self._communicator().is_done(self._ticket):
             return False
         with suppress(dist.DistBackendError):  # It is for `wait` to raise.
             self.wait()
@@ -119,7 +138,7 @@ class MessageWork(Work):
 
     def source_rank(self) -> int:
         self.wait()
-        assert self._peer is not None
-        return self._peer
+        assert self._ticket.peer is not None
+        return self._ticket.peer
 
     _source_rank = source_rank

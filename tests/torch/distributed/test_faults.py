@@ -1,6 +1,7 @@
 """How faults reach a torch program. tests/net has the whole range, for each plugin."""
 
 import os
+import random
 import signal
 import sys
 import threading
@@ -91,6 +92,28 @@ def interrupted(rank):
 
 def test_ctrl_c_ends_each_kind_of_wait():
     run_ranks(interrupted, 2, env={"SPARSEL_DISTRIBUTED": "1"}, backend="gloo")
+
+
+def interrupted_anywhere(_):
+    """A timer stands in for Ctrl-C, as it needs no thread and so can land on any line."""
+    signal.signal(signal.SIGALRM, signal.default_int_handler)
+    draw, data = random.Random(0), torch.ones(1)
+    for trial in range(200):
+        model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(1, 1))
+        steps = (
+            lambda: dist.all_reduce(data, async_op=True).wait(),
+            lambda model=model: model(data).backward(),
+        )
+        with suppress(KeyboardInterrupt):
+            signal.setitimer(signal.ITIMER_REAL, draw.uniform(0.001, 0.003))
+            while signal.getitimer(signal.ITIMER_REAL)[0]:
+                steps[trial % 2]()
+            time.sleep(1)  # The signal may still be on its way.
+        dist.barrier(async_op=True).wait(timedelta(seconds=30))
+
+
+def test_ctrl_c_at_any_moment_stays_itself_and_leaves_the_queue_sound():
+    run_ranks(interrupted_anywhere, 1)
 
 
 def handling_ctrl_c(rank):

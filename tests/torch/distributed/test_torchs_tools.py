@@ -30,6 +30,8 @@ def is_a_plain_group(rank):
     assert type(group) is dist.ProcessGroup
     assert CPU in group._device_types
     assert (group.name(), group._get_backend_name()) == (dist.get_backend(), "gloo")
+    group.set_timeout(MINUTE)
+    assert group._get_backend(CPU).name() == dist.get_backend()
 
 
 def reads_arguments_as_torch_does(rank):
@@ -65,6 +67,15 @@ def has_works_that_answer(rank):
     work = dist.irecv(x) if rank else dist.isend(x, 1)
     work.wait()
     assert rank == 0 or work._source_rank() == 0
+
+    group = dist.new_group()
+    work = dist.irecv(x, 0, group) if rank else dist.isend(x + 1, 1, group)
+    while rank and x[1] != 3:
+        assert time.monotonic() < deadline
+    dist.barrier(group)
+    dist.destroy_process_group(group)
+    work.wait()
+    assert x.tolist() == [2 + rank] * 2
 
 
 def pairs_the_group_with_its_backend(rank):
