@@ -14,9 +14,9 @@ from torch.utils.checkpoint import checkpoint
 from torch.utils.flop_counter import FlopCounterMode
 
 from sparsel._takeover import Unrecognised, embeddings
-from sparsel._takeover.embeddings import buffers
+from sparsel._takeover.embeddings import backward, buffers
 from tests.torch.embeddings.sides import check_both, rows_known, taken_over
-from tests.torch.takeover.operators import largest_allocation
+from tests.torch.takeover.operators import largest_allocation, operators_called
 
 t = torch.tensor
 DTYPES = [torch.float32, torch.float64, torch.bfloat16]
@@ -91,6 +91,29 @@ def kept_by_hook(table, register):
 
 def double(grads, *_):
     grads[0].mul_(2)
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("padding", [None, 0, -1])
+@pytest.mark.parametrize("index", [torch.int32, torch.int64])
+def test_a_small_table_gets_an_ordinary_gradient(dtype, padding, index):
+    ids = torch.randint(6, [4, 10], dtype=index).t()
+
+    def gradient():
+        table = whole(6, 3).to(dtype).requires_grad_()
+        functional.embedding(ids, table, padding).backward(
+            ids[..., None].expand(10, 4, 3).to(dtype)
+        )
+        return table
+
+    expected = gradient().grad
+    with taken_over(), pytest.MonkeyPatch.context() as patch:
+        patch.setattr(backward, "FEWEST_ELEMENTS", 100)
+        with operators_called() as called:
+            table = gradient()
+    assert "sparsel::segment_reduce" in called
+    assert torch.equal(table.grad, expected)
+    assert rows_known(table) is None
 
 
 def expanded_entries():

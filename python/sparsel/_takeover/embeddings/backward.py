@@ -9,6 +9,8 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from sparsel._ops.autograd import is_observed
+from sparsel._ops.reduce import SUM
+from sparsel._ops.segments.by_ids import segment_reduce_kernel
 from sparsel._ops.tables import described
 from sparsel._ops.tables.described import Described, Gradient, aten
 from sparsel._ops.tables.row_gradients import RowSums, merged, sum_rows
@@ -88,6 +90,7 @@ def _serve(
     is_sparse: bool,
     summed: Callable[[], RowSums],
     why: str | None = None,
+    dense: Callable[[], Tensor] | None = None,
 ) -> Tensor:
     grad, ids = args[1:3]
     node: Any = torch._C._current_autograd_node()
@@ -95,6 +98,8 @@ def _serve(
         return declined(why, original, *args)
     nonzero = None
     with contextlib.suppress(IndexError, ValueError):
+        if dense is not None and count * grad.size(-1) < FEWEST_ELEMENTS:
+            return dense()  # Keeping track of so small a table's rows costs more than it saves.
         nonzero = summed()
     if nonzero is None:
         return declined("its ids or offsets are not sound", original, *args)
@@ -158,7 +163,16 @@ def embedding(original: Any, *args: Any) -> Tensor:
             sums /= sum_rows(ids, None, None, sums.new_ones(ids.numel(), 1), count).sums
         return RowSums(rows, sums)
 
-    return _serve(original.call_boxed, args, count, False, summed)
+    def dense() -> Tensor:
+        ids = indices.reshape(-1)
+        sums = segment_reduce_kernel(ids, grad.reshape(len(ids), grad.size(-1)), count, SUM)
+        if 0 <= padding < count:
+            sums[padding] = 0
+        return sums
+
+    return _serve(
+        original.call_boxed, args, count, False, summed, None, None if by_frequency else dense
+    )
 
 
 def embedding_bag(original: Any, *args: Any) -> Tensor:
