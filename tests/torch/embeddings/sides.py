@@ -18,6 +18,7 @@ def taken_over():
         torch.library._scoped_library("aten", "IMPL") as lib,
     ):
         patch.setattr(backward, "FEWEST_ELEMENTS", 0)
+        patch.setattr(backward, "FEWEST_IDS_IN_A_BAG", 0)
         patch.setattr(steps, "FEWEST_ELEMENTS", 0)
         embeddings.register(lib)
         for replacement in embeddings.replacements():

@@ -283,3 +283,14 @@ def test_another_torch_is_left_alone(monkeypatch):
     monkeypatch.setattr(torch.Tensor, "_lazy_clone", torch.Tensor.clone)
     with pytest.raises(Unrecognised):
         embeddings.replacements()
+
+
+@pytest.mark.parametrize(("bag", "entries"), [(1, 8), (4, 2)])
+def test_only_long_bags_sum_their_sparse_gradient(bag, entries):
+    table = whole(6, 3).requires_grad_()
+    with taken_over(), pytest.MonkeyPatch.context() as patch:
+        patch.setattr(backward, "FEWEST_IDS_IN_A_BAG", 2)
+        ids = torch.arange(8).view(-1, bag) % 2
+        functional.embedding_bag(ids, table, mode="sum", sparse=True).sum().backward()
+    assert table.grad._nnz() == entries
+    assert table.grad.to_dense()[:, 0].tolist() == [4, 4, 0, 0, 0, 0]

@@ -427,3 +427,16 @@ def replicated(rank):
 
 def test_two_ranks_step_by_the_mean_gradient():
     run_ranks(replicated, 2, backend="gloo")
+
+
+@pytest.mark.parametrize("mode", ["sum", "none"])
+def test_a_large_gradient_may_be_refilled_before_the_step(mode):
+    tables = nn.FusedEmbeddingBags([(3, 1024)], nn.SGD(lr=1), mode=mode)
+    tables.table(0).zero_()
+    ids = torch.arange(1024)[:, None] % 2
+    out = tables(ids)
+    grad = (ids + 1.0).repeat(1, 1024).view_as(out)
+    out.backward(grad)
+    grad.zero_()
+    tables.optimizer.step()
+    assert torch.equal(tables.table(0), torch.tensor([[-512.0], [-1024], [0]]).expand(3, 1024))

@@ -22,6 +22,8 @@ from . import buffers
 # ours costs.
 _ID_ELEMENTS = 128
 FEWEST_ELEMENTS = 1 << 17
+# Below it, torch's sparse gradient is hardly larger than the result's, and the step sums it.
+FEWEST_IDS_IN_A_BAG = 2
 
 _MEAN, _MAX = 1, 2
 _NODES = ("EmbeddingBackward0", "EmbeddingBagBackward0")
@@ -178,6 +180,8 @@ def embedding(original: Any, *args: Any) -> Tensor:
 def embedding_bag(original: Any, *args: Any) -> Tensor:
     called_as = "embedding_bag.backward"  # noqa: F841
     _, grad, indices, offsets, _, sizes, winners, count, by_frequency, mode, is_sparse, *rest = args
+    if is_sparse and indices.numel() < FEWEST_IDS_IN_A_BAG * len(grad):
+        return declined("its bags are too short to gain", original.call_boxed, *args)
     weights, padding = rest[0], rest[1] if len(rest) > 1 else -1
 
     def summed() -> RowSums:
