@@ -93,6 +93,7 @@ def test_same_wheel_on_the_newest_torch(wheels, tmp_path):
     suites = ROOT / "tests" / "torch"
     tests = suites / "takeover" / "test_sparse_mm.py", suites / "ops" / "test_declarations.py"
     environment.run("python", "-m", "pytest", *tests, "-k", "not torchscript")
+    environment.run("python", "-m", "pytest", suites / "ops", "-k", "compil and not script")
     check_distributed(environment)
 
 
@@ -105,7 +106,7 @@ def test_jagged_operators_and_tables_without_fbgemm(wheels, stack, tmp_path):
         ROOT / "tests" / "torch" / "tables" / f"test_{n}.py"
         for n in ("known_faults", "nn", "saving")
     ]
-    options = ["-k", "not script"] if stack == "newest" else []
+    options = ["-k", "not script and not traced"] if stack == "newest" else []
     environment.run("python", "-m", "pytest", *tests, *options)
 
 

@@ -16,10 +16,15 @@ from .errors import Function
 _MAKE_FX = torch._C._TorchDispatchModeKey.PROXY
 
 
+def is_exporting() -> bool:
+    """Torch 2.10 says so in any compiled code, though its flag is right. 2.16 has no flag."""
+    return torch.compiler.is_exporting() and getattr(torch.compiler, "_is_exporting_flag", True)
+
+
 def is_recorded() -> bool:
     """Whether what runs now becomes part of a traced or an exported program."""
     if torch.compiler.is_compiling():
-        return torch.compiler._is_exporting_flag
+        return is_exporting()
     return _is_traced()
 
 

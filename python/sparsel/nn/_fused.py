@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.nn.parallel import DistributedDataParallel
 
 from sparsel._ops.autograd import is_eager
+from sparsel._ops.saving import is_exporting
 from sparsel._ops.tables.arguments import FORMAT_OF_DTYPE, Optimizer
 from sparsel._ops.tables.described import Described
 
@@ -145,10 +146,7 @@ class FusedEmbeddingBags(TableModule):
             *(tables, bags, size, FORMAT_OF_DTYPE[self.weight.dtype]),
         )
         if not self.update_in_backward:
-            # Torch 2.10's `is_exporting()` is true in any compiled code.
-            is_compiled = (
-                torch.compiler.is_dynamo_compiling() and not torch.compiler._is_exporting_flag
-            )
+            is_compiled = torch.compiler.is_dynamo_compiling() and not is_exporting()
             is_watched = is_compiled and trained is self._watched[0]
             return _lookups.lookup_and_record(*call, self._ledger_key if is_watched else None)
         if is_eager() and call[0].requires_grad and _is_replicated():

@@ -57,7 +57,11 @@ def pipeline(row: torch.Tensor, col: torch.Tensor, value: torch.Tensor, mat: tor
 
 @pytest.mark.parametrize(
     "transform",
-    [torch.jit.script, lambda f: torch.compile(f, fullgraph=True, backend="aot_eager")],
+    # Torch 2.16 has no torch.jit.script, and runs the other tests.
+    [
+        lambda f: torch.jit.script(f),
+        lambda f: torch.compile(f, fullgraph=True, backend="aot_eager"),
+    ],
     ids=["script", "compile"],
 )
 def test_a_pipeline_and_its_gradients(transform):
