@@ -48,10 +48,11 @@ def test_int32_lengths_that_add_up_past_int32(form):
 
 
 def test_sums_past_int32():
-    ones = torch.ones(PAST_INT32, dtype=torch.uint8)
-    assert fbgemm.asynchronous_complete_cumsum(ones)[-3:].tolist() == [254, 255, 0]
+    values = torch.zeros(PAST_INT32, dtype=torch.uint8)  # Sums of ones would overflow.
+    values[:2] = values[2**31 : 2**31 + 6] = values[-2:] = 1
+    assert fbgemm.asynchronous_complete_cumsum(values)[-3:].tolist() == [8, 9, 10]
     segments = torch.tensor([0, 2**30, 2**30 + 3], dtype=torch.int32)
-    assert fbgemm.segment_sum_csr(2, segments, ones).tolist() == [0, 6]
+    assert fbgemm.segment_sum_csr(2, segments, values).tolist() == [2, 6]
 
 
 def test_a_table_past_two_to_the_31_elements():
