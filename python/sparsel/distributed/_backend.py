@@ -17,10 +17,10 @@ from torch.utils._pytree import tree_leaves
 
 from sparsel._ops.autograd import uncompiled
 from sparsel.distributed import _events, _gloo, _meeting, _tensors
-from sparsel.distributed._communicator import ANY_RANK, ArgumentError, Collective, Communicator
+from sparsel.distributed._communicator import ANY_RANK, Collective, Communicator
 from sparsel.distributed._line import Job, Line
 from sparsel.distributed._tensors import Staging, Unsupported, equal_splits, row_splits
-from sparsel.distributed._work import GloosWork, MessageWork, milliseconds
+from sparsel.distributed._work import NO_TIMEOUT, GloosWork, MessageWork, milliseconds
 
 c10d: Any = torch._C._distributed_c10d
 # From torch 2.14. Before it, _operators.py makes the calls.
@@ -32,7 +32,6 @@ Tensors = Sequence[Tensor]
 Plan = tuple[list[Job], Tensors]
 
 _OPTIONS = frozenset(kind for name, kind in vars(c10d).items() if name.endswith("Options"))
-_NO_TIME = timedelta(0)
 _live: "weakref.WeakSet[SparselBackend]" = weakref.WeakSet()
 
 
@@ -171,14 +170,14 @@ class SparselBackend(_Base):
 
     def _milliseconds(self, opts: Any) -> int:
         timeout = opts.timeout
-        return milliseconds(timeout) if timeout > _NO_TIME else self._timeout_ms
+        return milliseconds(timeout) if timeout > NO_TIMEOUT else self._timeout_ms
 
     def _submit(self, plan: Callable[..., Plan], args: Any, event: str, inputs: Any) -> dist.Work:
         try:
             jobs, result = plan(self, *args)
         except (Unsupported, TypeError, ValueError) as error:
             if self.gloo is None or not isinstance(error, Unsupported):
-                self._refusals += not isinstance(error, ArgumentError)
+                self._refusals += 1
                 raise
         else:
             if _events.are_wanted():
@@ -219,7 +218,7 @@ class SparselBackend(_Base):
                 "sparsel has no monitored_barrier. Ask for gloo under `sparsel run --distributed`"
             )
         opts, waits_for_all = args
-        timeout = self._timeout if opts.timeout < _NO_TIME else opts.timeout
+        timeout = self._timeout if opts.timeout < NO_TIMEOUT else opts.timeout
         if timeout:
             with suppress(dist.DistBackendError):  # It is for gloo to say who is missing.
                 self._line.submit([], [], False, owner=self).wait(timeout)

@@ -33,15 +33,11 @@ class Collective(IntEnum):
     REDUCE_SCATTER = 8
 
 
-class ArgumentError(ValueError):
-    """Bad arguments that the native group has seen, so that it needs no `skip`."""
-
-
 class _Interrupted(Exception):
     """Ctrl-C has ended the wait for a message, which is still in progress."""
 
 
-_ERRORS = {b"A": ArgumentError, b"I": _Interrupted, b"G": DistBackendError}
+_ERRORS = {b"A": ValueError, b"I": _Interrupted, b"G": DistBackendError}
 
 
 class _Buffer(ctypes.Structure):

@@ -180,8 +180,6 @@ def embedding(original: Any, *args: Any) -> Tensor:
 def embedding_bag(original: Any, *args: Any) -> Tensor:
     called_as = "embedding_bag.backward"  # noqa: F841
     _, grad, indices, offsets, _, sizes, winners, count, by_frequency, mode, is_sparse, *rest = args
-    if is_sparse and indices.numel() < FEWEST_IDS_IN_A_BAG * len(grad):
-        return declined("its bags are too short to gain", original.call_boxed, *args)
     weights, padding = rest[0], rest[1] if len(rest) > 1 else -1
 
     def summed() -> RowSums:
@@ -192,8 +190,13 @@ def embedding_bag(original: Any, *args: Any) -> Tensor:
         terms = grad / sizes[:bags, None].clamp(min=1) if mode == _MEAN else grad
         return sum_rows(_without_padding(indices, padding), ends, weights, terms, count)
 
-    why = "it scales by frequency" if by_frequency else None
-    why = "torch has no sparse gradient of a maximum" if is_sparse and mode == _MAX else why
+    why = None
+    if is_sparse and indices.numel() < FEWEST_IDS_IN_A_BAG * len(grad):
+        why = "its bags are too short to gain"
+    elif is_sparse and mode == _MAX:
+        why = "torch has no sparse gradient of a maximum"
+    elif by_frequency:
+        why = "it scales by frequency"
     return _serve(original.call_boxed, args, count, is_sparse, summed, why)
 
 
