@@ -72,7 +72,7 @@ class Ledger:
         if self._arriving:  # Autograd is adding to this very tensor.
             gradient.parts, gradient.dense, gradient.unscaled_by = [], None, None
         else:
-            weight.grad = None
+            drop_gradient(weight)
 
     def _arrive(self, grad: Tensor | None) -> Tensor | None:
         with self.progress.lock:
@@ -92,6 +92,12 @@ class Ledger:
     def _arrived(self, weight: Tensor) -> None:
         self._arriving.discard(threading.get_ident())
         self.progress.is_waiting = not self.progress.has_stepped and weight.grad is not None
+
+
+def drop_gradient(weight: Tensor) -> None:
+    """Torch frees a gradient without the GIL and then forgets it, so a thread could read it."""
+    _outlives_the_assignment = weight.grad
+    weight.grad = None
 
 
 def _unsaved(method: Callable[..., Tensor | None]) -> Callable[..., Tensor | None]:

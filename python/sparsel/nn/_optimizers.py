@@ -15,6 +15,8 @@ from torch.optim.optimizer import register_optimizer_step_pre_hook
 from sparsel._ops.autograd import uncompiled
 from sparsel._ops.tables import arguments
 
+from ._ledger import drop_gradient
+
 if TYPE_CHECKING:
     from ._fused import FusedEmbeddingBags
 
@@ -52,7 +54,7 @@ class FusedOptimizer(torch.optim.Optimizer):
             loss = None if closure is None else closure()
         uncompiled(_step_tables, self)
         weights = self.param_groups[0]["params"]
-        if any(each.grad is not None and id(each) not in _modules for each in weights):
+        if any(id(each) not in _modules and each.grad is not None for each in weights):
             raise RuntimeError("the FusedEmbeddingBags that this optimizer steps no longer exist")
         return loss
 
@@ -93,13 +95,13 @@ def _step_tables(optimizer: torch.optim.Optimizer) -> None:
     for tables in _tables_of(optimizer):
         tables._step(scale, bool(found_inf))
         if optimizer is not tables.optimizer:
-            tables.weight.grad = None
+            drop_gradient(tables.weight)
             tables.optimizer._opt_called = True  # type: ignore[attr-defined]  # For its schedulers.
 
 
 def _drop_gradients(optimizer: torch.optim.Optimizer) -> None:
     for tables in _tables_of(optimizer):
-        tables.weight.grad = None
+        drop_gradient(tables.weight)
 
 
 @functools.cache

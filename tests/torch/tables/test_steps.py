@@ -5,6 +5,7 @@ import gc
 import pickle
 import signal
 import threading
+import time
 import weakref
 
 import pytest
@@ -136,6 +137,24 @@ def test_threads_lose_no_update():
     for action in (threading.Thread.start, threading.Thread.join):
         list(map(action, threads))
     assert first_row(tables) == -399
+
+
+def test_a_thread_may_read_the_gradient_during_a_step():
+    tables, done = ones(), threading.Event()
+
+    def watch():
+        while not done.wait(0):
+            _ = tables.weight.grad
+            time.sleep(0)
+
+    watcher = threading.Thread(target=watch)
+    watcher.start()
+    for _ in range(300):
+        tables(FIRST).sum().backward()
+        tables.optimizer.step()
+    done.set()
+    watcher.join()
+    assert tables.step == 300
 
 
 @pytest.mark.parametrize("in_backward", [False, True])
