@@ -79,7 +79,7 @@ include make/*.mk
 # Only the Python sources are linked here. `build` compiles the libraries and puts them in place.
 .venv/.sparsel: .venv/.group-build python/sparsel/__init__.py $(wildcard packaging/*/*.toml packaging/*/*/*.py)
 	$(PIP_INSTALL) --no-build-isolation -C wheel.cmake=false -C editable.mode=inplace --editable .
-	$(PIP_INSTALL) --no-build-isolation --no-deps ./packaging/torch-sparse
+	$(PIP_INSTALL) --no-build-isolation --no-deps ./packaging/torch-* ./packaging/pyg-lib
 	@touch $@
 
 # The original torch_sparse shares our import name, so it gets an environment of its own.
@@ -88,4 +88,4 @@ $(ORIGINAL_ENV)/bin/python:
 	SPARSEL_ORIGINAL_PYTHON to a Python that has the original torch_sparse 0.6.18 and PyG."; exit 1; }
 	micromamba create --yes --quiet --prefix $(CURDIR)/$(ORIGINAL_ENV) --channel conda-forge \
 		python=3.11 'pytorch=2.7.1=cpu_mkl*' pytorch_sparse=0.6.18 pytorch_scatter pyg-lib \
-		pytorch_geometric scipy pytest pip
+		pytorch_cluster pytorch_geometric scipy pytest pip

@@ -19,6 +19,7 @@ class Process(Enum):
     THREADED_PEERS = "peers, threaded"  # the same, with FBGEMM told to thread its serving
     HUGE_PAGES = "peers, huge pages"  # the same, with torch's allocator asking for them
     ORIGINAL = "original"
+    ORIGINAL_HUGE_PAGES = "original, huge pages"
     TENSORFLOW = "sparsel_tensorflow"
     DEVICE_TENSORFLOW = "sparsel_tensorflow's device"
     STOCK_TENSORFLOW = "TensorFlow"  # the same environment, without the import and without oneDNN
@@ -31,10 +32,14 @@ class Process(Enum):
         return self is Process.ZENTF or self.name.endswith("TENSORFLOW")
 
     @property
+    def is_original(self) -> bool:
+        return self.name.startswith("ORIGINAL")
+
+    @property
     def python_variable(self) -> str | None:
         """The environment variable that names its Python, if that is not the benchmarks' own."""
-        if self in (Process.ORIGINAL, Process.ZENTF):
-            return f"SPARSEL_{self.name}_PYTHON"
+        if self.is_original or self is Process.ZENTF:
+            return "SPARSEL_ORIGINAL_PYTHON" if self.is_original else "SPARSEL_ZENTF_PYTHON"
         return "SPARSEL_TENSORFLOW_PYTHON" if self.has_tensorflow else None
 
 

@@ -126,9 +126,9 @@ class Pool:
             return _Worker(python, _tensorflow_environment(process, threads))
         environment = {**_SETTLED_MALLOC, **_BOUND_THREADS, **os.environ}
         environment |= {"OMP_NUM_THREADS": threads, "MKL_NUM_THREADS": threads}
-        if process in (Process.PEERS, Process.THREADED_PEERS, Process.HUGE_PAGES, Process.ORIGINAL):
+        if not process.value.startswith("sparsel"):
             environment["SPARSEL_DISABLE"] = "1"
-        if process is Process.HUGE_PAGES:
+        if process in (Process.HUGE_PAGES, Process.ORIGINAL_HUGE_PAGES):
             environment["THP_MEM_ALLOC_ENABLE"] = "1"
         if process in (Process.PEERS, Process.THREADED_PEERS):
             # Else FBGEMM finds an unfilled copy of torch's processor facts, and runs scalar code.
@@ -136,7 +136,7 @@ class Pool:
         if process is Process.THREADED_PEERS:
             environment["FBGEMM_TBE_MAX_NUM_THREADS"] = threads
             environment["FBGEMM_TBE_MIN_TABLES_PER_THREAD"] = "1"
-        if process is Process.ORIGINAL:
+        if process.is_original:
             environment.pop("PYTHONPATH", None)
         return _Worker(python, environment)
 

@@ -73,7 +73,7 @@ def introduce(process: Process) -> dict[str, str]:
     import torch_sparse
 
     is_ours = hasattr(torch_sparse, "backend_name")
-    if is_ours == (process is Process.ORIGINAL):
+    if is_ours == process.is_original:
         whose = "sparsel's" if is_ours else "the original"
         raise ImportError(f"{sys.executable} imports {whose} torch_sparse")
     facts["torch_sparse"] = torch_sparse.__version__

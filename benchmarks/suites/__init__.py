@@ -14,6 +14,7 @@ _SUITES = (
     ("graphs", "graph", "training spmm spmm_other backward one_entry"),
     ("graphs", "graph", "structure triplets api memory scaling"),
     ("sampling", "sampling", "neighbors hetero subgraphs batches"),
+    ("companions", "companions", "scatter points biased segment_matmul model_steps"),
     ("fbgemm", "jagged", "jagged"),
     ("tables", "tables", "table_lookups table_updates table_serving dlrm table_memory"),
     ("tensorflow", "tensorflow", "tf_kernels tf_operators"),

@@ -9,7 +9,7 @@ sparsel_placeholder(torch_cpu)
 
 add_library(sparsel_torch_glue OBJECT
   call.cpp context.cpp registry.cpp signals.cpp
-  graph.cpp jagged.cpp sampling.cpp segments.cpp tables.cpp)
+  graph.cpp jagged.cpp neighbors.cpp sampling.cpp segments.cpp tables.cpp)
 target_link_libraries(sparsel_torch_glue PRIVATE sparsel_internal)
 sparsel_precompile(sparsel_torch_glue)
 

@@ -134,6 +134,7 @@ std::vector<Binding> bind(const KernelList<Kernel<Operators>...>& /*family*/,
 
 std::vector<Binding> graph_bindings();
 std::vector<Binding> jagged_bindings();
+std::vector<Binding> neighbor_bindings();
 std::vector<Binding> sampling_bindings();
 std::vector<Binding> segment_bindings();
 std::vector<Binding> table_bindings();

@@ -86,8 +86,8 @@ constexpr auto kBoxed = []<size_t... Slot>(std::index_sequence<Slot...>) {
 }(std::make_index_sequence<kMostOperators>());
 
 const Binding* find_binding(std::string_view kernel) {
-  static const std::array kFamilies{graph_bindings(), jagged_bindings(), sampling_bindings(),
-                                    segment_bindings(), table_bindings()};
+  static const std::array kFamilies{graph_bindings(),    jagged_bindings(),  neighbor_bindings(),
+                                    sampling_bindings(), segment_bindings(), table_bindings()};
   for (const std::vector<Binding>& family : kFamilies) {
     const auto found = std::ranges::find(family, kernel, &Binding::name);
     if (found != family.end()) return found->is_in(library_backend()) ? &*found : nullptr;

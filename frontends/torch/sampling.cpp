@@ -8,6 +8,11 @@ Fanout read(Call& call) {
   return {call.integer(), call.flag()};
 }
 
+template <>
+WalkOptions read(Call& call) {
+  return {call.integer(), call.number(), call.number(), call.flag()};
+}
+
 namespace {
 
 /// `ends` holds the source and target type of each edge type in turn.
@@ -35,14 +40,28 @@ void deal(Call& call, std::vector<Type>& types, std::vector<int64_t> Type::* mem
   }
 }
 
-/// times[i] belongs to the node type timed[i].
+/// Reads some tensors, and then the type that each belongs to.
+template <class Type>
+void assign(Call& call, std::vector<Type>& types, std::optional<View> Type::* member) {
+  const std::vector<View> views = call.tensors();
+  const std::vector<int64_t> owners = call.integers();
+  for (size_t at = 0; at < views.size(); ++at) types.at(owners.at(at)).*member = views[at];
+}
+
+/// Saved programs hold the operator without the further options.
+template <bool HasAllOptions>
 void neighbors(Call& call) {
   TypedGraph graph = typed_graph(call);
   deal(call, graph.edge_types, &EdgeType::fanouts);
-  const std::vector<View> times = call.tensors();
-  const std::vector<int64_t> timed = call.integers();
-  for (size_t at = 0; at < times.size(); ++at) graph.node_types.at(timed.at(at)).time = times[at];
-  const NeighborOptions options{call.integer(), call.flag(), call.flag()};
+  assign(call, graph.node_types, &NodeType::time);
+  NeighborOptions options{call.integer(), call.flag(), call.flag()};
+  if constexpr (HasAllOptions) {
+    assign(call, graph.node_types, &NodeType::seed_time);
+    assign(call, graph.edge_types, &EdgeType::time);
+    assign(call, graph.edge_types, &EdgeType::weight);
+    options.disjoint = call.flag();
+    options.in_time = read<InTime>(call);
+  }
   give(call, sample_neighbors(call.context(), graph, options, call.integer()));
 }
 
@@ -57,7 +76,9 @@ void by_budget(Call& call) {
 
 std::vector<Binding> sampling_bindings() {
   return bind(kSamplingKernels,
-              {adapted<sample_neighbors, neighbors>(), adapted<sample_by_budget, by_budget>()});
+              {adapted<sample_neighbors, neighbors<false>>(),
+               adapted<sample_neighbors, neighbors<true>>("sample_biased_neighbors"),
+               adapted<sample_by_budget, by_budget>()});
 }
 
 }  // namespace sparsel::pytorch

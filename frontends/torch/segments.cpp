@@ -1,23 +1,34 @@
 // The reductions of rows that name their segment.
 #include "binding.h"
+#include "ops/checks.h"
 
 namespace sparsel::pytorch {
 namespace {
 
 Array reduce_by_ids(Context& context, const View& ids, const View& table, int64_t count,
                     Reduce reduce) {
-  require(ids.shape().rank() == 1, Argument{"segment_ids"}, " must be 1-D, but has shape ",
-          ids.shape());
-  require(table.shape().rank() == 2, Argument{"table"}, " must be 2-D, but has shape ",
-          table.shape());
+  check_rank("segment_ids", ids, 1);
+  check_rank("table", table, 2);
   return segment_reduce(context, {.index = ids, .grouping = Grouping::kIds, .count = count}, table,
                         reduce);
+}
+
+Array take_rows(Context& context, const View& ids, const View& table) {
+  check_rank("ids", ids, 1);
+  check_rank("table", table, 2);
+  const int64_t width = table.shape()[1];
+  Array out = context.allocate(table.dtype(), {ids.size(), width});
+  dense::gather(context, {table.data(), table.dtype(), {1, 1, table.shape()[0], width}},
+                {ids.data(), ids.dtype(), {1, ids.size()}},
+                {out.mutable_data(), out.dtype(), {1, 1, ids.size(), width}});
+  return out;
 }
 
 }  // namespace
 
 std::vector<Binding> segment_bindings() {
-  return bind(kSegmentKernels, {adapted<segment_reduce, reduce_by_ids>()});
+  return bind(kSegmentKernels, {adapted<segment_reduce, reduce_by_ids>(),
+                                adapted<dense::gather, take_rows>("take_rows")});
 }
 
 }  // namespace sparsel::pytorch

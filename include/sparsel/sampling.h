@@ -17,6 +17,35 @@ namespace sparsel {
 SPARSEL_EXPORT Array random_walk(Context& context, const Csr& graph, const View& start,
                                  int64_t length, uint64_t key);
 
+struct WalkOptions {
+  int64_t length;
+  double p = 1;
+  double q = 1;
+  bool with_edges = false;
+};
+
+/// `edges` is [starts, length], with -1 where a walk stays, or has no columns unless it was wanted.
+struct Walks {
+  Array nodes;
+  Array edges;
+};
+
+/// The walks of node2vec (Grover and Leskovec, 2016). After the first step, an edge back to the
+/// node before weighs 1 / p, one to a neighbour of that node 1, and any other 1 / q. Indices may be
+/// int32.
+SPARSEL_EXPORT Walks biased_walk(Context& context, const Csr& graph, const View& start,
+                                 const WalkOptions& options, uint64_t key);
+
+/// Visits the nodes in random order, and pairs each free one with its first free neighbour, or with
+/// that of the highest float64 `weight` that is not negative. A node's label is its pair's lower
+/// id.
+SPARSEL_EXPORT Array match_nodes(Context& context, const Csr& graph,
+                                 const std::optional<View>& weight, uint64_t key);
+
+/// The positions of up to counts[i] distinct entries of row rows[i], or all if that is negative.
+SPARSEL_EXPORT Array sample_entries(Context& context, const View& rowptr, const View& rows,
+                                    const View& counts, uint64_t key);
+
 /// `count` columns of each of these rows, drawn with replacement, in shape [rows, count]. An empty
 /// row gives its own id if the matrix of n columns is square, and is an error otherwise.
 SPARSEL_EXPORT Array sample_columns(Context& context, const Csr& matrix, int64_t n,
@@ -79,6 +108,7 @@ SPARSEL_EXPORT EgoNetworks sample_ego_networks(Context& context, const Csr& grap
 // NOLINTBEGIN(readability-redundant-member-init): without `= {}`, GCC warns when one is left out.
 
 /// Edges of one type: row i lists the sources of those that end in node i of the target type.
+/// Its indices may be int32.
 struct EdgeType {
   int64_t source;
   int64_t target;
@@ -86,6 +116,13 @@ struct EdgeType {
 
   /// For sample_neighbors: how many to take at each hop, all if negative.
   std::vector<int64_t> fanouts = {};
+
+  /// For sample_neighbors: an int64 time for each edge, which counts in place of its source's.
+  std::optional<View> time = std::nullopt;
+
+  /// For sample_neighbors without times: a float32 or float64 for each edge. Successive draws are
+  /// in proportion to it, and without replacement, edges of weight 0 come last.
+  std::optional<View> weight = std::nullopt;
 };
 
 struct NodeType {
@@ -96,6 +133,9 @@ struct NodeType {
 
   /// For sample_by_budget: how many nodes to add at each hop, all candidates if negative.
   std::vector<int64_t> quotas = {};
+
+  /// For sample_neighbors: an int64 time for each seed, which counts in place of its own.
+  std::optional<View> seed_time = std::nullopt;
 };
 
 // NOLINTEND(readability-redundant-member-init)
@@ -119,19 +159,33 @@ struct TypedSample {
   Array counts;
 };
 
+/// How to draw among the edges that are early enough.
+enum class InTime : uint8_t {
+  kAnyOrder,  ///< Uniformly, which costs each whole row.
+  kUniform,   ///< Likewise from rows that ascend in time, which are bisected.
+  kLatest,    ///< The last ones of such rows.
+};
+
 struct NeighborOptions {
   int64_t hops;
   bool replace = false;
 
   /// Whether to return every edge between the sampled nodes, not the edges that were drawn.
   bool induced = false;
+
+  /// Whether each seed gets its own copy of every node. `nodes` is then [n, 2]: the number of the
+  /// seed, counted through all types, and the id.
+  bool disjoint = false;
+
+  InTime in_time = InTime::kAnyOrder;
 };
 
 /// At each hop, every node that the previous one added draws from its edges of each type. Edges
 /// from a seed that is listed twice start at its first copy.
 ///
 /// If some type has a `time`, each seed needs one and gets its own copy of every node. Draws are
-/// then among the neighbours that are no later than that seed, which costs their whole rows.
+/// then among the neighbours that are no later than that seed. A row that should ascend and does
+/// not may lose edges, but is refused before it would give a later one.
 SPARSEL_EXPORT TypedSample sample_neighbors(Context& context, const TypedGraph& graph,
                                             const NeighborOptions& options, uint64_t key);
 

@@ -27,7 +27,8 @@ def collect() -> dict[str, Section]:
         "backends": backends,
         "devices": _devices(backends),
         **{each.name: _drop_in(each) for each in TAKEOVERS if each.is_drop_in},
-        "torch_geometric": _torch_geometric(),
+        "metis": _installed("pymetis", "partitions and PyG's ClusterData", '"sparsel[metis]"'),
+        "torch_geometric": _installed("torch-geometric", "PyG programs", "torch-geometric"),
         "tensorflow": tensorflow.describe(),
         "plugins": _plugins(),
         "takeovers": _takeovers(),
@@ -146,12 +147,12 @@ def _drop_in(takeover: Takeover) -> Section:
     return {"provider": "original", "path": path, "reason": reason, "remedy": remedy}
 
 
-def _torch_geometric() -> Section:
+def _installed(distribution: str, users: str, requirement: str) -> Section:
     try:
-        return {"version": importlib.metadata.version("torch-geometric")}
+        return {"version": importlib.metadata.version(distribution)}
     except importlib.metadata.PackageNotFoundError:
-        reason = "not installed; only PyG programs need it"
-        return {"version": None, "reason": reason, "remedy": "pip install torch-geometric"}
+        reason = f"not installed; only {users} need it"
+        return {"version": None, "reason": reason, "remedy": f"pip install {requirement}"}
 
 
 def _plugins() -> Section:

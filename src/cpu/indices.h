@@ -20,6 +20,10 @@ class Indices {
   int64_t size() const { return size_; }
   RawIndices raw() const { return {data_, wide_}; }
 
+  const void* address(int64_t at) const {
+    return static_cast<const char*>(data_) + (at << (wide_ ? 3 : 2));
+  }
+
   int64_t operator[](int64_t at) const {
     return wide_ ? static_cast<const int64_t*>(data_)[at] : static_cast<const int32_t*>(data_)[at];
   }

@@ -81,10 +81,12 @@ struct ArrayKernels;
 struct DenseKernels;
 struct EmbeddingKernels;
 struct MessageKernels;
+struct NeighborKernels;
 
 struct Kernels {
   const ArrayKernels* arrays;
   const EmbeddingKernels* embedding;
+  const NeighborKernels* neighbors;
   const DenseKernels& (*dense)(DType);
   const MessageKernels& (*messages)(DType);
   ReduceKernel (*reduce_kernel)(DType, Reduce, bool with_arg, int64_t width);

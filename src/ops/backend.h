@@ -5,14 +5,16 @@
 #include "ops/errors.h"
 #include "ops/graph/kernels.h"
 #include "ops/jagged/kernels.h"
+#include "ops/neighbors/kernels.h"
 #include "ops/sampling/kernels.h"
 #include "ops/segments/kernels.h"
 #include "ops/tables/kernels.h"
 
 namespace sparsel {
 
-inline constexpr KernelList kAllKernels{kDenseKernels,    kGraphKernels,   kJaggedKernels,
-                                        kSamplingKernels, kSegmentKernels, kTableKernels};
+inline constexpr KernelList kAllKernels{kDenseKernels,    kGraphKernels,    kJaggedKernels,
+                                        kNeighborKernels, kSamplingKernels, kSegmentKernels,
+                                        kTableKernels};
 
 template <auto Operator>
 inline constexpr const char* kNameOf = static_cast<const Kernel<Operator>&>(kAllKernels).name;

@@ -28,6 +28,11 @@ void check_dtype(std::string_view name, const View& view, DTypes allowed) {
   fail(Argument{name}, " must have dtype ", names, ", but has ", view.dtype());
 }
 
+void check_rank(std::string_view name, const View& view, int rank) {
+  require(view.shape().rank() == rank, Argument{name}, " must be ", rank, "-D, but has shape ",
+          view.shape());
+}
+
 void check_shape(std::string_view name, const View& view, const Shape& shape) {
   require(view.shape() == shape, Argument{name}, " must have shape ", shape, ", but has ",
           view.shape());

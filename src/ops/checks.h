@@ -15,6 +15,7 @@ inline constexpr std::array kInt64{DType::kInt64};
 inline constexpr std::array kIndexDTypes{DType::kInt32, DType::kInt64};
 inline constexpr std::array kFloatDTypes{DType::kFloat16, DType::kBFloat16, DType::kFloat32,
                                          DType::kFloat64};
+inline constexpr std::array kWideFloatDTypes{DType::kFloat32, DType::kFloat64};
 inline constexpr std::array kNumberDTypes{DType::kFloat16, DType::kBFloat16, DType::kFloat32,
                                           DType::kFloat64, DType::kUInt8,    DType::kInt8,
                                           DType::kInt16,   DType::kInt32,    DType::kInt64};
@@ -25,6 +26,7 @@ void check_pointer_count(std::string_view name, int64_t size);
 /// For a number of `things` that a kernel counts in int32.
 void check_count(std::string_view things, int64_t count);
 void check_dtype(std::string_view name, const View& view, DTypes allowed);
+SPARSEL_EXPORT void check_rank(std::string_view name, const View& view, int rank);
 void check_shape(std::string_view name, const View& view, const Shape& shape);
 void check_vector(std::string_view name, const View& view, DTypes allowed = kInt64);
 void check_pointer_vector(std::string_view name, const View& ptr, DTypes allowed = kInt64);

@@ -8,7 +8,8 @@ from types import FrameType
 
 _OURS = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _INSIDE = tuple(_OURS + part for part in ("_ops", "_profile", "_imports.py", "_startup"))
-_LIBRARIES = ("torch", "torch_geometric", "torch_sparse", "fbgemm_gpu", "torchrec", "sparsel")
+_COMPANIONS = ("torch_sparse", "torch_scatter", "torch_cluster", "pyg_lib")
+_LIBRARIES = ("torch", "torch_geometric", "fbgemm_gpu", "torchrec", "sparsel", *_COMPANIONS)
 _STANDARD = sysconfig.get_path("stdlib")
 _BACKWARD = ".backward"
 
@@ -61,7 +62,7 @@ def _name_of(frame: FrameType) -> str | None:
         return f"torch.optim.{function}" if ".optim." in frame.f_globals["__name__"] else function
     if owner is not None:
         return f"{type(owner).__name__}.{function}".removesuffix(".forward")
-    return f"{package}.{function}" if package == "torch_sparse" else function
+    return f"{package}.{function}" if package in _COMPANIONS else function
 
 
 def is_first_sight(frame: FrameType | None) -> bool:

@@ -11,7 +11,7 @@ from sparsel._ops.graph import ops, passing
 from sparsel._ops.graph.formulas import times
 from sparsel._ops.graph.select import edge_shapes, select_edges
 from sparsel._ops.library import declare
-from sparsel._ops.reduce import widened
+from sparsel._ops.reduce import SUM, widened
 from sparsel._ops.schemas import Size
 from sparsel._ops.segments.by_ids import sum_by_ids_autograd
 from sparsel._ops.segments.cache import note_source
@@ -231,7 +231,7 @@ def normalize_edges(
     if weights is None:
         return normalize_ones(edges, one, nodes, by_target)
     column = weights.unsqueeze(1)
-    degrees = sum_by_ids_autograd(edges[int(by_target)], widened(column), nodes)
+    degrees = sum_by_ids_autograd(edges[int(by_target)], widened(column), nodes, SUM)
     ends = [any_ids_of(row) for row in edges.unbind()]
     return _normalized(ends, degrees, passing.rows_of(column, True), edges.size(1)).to(one.dtype)
 

@@ -21,7 +21,7 @@ from sparsel._ops.errors import reported_as
 from sparsel._ops.sampling import typed_sampling
 from sparsel._ops.sampling.sampling import as_vector
 
-from . import Unrecognised
+from . import Unrecognised, companions
 
 _NAMES_THAT_WE_FOLLOW = {
     *("colptr", "row", "colptr_dict", "row_dict", "node_types", "edge_types", "to_edge_type"),
@@ -80,6 +80,8 @@ def _redirect(module: ModuleType, original: Callable[..., Any]) -> Callable[...,
             if is_typed:
                 return module.HeteroSamplerOutput(**sample_typed(self, seed))
             return module.SamplerOutput(**sample_plain(self, seed))
+        if "pyg_lib" in companions.LOADED:  # Which is ours, and has every option.
+            return original(self, seed, seed_time, **kwargs)
         start = time.perf_counter()
         sample = original(self, seed, seed_time, **kwargs)
         _profile.count_original(called_as, option, time.perf_counter() - start)

@@ -34,7 +34,7 @@ def start_all() -> None:
 def start_with(package: str) -> None:
     """Called by a drop-in package as it loads, which may be without `sparsel run`."""
     for takeover in TAKEOVERS:
-        if takeover.comes_with == package and not takeover.is_drop_in:
+        if package in takeover.comes_with and not takeover.is_drop_in:
             start(takeover)
 
 

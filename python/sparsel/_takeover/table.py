@@ -15,8 +15,8 @@ class Takeover(NamedTuple):
     recognised_by: str
     # Imported only when a hook is due, so it may import its framework.
     module: str
-    # The import that switches it on without `sparsel run`.
-    comes_with: str | None = None
+    # The imports that switch it on without `sparsel run`.
+    comes_with: tuple[str, ...] = ()
     # The option of `sparsel run` without which it stays off.
     option: str | None = None
     # Whether this drop-in gives way to an original that loads.
@@ -32,14 +32,27 @@ class Takeover(NamedTuple):
         return [self.name] if self.is_drop_in else list(self.hooks)
 
 
+_PYG_COMPANIONS = ("torch_sparse", "torch_scatter", "pyg_lib")
+
 TAKEOVERS = [
+    *(
+        Takeover(
+            name=package,
+            reroutes=f"The whole `{package}` package",
+            hooks={},
+            recognised_by="Any version, or none, as long as it is not imported yet",
+            module=f"sparsel._dropin.{package}",
+            comes_with=(package,),
+        )
+        for package in (*_PYG_COMPANIONS, "torch_cluster")
+    ),
     Takeover(
-        name="torch_sparse",
-        reroutes="The whole `torch_sparse` package",
-        hooks={},
-        recognised_by="Any version, or none, as long as it is not imported yet",
-        module="sparsel._dropin.torch_sparse",
-        comes_with="torch_sparse",
+        name="pyg_companions",
+        reroutes="PyG's `knn_graph`, `radius_graph`, batch vectors and `HeteroLinear`",
+        hooks={"torch_geometric.nn": "take_over"},
+        recognised_by="Those with the arguments of PyG 2.7 and 2.8",
+        module="sparsel._takeover.pyg_companions",
+        comes_with=("pyg_lib",),
     ),
     Takeover(
         name="pyg_messages",
@@ -47,7 +60,7 @@ TAKEOVERS = [
         hooks={"torch_geometric.nn": "take_over"},
         recognised_by="PyG's `MessagePassing` as in 2.7 and 2.8",
         module="sparsel._takeover.pyg_messages",
-        comes_with="torch_sparse",
+        comes_with=_PYG_COMPANIONS,
     ),
     Takeover(
         name="pyg_edges",
@@ -55,7 +68,7 @@ TAKEOVERS = [
         hooks={"torch_geometric.nn": "take_over"},
         recognised_by="Those functions with the arguments of PyG 2.7 and 2.8",
         module="sparsel._takeover.pyg_edges",
-        comes_with="torch_sparse",
+        comes_with=_PYG_COMPANIONS,
     ),
     Takeover(
         name="pyg_spmm",
@@ -63,7 +76,7 @@ TAKEOVERS = [
         hooks={"torch_geometric.utils._spmm": "take_over"},
         recognised_by="PyG's `spmm` as in 2.7 and 2.8, on sparsel's `torch_sparse`",
         module="sparsel._takeover.pyg_spmm",
-        comes_with="torch_sparse",
+        comes_with=("torch_sparse",),
     ),
     Takeover(
         name="pyg_sampler",
@@ -74,7 +87,7 @@ TAKEOVERS = [
         },
         recognised_by="PyG's `NeighborSampler` with the arguments and fields of 2.8",
         module="sparsel._takeover.pyg_sampler",
-        comes_with="torch_sparse",
+        comes_with=_PYG_COMPANIONS,
     ),
     Takeover(
         name="pyg_index",
@@ -82,7 +95,7 @@ TAKEOVERS = [
         hooks={"torch_geometric.index": "take_over"},
         recognised_by="PyG's `index2ptr(index, size)`",
         module="sparsel._takeover.pyg_index",
-        comes_with="torch_sparse",
+        comes_with=_PYG_COMPANIONS,
     ),
     Takeover(
         name="sparse_mm",
@@ -111,7 +124,7 @@ TAKEOVERS = [
         hooks={"fbgemm_gpu": "take_over", "torch": "take_over_on_first_use"},
         recognised_by="Each operator whose schema is that of FBGEMM 1.9",
         module="sparsel._takeover.fbgemm",
-        comes_with="sparsel.fbgemm",
+        comes_with=("sparsel.fbgemm",),
     ),
     Takeover(
         name="fbgemm_gpu",
@@ -119,7 +132,7 @@ TAKEOVERS = [
         hooks={},
         recognised_by="An `fbgemm_gpu` that is missing or fails to load",
         module="sparsel._dropin.fbgemm_gpu",
-        comes_with="fbgemm_gpu",
+        comes_with=("fbgemm_gpu",),
         stands_by=True,
     ),
     Takeover(
@@ -140,6 +153,6 @@ TAKEOVERS = [
         },
         recognised_by="The exact TensorFlow that `sparsel-tensorflow` was built for",
         module="sparsel._takeover.tensorflow",
-        comes_with="sparsel_tensorflow",
+        comes_with=("sparsel_tensorflow",),
     ),
 ]

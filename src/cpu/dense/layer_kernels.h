@@ -58,12 +58,26 @@ struct ScatterBlock {
   void* dots = nullptr;
 };
 
+/// out = left @ right. Only `left` may have other strides than those of a row-major matrix.
+struct SmallProduct {
+  int64_t rows;
+  int64_t depth;
+  int64_t width;
+  const void* left;
+  int64_t row_stride;
+  int64_t depth_stride;
+  const void* right;
+  void* out;
+};
+
 struct DenseKernels {
   void (*layer_norm)(const NormRows&);
   void (*layer_norm_grad)(const NormRows&);
   void (*interaction)(const Samples&);
   void (*interaction_grad)(const Samples&);
-  void (*scatter)(const ScatterBlock&);  // Null for half types.
+  // Null for half types.
+  void (*scatter)(const ScatterBlock&);
+  void (*multiply)(const SmallProduct&);
 };
 
 }  // namespace sparsel::cpu

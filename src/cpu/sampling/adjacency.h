@@ -28,8 +28,8 @@ class Adjacency {
   static constexpr Names kCsc{"colptr", "row"};
 
   Adjacency(const Csr& graph, int64_t id_bound, const Names& names = kCsr)
-      : ptr_(graph.rowptr.data<int64_t>()),
-        ids_(graph.col.data<int64_t>()),
+      : ptr_(graph.rowptr),
+        ids_(graph.col),
         rows_(graph.rows()),
         entries_(graph.col.size()),
         id_bound_(id_bound),
@@ -59,10 +59,13 @@ class Adjacency {
   }
 
   void prefetch_row(int64_t node) const {
-    __builtin_prefetch(ptr_ + (is_valid_id(node, rows_) ? node : 0));
+    __builtin_prefetch(ptr_.address(is_valid_id(node, rows_) ? node : 0));
   }
 
-  void prefetch_neighbor(int64_t edge) const { __builtin_prefetch(ids_ + edge); }
+  void prefetch_neighbor(int64_t edge) const { __builtin_prefetch(ids_.address(edge)); }
+
+  /// For comparing them, and nothing else.
+  Indices unchecked_ids() const { return ids_; }
 
  private:
   // These take values, not `this`, so that a loop's own copy of the object stays in registers.
@@ -84,8 +87,8 @@ class Adjacency {
     fail_id(names.ids, edge, id, bound);
   }
 
-  const int64_t* ptr_;
-  const int64_t* ids_;
+  Indices ptr_;
+  Indices ids_;
   int64_t rows_;
   int64_t entries_;
   int64_t id_bound_;

@@ -10,11 +10,12 @@
 
 namespace sparsel::cpu {
 
-/// A Fanout, with the one variant that ego networks need.
+/// A Fanout, with the variant that ego networks need, and with the edges' weights, if any.
 struct Rule {
   int64_t count;
   bool replace = false;
   bool takes_short_rows = !replace;  // Whether a row of at most `count` entries is taken whole.
+  const View* weights = nullptr;
 
   bool takes_all(int64_t length) const {
     return count < 0 || length == 0 || (takes_short_rows && length <= count);

@@ -30,7 +30,7 @@ class Worker {
     level_.append(root);
     for (int64_t hop = 0; hop < depth && level_.size() > 0; ++hop) {
       drawn_.resize(0);
-      drawer_.draw(graph, level_.all(), 0, rule, random.fork(hop), drawn_, kMaxDrawsInALevel);
+      drawer_.draw(graph, level_.all(), 0, rule, random.fork(hop), drawn_, {}, kMaxDrawsInALevel);
       level_.resize(0);
       level_.append(drawn_.neighbor.all());
       table_.label(drawn_.neighbor.data(), drawn_.size());

@@ -89,6 +89,12 @@ Array segment_reduce(Context& context, const Segments& segments, const View& mat
                       .ids = &segments.index,
                       .bound = segments.count,
                       .drops_negative = segments.grouping == Grouping::kIdsOrNone};
+  if (!segments.col && !keys.drops_negative && !scatter_suits(matrix.dtype(), matrix.shape()[1])) {
+    // The ids of a batch of graphs are sorted, and most others show at once that they are not.
+    if (const auto ptr = pointers_if_sorted(context, segments.index.size(), keys)) {
+      return cpu::spmm(context, {*ptr, std::nullopt, segments.value}, matrix, reduce);
+    }
+  }
   const IdColumn ids{"ids", segments.col ? &*segments.col : nullptr, matrix.shape()[0]};
   return reduce_by_key(context, segments.index.size(), keys, ids, segments.value, matrix, reduce);
 }

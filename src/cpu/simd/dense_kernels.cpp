@@ -4,26 +4,34 @@
 #include "cpu/simd/interaction.h"
 #include "cpu/simd/layer_norm.h"
 #include "cpu/simd/scatter.h"
+#include "cpu/simd/small_product.h"
 
 namespace sparsel::cpu::SPARSEL_ISA {
 namespace {
 
-template <class T, void (*Scatter)(const ScatterBlock&) = nullptr>
-constexpr DenseKernels kKernelsOf{layer_norm<T>, layer_norm_grad<T>, interaction<T>,
-                                  interaction_grad<T>, Scatter};
+template <class T>
+constexpr DenseKernels kKernelsOf = [] {
+  DenseKernels kernels{
+      layer_norm<T>, layer_norm_grad<T>, interaction<T>, interaction_grad<T>, nullptr, nullptr};
+  if constexpr (!kIsHalf<T>) {
+    kernels.scatter = scatter<T>;
+    kernels.multiply = multiply<T>;
+  }
+  return kernels;
+}();
 
 }  // namespace
 
 const DenseKernels& dense_kernels(DType dtype) {
   switch (dtype) {
     case DType::kFloat64:
-      return kKernelsOf<double, scatter<double>>;
+      return kKernelsOf<double>;
     case DType::kFloat16:
       return kKernelsOf<Float16>;
     case DType::kBFloat16:
       return kKernelsOf<BFloat16>;
     default:
-      return kKernelsOf<float, scatter<float>>;
+      return kKernelsOf<float>;
   }
 }
 

@@ -11,6 +11,7 @@ namespace SPARSEL_ISA {
 
 extern const ArrayKernels kArrayKernels;
 extern const EmbeddingKernels kEmbeddingKernels;
+extern const NeighborKernels kNeighborKernels;
 const DenseKernels& dense_kernels(DType dtype);
 const MessageKernels& message_kernels(DType dtype);
 
@@ -101,6 +102,7 @@ DotKernel dot_kernel(DType dtype, int64_t width) {
 extern const Kernels SPARSEL_KERNEL_TABLE{
     .arrays = &SPARSEL_ISA::kArrayKernels,
     .embedding = &SPARSEL_ISA::kEmbeddingKernels,
+    .neighbors = &SPARSEL_ISA::kNeighborKernels,
     .dense = SPARSEL_ISA::dense_kernels,
     .messages = SPARSEL_ISA::message_kernels,
     .reduce_kernel = SPARSEL_ISA::reduce_kernel,

@@ -4,13 +4,6 @@
 #include "ops/dense/planning.h"
 
 namespace sparsel::dense {
-namespace {
-
-void check_rank(std::string_view name, const View& view, int rank) {
-  require(view.shape().rank() == rank, name, " must be ", rank, "-D, but has shape ", view.shape());
-}
-
-}  // namespace
 
 void gather(Context& context, const View& table, const View& ids, const MutableView& out) {
   run_operator<gather>(context, [&](auto kernel) {

@@ -25,8 +25,9 @@ void for_each_type(const std::vector<Type>& types, const Visitor& visit) {
 }
 
 inline bool is_temporal(const TypedGraph& graph) {
-  return std::any_of(graph.node_types.begin(), graph.node_types.end(),
-                     [](const NodeType& type) { return type.time.has_value(); });
+  const auto has_time = [](const auto& type) { return type.time.has_value(); };
+  return std::ranges::any_of(graph.node_types, has_time) ||
+         std::ranges::any_of(graph.edge_types, has_time);
 }
 
 }  // namespace sparsel

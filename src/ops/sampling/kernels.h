@@ -8,6 +8,9 @@ namespace sparsel {
 
 inline constexpr KernelList kSamplingKernels{
     Kernel<random_walk>{"random_walk"},
+    Kernel<biased_walk>{"biased_walk"},
+    Kernel<match_nodes>{"match_nodes"},
+    Kernel<sample_entries>{"sample_entries"},
     Kernel<sample_columns>{"sample_columns"},
     Kernel<sample_block>{"sample_block"},
     Kernel<relabel>{"relabel"},

@@ -1,7 +1,9 @@
 #pragma once
 
 #include "ops/kernel_list.h"
+#include "sparsel/extremes.h"
 #include "sparsel/grouping.h"
+#include "sparsel/products.h"
 #include "sparsel/segments.h"
 #include "sparsel/unique.h"
 
@@ -11,6 +13,9 @@ inline constexpr KernelList kSegmentKernels{
     Kernel<segment_reduce>{"segment_reduce"},
     Kernel<segment_grad>{"segment_grad"},
     Kernel<segment_grad_rows>{"segment_grad_rows"},
+    Kernel<extremes_by_ids>{"extremes_by_ids"},
+    Kernel<segment_matmul>{"segment_matmul"},
+    Kernel<segment_outer>{"segment_outer"},
     Kernel<group_ids>{"group_ids"},
     Kernel<unique>{"unique"},
 };

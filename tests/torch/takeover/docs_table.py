@@ -9,10 +9,11 @@ PAGE = ROOT / "docs" / "command.md"
 
 def switched_on_by(takeover):
     ways = [f"`sparsel run --{takeover.option}`" if takeover.option else "`sparsel run`"]
-    if takeover.comes_with in [each.name for each in TAKEOVERS if each.is_drop_in]:
-        ways.append(f"installing sparsel's `{takeover.comes_with.replace('_', '-')}`")
-    elif takeover.comes_with:
-        ways.append(f"`import {takeover.comes_with}`")
+    if set(takeover.comes_with) & {each.name for each in TAKEOVERS if each.is_drop_in}:
+        names = " or ".join(f"`{name.replace('_', '-')}`" for name in takeover.comes_with)
+        ways.append(f"installing sparsel's {names}")
+    else:
+        ways += [f"`import {name}`" for name in takeover.comes_with]
     if takeover.stands_by:
         ways.append("`import sparsel.fbgemm`")
     return ", or ".join(ways)

@@ -9,13 +9,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from sparsel._ops import backend_name
 from sparsel._ops.autograd import has_values
 from sparsel._ops.errors import reported_as
 from sparsel._ops.graph import ops
-from sparsel._ops.sampling import sampling
+from sparsel._ops.sampling import partition, sampling
+from sparsel._takeover.companions import cuda_version, numbered
 
-from . import _partitioners, _samplers
+from . import _samplers
 
 _library = torch.library.Library("torch_sparse", "FRAGMENT")
 
@@ -31,12 +31,7 @@ _ARGUMENT_NAMES = {
 
 
 def _define(name: str, arguments: str, results: str, kernel: Callable[..., Any]) -> None:
-    """The original names arguments and results _0, _1 and so on."""
-
-    def numbered(types: str) -> str:
-        return ", ".join(f"{kind} _{position}" for position, kind in enumerate(types.split()))
-
-    _library.define(f"{name}({numbered(arguments)}) -> ({numbered(results)})")
+    _library.define(numbered(name, arguments, results))
     if name.startswith("spmm"):
         return _library.impl(name, kernel, "CompositeImplicitAutograd")
     _library.impl(name, lambda *args: kernel(*map(_flat, args)), "CompositeImplicitAutograd")
@@ -47,14 +42,6 @@ def _flat(argument: Any) -> Any:
     if isinstance(argument, dict):
         return {key: _flat(each) for key, each in argument.items()}
     return sampling.as_vector(argument) if isinstance(argument, Tensor) else argument
-
-
-def _cuda_version() -> int:
-    """The CUDA version as 1000 * major + 10 * minor, or -1 without CUDA kernels."""
-    if torch.version.cuda is None or backend_name("cuda") != "gpu":
-        return -1
-    major, minor = torch.version.cuda.split(".")[:2]
-    return 1000 * int(major) + 10 * int(minor)
 
 
 def _window(
@@ -92,7 +79,7 @@ def _spmm_with_arg(reduce: str) -> Callable[..., tuple[Tensor, Tensor]]:
 
 def register() -> None:
     csr = "Tensor Tensor Tensor?"
-    _define("cuda_version", "", "int", _cuda_version)
+    _define("cuda_version", "", "int", cuda_version)
     _define("ind2ptr", "Tensor int", "Tensor", ops.ind2ptr)
     _define("ptr2ind", "Tensor int", "Tensor", ops.ptr2ind)
     _define("non_diag_mask", "Tensor Tensor int int int", "Tensor", ops.non_diag_mask)
@@ -102,9 +89,9 @@ def register() -> None:
     _define("spmm_max", f"{csr} Tensor", "Tensor Tensor", _spmm_with_arg("max"))
     _register_samplers()
     for name, options, kernel in (
-        ("partition", "int bool", _partitioners.partition),
-        ("partition2", "Tensor? int bool", _partitioners.partition2),
-        ("mt_partition", "Tensor? int bool int", _partitioners.mt_partition),
+        ("partition", "int bool", partition.partition),
+        ("partition2", "Tensor? int bool", partition.partition2),
+        ("mt_partition", "Tensor? int bool int", partition.mt_partition),
     ):
         # `SparseTensor.partition` runs on partition2.
         reporting = reported_as(name.removesuffix("2"), kernel, ptr="rowptr")

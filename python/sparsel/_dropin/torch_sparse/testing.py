@@ -1,15 +1,6 @@
 """Parameters for tests written against the original."""
 
-from typing import Any
+from sparsel._takeover.companion_testing import devices, dtypes, reductions, tensor
+from sparsel._takeover.companion_testing import floating_dtypes as grad_dtypes
 
-import torch
-
-reductions = ["sum", "add", "mean", "min", "max"]
-dtypes = [torch.float16, torch.float32, torch.float64, torch.int32, torch.int64, torch.bfloat16]
-grad_dtypes = [dtype for dtype in dtypes if dtype.is_floating_point]
-devices = [torch.device("cpu")] + ([torch.device("cuda:0")] if torch.cuda.is_available() else [])
-
-
-def tensor(x: Any, dtype: torch.dtype, device: torch.device) -> torch.Tensor | None:
-    """`torch.tensor`, passing None through."""
-    return None if x is None else torch.tensor(x, dtype=dtype, device=device)
+__all__ = ["devices", "dtypes", "grad_dtypes", "reductions", "tensor"]

@@ -19,6 +19,8 @@ from .sampling import next_key
 ByType = Mapping[str, Tensor]
 CountsByType = Mapping[str, Sequence[int]]
 
+_UNIFORM, _LATEST = 1, 2  # Of sparsel::InTime.
+
 
 class Sample(NamedTuple):
     """`counts` has a row for the nodes and one for the edges, and a column for each hop from 0."""
@@ -38,6 +40,17 @@ class TypedSample(NamedTuple):
     col: dict[str, Tensor]
     edge: dict[str, Tensor]
     counts: Tensor
+
+
+class Bias(NamedTuple):
+    """What confines or weighs the draws, by type. With times, each row must ascend in them."""
+
+    node_time: ByType
+    edge_time: ByType
+    seed_time: ByType
+    edge_weight: ByType
+    disjoint: bool
+    takes_latest: bool
 
 
 def sample_neighbors(
@@ -91,9 +104,25 @@ class TypedGraph:
             sample_neighbors_kernel,
             seeds,
             _by_hop("num_neighbors", "edge", fanouts, self._edge_types, hops),
-            list(times.values()) if times else [],
-            [self._node_types.index(name) for name in times or ()],
+            *_with_owners(times or {}, self._node_types),
             *(hops, replace, induced),
+        )
+
+    def sample_biased(
+        self, seeds: ByType, fanouts: CountsByType, hops: int, replace: bool, bias: Bias
+    ) -> TypedSample:
+        """If it is disjoint, each node is a row of two: its tree, and its id."""
+        return self._run(
+            sample_biased_neighbors_kernel,
+            seeds,
+            _by_hop("num_neighbors", "edge", fanouts, self._edge_types, hops),
+            *_with_owners(bias.node_time, self._node_types),
+            *(hops, replace, False),
+            *_with_owners(bias.seed_time, self._node_types),
+            *_with_owners(bias.edge_time, self._edge_types),
+            *_with_owners(bias.edge_weight, self._edge_types),
+            bias.disjoint,
+            _LATEST if bias.takes_latest else _UNIFORM,
         )
 
     def sample_by_budget(self, seeds: ByType, quotas: CountsByType, hops: int) -> TypedSample:
@@ -117,6 +146,11 @@ class TypedGraph:
             raise refusal._replace(item=names[refusal.item]).error() from None
         row, col, edge = (dict(zip(self._edge_types, lists)) for lists in edges)
         return TypedSample(dict(zip(self._node_types, node)), row, col, edge, counts)
+
+
+def _with_owners(by_type: ByType, names: list[str]) -> tuple[list[Tensor], list[int]]:
+    owners = [at for at, name in enumerate(names) if name in by_type]
+    return [by_type[names[at]] for at in owners], owners
 
 
 def _check_known(where: str, kind: str, names: Iterable[str], known: Iterable[str]) -> None:
@@ -148,15 +182,15 @@ class _Graph(NamedTuple):
 _Lists = tuple[list[Tensor], list[Tensor], list[Tensor], list[Tensor], Tensor]
 
 
-def _shapes(graph: _Graph, hops: int) -> tuple[Any, ...]:
+def _shapes(graph: _Graph, hops: int, disjoint: bool) -> tuple[Any, ...]:
     new = graph.seeds[0].new_empty
-    nodes = [new(data_dependent_size()) for _ in graph.seeds]
+    nodes = [new(data_dependent_size(), *[2] * disjoint) for _ in graph.seeds]
     sizes = [data_dependent_size() for _ in graph.row]
     edges = [list(map(new, sizes)) for _ in range(3)]
     return nodes, *edges, new(len(nodes) + len(sizes), hops + 1)
 
 
-@declare(_shapes, on_host=True)
+@declare(lambda graph, hops: _shapes(graph, hops, False), on_host=True)
 def sample_neighbors_kernel(
     graph: _Graph,
     fanouts: list[int],
@@ -171,5 +205,27 @@ def sample_neighbors_kernel(
 
 
 @declare(_shapes, on_host=True)
+def sample_biased_neighbors_kernel(
+    graph: _Graph,
+    fanouts: list[int],
+    times: list[Tensor],
+    timed: list[int],
+    hops: int,
+    replace: bool,
+    induced: bool,
+    seed_times: list[Tensor],
+    with_seed_times: list[int],
+    edge_times: list[Tensor],
+    with_edge_times: list[int],
+    weights: list[Tensor],
+    weighted: list[int],
+    disjoint: bool,
+    in_time: int,
+    key: Size,
+) -> _Lists:
+    """Each list of tensors comes before that of their types."""
+
+
+@declare(lambda graph, hops: _shapes(graph, hops, False), on_host=True)
 def sample_by_budget_kernel(graph: _Graph, quotas: list[int], hops: int, key: Size) -> _Lists:
     """`hops` quotas for each node type in turn."""

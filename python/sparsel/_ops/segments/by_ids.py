@@ -8,18 +8,21 @@ from torch import Tensor
 
 from ..autograd import apply, has_values, is_transformed, save, saved, skips_absent_gradient
 from ..checks import INDEX_DTYPES, check_ids
-from ..graph.convert import saved_ind2ptr
+from ..graph.carry import is_kernel_dtype
 from ..graph.spmm import spmm_kernel
 from ..library import declare
 from ..reduce import MEAN, SUM, reduce_code
-from ..saving import saved_as
+from ..saving import is_recorded, saved_as
 from ..schemas import Size
 from .cache import grouped_ids
-from .grouping import group_ids
+from .grouping import group_ids, saved_group_ids
 from .segments import saved_segment_reduce, segment_reduce
+from .take import spread_gradient, take_rows_kernel
 
 # As in src/cpu/loops/scatter.h: adding a narrower row takes less time than finding its grouping.
 _WIDE = 32
+# Fewer ids are grouped again in less time than it takes to keep their grouping.
+FEWEST_KEPT = 1 << 15
 
 
 @declare(lambda table, count: table.new_empty(count, table.size(1)))
@@ -39,8 +42,8 @@ def is_scattered(value: Tensor) -> bool:
 
 
 def saved_reduce_by_ids(ids: Tensor, value: Tensor, count: int, reduce: str) -> Tensor:
-    sorted_ids, order = ids.sort(stable=True)
-    return saved_segment_reduce(saved_ind2ptr(sorted_ids, count), order, value, reduce)
+    ptr, order = saved_group_ids(ids, count)
+    return saved_segment_reduce(ptr, order, value, reduce)
 
 
 @saved_as(saved_reduce_by_ids)
@@ -54,23 +57,32 @@ def reduce_by_ids(ids: Tensor, value: Tensor, count: int, reduce: str) -> Tensor
     torch._check_value(
         value.size(0) == ids.size(0), lambda: "reduce_by_ids: there must be an id for each value"
     )
-    if reduce_code(reduce) == SUM and is_scattered(value) and not is_transformed():
-        width = math.prod(value.shape[1:])
-        sums = sum_by_ids_autograd(ids, value.reshape(value.size(0), width), count)
-        return sums.view(count, *value.shape[1:])
+    code = reduce_code(reduce)
+    if code in (SUM, MEAN) and is_kernel_dtype(value) and not is_transformed():
+        if value.dim() == 2:
+            return sum_by_ids_autograd(ids, value, count, code)
+        table = value.reshape(value.size(0), math.prod(value.shape[1:]))
+        return sum_by_ids_autograd(ids, table, count, code).view(count, *value.shape[1:])
     # A compiled graph might write into what the cache gave it.
     ptr, order = (grouped_ids if has_values(ids) else group_ids)(ids, count)
     return segment_reduce(ptr, order, value, reduce)
 
 
 @declare()
-def sum_by_ids_autograd(ids: Tensor, table: Tensor, count: Size) -> Tensor:
-    return sum_by_ids(ids, table, count, SUM)
+def sum_by_ids_autograd(ids: Tensor, table: Tensor, count: Size, reduce: int) -> Tensor:
+    return sum_by_ids(ids, table, count, reduce)
 
 
 def sum_by_ids(ids: Tensor, table: Tensor, count: int, reduce: int) -> Tensor:
-    """A sum or a mean in one call, which keeps no grouping."""
+    """A sum or a mean."""
     return apply(_Sum, ids, table, count, reduce)
+
+
+def take_by_ids(ids: Tensor, table: Tensor) -> Tensor:
+    """table[ids], with checked ids."""
+    if is_transformed() or is_recorded() or not is_kernel_dtype(table):
+        return table.index_select(0, ids)
+    return apply(_Take, ids, table)
 
 
 def _occurrences(ids: Tensor, count: int) -> Tensor:
@@ -80,14 +92,21 @@ def _occurrences(ids: Tensor, count: int) -> Tensor:
 
 
 class _Sum(torch.autograd.Function):
-    compute = staticmethod(segment_reduce_kernel)
+    @staticmethod
+    def compute(ids: Tensor, table: Tensor, count: int, reduce: int) -> Tensor:
+        if not has_values(ids) or ids.size(0) < FEWEST_KEPT:
+            return segment_reduce_kernel(ids, table, count, reduce)
+        if not is_scattered(table):
+            return spmm_kernel(*grouped_ids(ids, count), None, None, table, reduce)
+        sums = segment_reduce_kernel(ids, table, count, SUM)
+        return sums if reduce == SUM else sums.div_(_occurrences(ids, count).clamp_(min=1))
 
     @staticmethod
     def forward(ctx: Any, ids: Tensor, table: Tensor, count: int, reduce: int) -> Tensor:
         save(ctx, ids)
         ctx.set_materialize_grads(False)
         ctx.reduce = reduce
-        return segment_reduce_kernel(ids, table, count, reduce)
+        return _Sum.compute(ids, table, count, reduce)
 
     @staticmethod
     @skips_absent_gradient
@@ -95,4 +114,20 @@ class _Sum(torch.autograd.Function):
         (ids,) = saved(ctx)
         if ctx.reduce == MEAN:
             grad = (grad / _occurrences(ids, grad.size(0)).clamp_(min=1)).to(grad.dtype)
-        return None, grad.index_select(0, ids), None, None
+        return None, spread_gradient(ids, grad), None, None
+
+
+class _Take(torch.autograd.Function):
+    compute = staticmethod(take_rows_kernel)
+
+    @staticmethod
+    def forward(ctx: Any, ids: Tensor, table: Tensor) -> Tensor:
+        save(ctx, ids)
+        ctx.set_materialize_grads(False)
+        ctx.count = table.size(0)
+        return take_rows_kernel(ids, table)
+
+    @staticmethod
+    @skips_absent_gradient
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        return None, sum_by_ids(saved(ctx)[0], grad, ctx.count, SUM)

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from ..checks import INDEX_DTYPES, check_ids
-from ..graph.convert import pointers_of
+from ..graph.convert import pointers_of, saved_ind2ptr
 from ..library import declare
 from ..schemas import Size
 
@@ -12,6 +12,11 @@ from ..schemas import Size
 def _shapes(ids: Tensor, count: int) -> tuple[Tensor, Tensor]:
     ptr = ids.new_empty(count + 1, dtype=torch.int64)
     return ptr, ids.new_empty(ids.numel(), dtype=torch.int32)
+
+
+def saved_group_ids(ids: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    sorted_ids, order = ids.sort(stable=True)
+    return saved_ind2ptr(sorted_ids, count), order
 
 
 @declare(_shapes)

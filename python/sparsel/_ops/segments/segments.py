@@ -14,6 +14,7 @@ from ..graph.spmm import spmm_autograd, spmm_kernel
 from ..library import declare
 from ..reduce import MEAN, PRODUCT, SUM, divide_by_lengths, reduce_code, widened
 from ..saving import saved_as
+from .take import spread_gradient
 
 
 def saved_segment_reduce(ptr: Tensor, index: Tensor | None, value: Tensor, reduce: str) -> Tensor:
@@ -76,9 +77,8 @@ class _Reduce(torch.autograd.Function):
         ptr, index = saved(ctx)
         if ctx.reduce == MEAN:
             grad = divide_by_lengths(grad, ptr)
-        spread = grad.index_select(
-            0, ptr2ind(ptr, ctx.shape[0] if index is None else index.numel())
-        )
+        entries = ctx.shape[0] if index is None else index.numel()
+        spread = spread_gradient(ptr2ind(ptr.long(), entries), grad)
         if index is not None:
             spread = grad.new_zeros(ctx.shape).index_copy(0, index.long(), spread)
         return None, None, spread, None

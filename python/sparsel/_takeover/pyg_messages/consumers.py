@@ -14,7 +14,7 @@ from sparsel._ops.graph.softmax import softmax as softmax_by_ids
 from sparsel._ops.library import declare
 from sparsel._ops.reduce import MAX, MEAN, MIN, SUM
 from sparsel._ops.schemas import Size
-from sparsel._ops.segments.by_ids import is_scattered, sum_by_ids, sum_by_ids_autograd
+from sparsel._ops.segments.by_ids import FEWEST_KEPT, is_scattered, sum_by_ids, sum_by_ids_autograd
 from sparsel._ops.segments.ids import AnyIds, any_ids_of, ids_of
 
 from ..declining import declined
@@ -37,8 +37,6 @@ from .rules import Described
 FEWEST_ELEMENTS = 1 << 19
 # A sum, a mean or a softmax of written rows gains from this many times fewer.
 _AT_ONCE = 8
-# Fewer ids are grouped again in less time than it takes to keep their grouping.
-_FEWEST_KEPT = 1 << 15
 
 _REDUCTIONS = {"sum": SUM, "add": SUM, "mean": MEAN}
 _REDUCTIONS |= {"min": MIN, "amin": MIN, "max": MAX, "amax": MAX}
@@ -146,7 +144,7 @@ def _consumed(src: Tensor, index: Tensor, count: Any, reduce: int | None) -> Ten
 
 
 def _needs_no_kept_grouping(src: Tensor, reduce: int) -> bool:
-    if 0 < src.size(0) < _FEWEST_KEPT:
+    if 0 < src.size(0) < FEWEST_KEPT:
         return reduce in (SUM, MEAN)
     return reduce == SUM and is_scattered(src) and src.size(0) > 0
 
@@ -157,7 +155,7 @@ def consume_rows(src: Tensor, index: Tensor, count: Size, reduce: int | None) ->
     if reduce == SUM and is_scattered(src):
         row = src.shape[1:]
         table = src.reshape(src.size(0), math.prod(row))
-        return shaped(sum_by_ids_autograd(index, table, count), row)
+        return shaped(sum_by_ids_autograd(index, table, count, SUM), row)
     return consume(_described(src), None, any_ids_of(index), count, reduce)
 
 

@@ -1,4 +1,4 @@
-"""The raw partitioning operators, on METIS and Mt-KaHyPar.
+"""Partitions of a graph, by METIS and Mt-KaHyPar.
 
 Both trust their input, so they get a checked, undirected graph without loops or duplicates.
 """
@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from sparsel._ops.graph import ops
+from ..graph import ops
 
 _IMBALANCE = 0.03  # METIS's default for k parts.
 

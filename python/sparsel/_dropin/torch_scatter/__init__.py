@@ -1,0 +1,70 @@
+"""The interface of torch_scatter 2.1.2, served by sparsel's kernels."""
+
+import torch as _torch
+
+from sparsel._takeover import pyg_paths as _pyg_paths
+from sparsel._takeover import starting as _starting
+
+from . import _operators, utils  # noqa: F401
+from .composite import scatter_log_softmax, scatter_logsumexp, scatter_softmax, scatter_std
+from .scatter import (
+    scatter,
+    scatter_add,
+    scatter_max,
+    scatter_mean,
+    scatter_min,
+    scatter_mul,
+    scatter_sum,
+)
+from .segment_coo import (
+    gather_coo,
+    segment_add_coo,
+    segment_coo,
+    segment_max_coo,
+    segment_mean_coo,
+    segment_min_coo,
+    segment_sum_coo,
+)
+from .segment_csr import (
+    gather_csr,
+    segment_add_csr,
+    segment_csr,
+    segment_max_csr,
+    segment_mean_csr,
+    segment_min_csr,
+    segment_sum_csr,
+)
+
+__version__ = "2.1.2"
+__all__ = [
+    "__version__",
+    "gather_coo",
+    "gather_csr",
+    "scatter",
+    "scatter_add",
+    "scatter_log_softmax",
+    "scatter_logsumexp",
+    "scatter_max",
+    "scatter_mean",
+    "scatter_min",
+    "scatter_mul",
+    "scatter_softmax",
+    "scatter_std",
+    "scatter_sum",
+    "segment_add_coo",
+    "segment_add_csr",
+    "segment_coo",
+    "segment_csr",
+    "segment_max_coo",
+    "segment_max_csr",
+    "segment_mean_coo",
+    "segment_mean_csr",
+    "segment_min_coo",
+    "segment_min_csr",
+    "segment_sum_coo",
+    "segment_sum_csr",
+]
+
+cuda_version = _torch.ops.torch_scatter.cuda_version()
+_pyg_paths.keep_despite("torch_scatter")
+_starting.start_with("torch_scatter")

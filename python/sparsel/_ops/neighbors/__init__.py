@@ -1,0 +1,1 @@
+"""Searches in batches of point clouds."""
