@@ -24,11 +24,24 @@ Array take_rows(Context& context, const View& ids, const View& table) {
   return out;
 }
 
+Extremes extremes_by_pointers(Context& context, const View& ptr, const View& table, Reduce reduce) {
+  return spmm_with_arg(context, {ptr}, table, reduce);
+}
+
+/// On every back end, as it takes no kernel.
+void allocate(Call& call) {
+  const DType dtype = call.tensor().dtype();
+  call.give(call.context().allocate(dtype, Shape(call.integers())));
+}
+
 }  // namespace
 
 std::vector<Binding> segment_bindings() {
-  return bind(kSegmentKernels, {adapted<segment_reduce, reduce_by_ids>(),
-                                adapted<dense::gather, take_rows>("take_rows")});
+  return bind(kSegmentKernels,
+              {adapted<segment_reduce, reduce_by_ids>(),
+               adapted<dense::gather, take_rows>("take_rows"),
+               adapted<spmm_with_arg, extremes_by_pointers>("extremes_by_pointers"),
+               {"allocate", [](const Backend&) { return true; }, allocate}});
 }
 
 }  // namespace sparsel::pytorch

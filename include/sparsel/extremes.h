@@ -12,4 +12,9 @@ namespace sparsel {
 SPARSEL_EXPORT Extremes extremes_by_ids(Context& context, const View& ids, const View& table,
                                         int64_t count, Reduce reduce);
 
+/// The gradient of that: a matrix of `rows` rows with grad[s, c] in row arg[s, c] of column c, and
+/// zeros elsewhere. An `arg` of `rows` stands for none, and the others of a column must differ.
+SPARSEL_EXPORT Array place_winners(Context& context, const View& arg, const View& grad,
+                                   int64_t rows);
+
 }  // namespace sparsel

@@ -8,8 +8,8 @@ target_compile_options(gtest PRIVATE -O0)
 
 add_executable(core_tests
   arrays_test.cpp dense_test.cpp functions_test.cpp
-  embedding_test.cpp errors_test.cpp jagged_test.cpp main.cpp sampling_test.cpp spmm_test.cpp
-  slices_test.cpp spspmm_test.cpp structure_test.cpp threads_test.cpp)
+  embedding_test.cpp errors_test.cpp jagged_test.cpp main.cpp neighbors_test.cpp
+  sampling_test.cpp spmm_test.cpp slices_test.cpp spspmm_test.cpp structure_test.cpp threads_test.cpp)
 target_link_libraries(core_tests PRIVATE sparsel sparsel_internal gtest)
 target_compile_options(core_tests PRIVATE -O0)
 sparsel_precompile(core_tests <gtest/gtest.h> <random>)

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy, mse_loss
 
-from benchmarks.harness.cases import Case, Process, Work
+from benchmarks.harness.cases import Case, Group, Process, Work, against
 from benchmarks.harness.selection import Selection
 from benchmarks.inputs.graphs import Graph
 from benchmarks.suites.companions import sides
@@ -55,7 +55,7 @@ def _node2vec(graph: Graph) -> Work:
 
 
 def cases(selection: Selection) -> Iterator[Case]:
-    clouds, points, molecules = (2, 64, 4) if selection.quick else (16, 1024, 64)
+    clouds, points, molecules = (2, 64, 4) if selection.quick else (8, 1024, 64)
     data = f"{clouds} clouds of {points} points"
     steps = [
         ("PointNet++", data, partial(_classifier, "PointNet2", clouds, points)),
@@ -64,7 +64,7 @@ def cases(selection: Selection) -> Iterator[Case]:
     ]
     for graph in selection.square_graphs(graph_names(selection, ["astro_ph"], "powerlaw-1M")[:1]):
         steps.append(("Node2Vec", graph.name, partial(_node2vec, graph)))
-    group = sides.group("A training step", "list")
+    group = Group("A training step", (against(sides.ORIGINALS), against(sides.HUGE_PAGES)), "list")
     for model, data, prepare in steps:
         yield sides.case(
             group,

@@ -64,7 +64,7 @@ def _in_torch(name: str, graph: Graph, width: int, with_gradient: bool) -> Work:
 
 
 def cases(selection: Selection) -> Iterator[Case]:
-    names = graph_names(selection, ["tolokers", "astro_ph"], "powerlaw-1M")
+    names = graph_names(selection, ["astro_ph", "wiki_vote"], "powerlaw-200k")
     graphs = list(selection.square_graphs(names))
     for with_gradient in (False, True):
         for title, functions in _FUNCTIONS.items():
@@ -77,10 +77,9 @@ def cases(selection: Selection) -> Iterator[Case]:
                     )
                     yield sides.case(
                         group,
-                        name,
+                        f"{name}, width {width}",
                         graph.name,
                         prepare,
                         reference,
-                        variant=f"width {width}",
                         tolerance=1e-3,
                     )

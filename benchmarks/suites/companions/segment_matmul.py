@@ -14,7 +14,7 @@ from benchmarks.inputs import operands
 from benchmarks.suites.companions import sides
 
 _LOOP = "a loop of torch.mm"
-_FASTER = Comparison("the faster of pyg-lib and a loop", (sides.ORIGINALS, _LOOP))
+_FASTER = Comparison("the faster of pyg-lib and a loop", (sides.ORIGINALS, sides.HUGE_PAGES, _LOOP))
 
 
 def _in_a_loop(left: Tensor, ptr: Tensor, right: Tensor) -> Tensor:

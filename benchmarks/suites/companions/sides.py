@@ -7,14 +7,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from benchmarks.harness.cases import Case, Contender, Group, Process, Work, against, on_sparsel
+from benchmarks.harness.cases import SPARSEL, Case, Comparison, Contender, Group, Process, Work
 
 ORIGINALS = "the original"
-HUGE_PAGES = "with huge pages"
+HUGE_PAGES = "the original with huge pages"
 
 
 def group(title: str, layout: Any = "operations") -> Group:
-    return Group(title, (against(ORIGINALS),), layout)
+    return Group(title, (Comparison(ORIGINALS, (ORIGINALS, HUGE_PAGES)),), layout)
 
 
 def case(
@@ -30,9 +30,9 @@ def case(
     """The original runs with and without huge pages, and the faster counts."""
     originals = (
         Contender(ORIGINALS, prepare, process=Process.ORIGINAL),
-        Contender(ORIGINALS, prepare, HUGE_PAGES, Process.ORIGINAL_HUGE_PAGES),
+        Contender(HUGE_PAGES, prepare, process=Process.ORIGINAL_HUGE_PAGES),
     )
-    mine = Contender(on_sparsel(prepare).peer, prepare, process=ours)
+    mine = Contender(SPARSEL, prepare, process=ours)
     references = (Contender("the reference", reference),) if reference else originals[:1]
     return Case(group, operation, data, (mine, *originals, *others), references, **more)
 

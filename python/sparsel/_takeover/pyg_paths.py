@@ -16,7 +16,7 @@ from torch import Tensor
 
 from sparsel import _imports
 
-from . import dropins
+from . import companions
 from .naming import standing_in
 from .pyg_calls import plain_ids, why_not_for, why_not_now
 
@@ -31,7 +31,7 @@ _NEVER: _Flags = {
 
 def keep_despite(package: str) -> None:
     keep = _without_pyg_lib if package == "pyg_lib" else _without_torch_scatter
-    has_original = dropins.original_spec(package) is not None
+    has_original = companions.LOADED[package].has_original
     _imports.when_imported("torch_geometric.nn", lambda _: keep(has_original))
 
 

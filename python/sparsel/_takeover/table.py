@@ -90,6 +90,14 @@ TAKEOVERS = [
         comes_with=_PYG_COMPANIONS,
     ),
     Takeover(
+        name="pyg_walks",
+        reroutes="The loss of PyG's `Node2Vec` and `MetaPath2Vec`",
+        hooks={"torch_geometric.nn": "take_over"},
+        recognised_by="Their `loss` as in 2.7 and 2.8",
+        module="sparsel._takeover.pyg_walks",
+        comes_with=_PYG_COMPANIONS,
+    ),
+    Takeover(
         name="pyg_index",
         reroutes="PyG's `index2ptr`, which misreads edges that are not contiguous",
         hooks={"torch_geometric.index": "take_over"},

@@ -15,10 +15,9 @@ from torch import Tensor
 from torch.nn.functional import pad
 from torch.utils._pytree import tree_map_only
 
-from sparsel._ops.graph.spmm import spmm_kernel
+from sparsel._ops.allocate import copied
 from sparsel._ops.jagged.offsets import offsets_of
 from sparsel._ops.jagged.permute import permute_1d
-from sparsel._ops.reduce import SUM
 from sparsel._ops.tables import described, ops
 from sparsel._ops.tables.arguments import MEAN, NONE, Bags, Tables
 from sparsel._ops.tables.described import Described, Gradient, aten
@@ -26,15 +25,6 @@ from sparsel._ops.tables.row_gradients import RowSums, merged, sum_rows
 
 # Beyond this many, batches are summed by row, so that a gradient never outgrows its tables by much.
 _MOST_BATCHES = 64
-_LARGE_BYTES = 1 << 22
-
-
-def _copy(grad: Tensor) -> Tensor:
-    """A large clone spends most of its time on page faults. Our kernels ask for huge pages."""
-    if not grad.is_cpu or grad.nbytes < _LARGE_BYTES:
-        return grad.clone()
-    rows = torch.arange(len(grad) + 1, device="cpu")
-    return spmm_kernel(rows, rows[:-1], None, None, grad, SUM)
 
 
 class Lookup(NamedTuple):
@@ -46,7 +36,7 @@ class Lookup(NamedTuple):
         """A program may refill its batch before it steps."""
         weights = None if bags.sample_weights is None else bags.sample_weights.detach().clone()
         return cls(
-            Bags(bags.ids.clone(), bags.offsets.clone(), bags.pooling, weights, []), _copy(grad)
+            Bags(bags.ids.clone(), bags.offsets.clone(), bags.pooling, weights, []), copied(grad)
         )
 
     def to(self, device: torch.device) -> "Lookup":
@@ -110,7 +100,7 @@ class BatchGradient(Gradient):
         """The tensors that it is linear in. Parts are copied first, as a sum shares its terms'."""
         if self.dense is not None:
             return [self.dense]
-        self.parts = [part._replace(grad=_copy(part.grad)) for part in self.parts]
+        self.parts = [part._replace(grad=copied(part.grad)) for part in self.parts]
         return [part.grad for part in self.parts]
 
     def as_one_lookup(self) -> Lookup:

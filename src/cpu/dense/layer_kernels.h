@@ -70,6 +70,21 @@ struct SmallProduct {
   void* out;
 };
 
+inline constexpr int64_t kStagedScores = 1 << 13;
+
+/// Consecutive segments, with valid pointers and ids.
+struct SoftmaxBlock {
+  const int64_t* ptr;
+  int64_t segments;
+  const int32_t* order;
+  int64_t entries;
+  int64_t width;
+  int64_t staged_rows;
+  const float* table;
+  float* out;
+  float* work;  // staged_rows + 3 rows, and a vector.
+};
+
 struct DenseKernels {
   void (*layer_norm)(const NormRows&);
   void (*layer_norm_grad)(const NormRows&);
@@ -78,6 +93,7 @@ struct DenseKernels {
   // Null for half types.
   void (*scatter)(const ScatterBlock&);
   void (*multiply)(const SmallProduct&);
+  void (*softmax)(const SoftmaxBlock&);  // For float32.
 };
 
 }  // namespace sparsel::cpu

@@ -4,9 +4,11 @@
 
 #include "cpu/backend.h"
 #include "cpu/graph/spmm.h"
+#include "cpu/indices.h"
 #include "cpu/loops/grouping.h"
 #include "cpu/parallel.h"
 #include "cpu/simd_kernels.h"
+#include "ops/shapes.h"
 #include "ops/visit.h"
 
 namespace sparsel::cpu {
@@ -80,6 +82,35 @@ Extremes extremes_by_ids(Context& context, const View& ids, const View& table, i
   return result;
 }
 
+Array place_winners(Context& context, const View& arg, const View& grad, int64_t rows) {
+  constexpr int64_t kAhead = 32;
+  const int64_t width = grad.shape()[1];
+  Array out = context.allocate(grad.dtype(), {rows, width});
+  visit_bits(grad.dtype(), [&]<class T>(T) {
+    T* to = out.mutable_data<T>();
+    const auto* winners = arg.data<int64_t>();
+    parallel_ranges(context, out.size(), 16 * kGrain,
+                    [=](int64_t begin, int64_t end) { std::fill(to + begin, to + end, T{0}); });
+    parallel_ranges(context, grad.shape()[0], kGrain / (width + 1),
+                    [&](int64_t begin, int64_t end) {
+                      const int64_t last = end * width - 1;
+                      const int64_t ahead = ceil_div(kAhead, width + 1) * width;
+                      for (int64_t at = begin * width; at <= last;) {
+                        for (int64_t column = 0; column < width; ++column, ++at) {
+                          const int64_t soon = winners[std::min(at + ahead, last)];
+                          if (is_valid_id(soon, rows))
+                            __builtin_prefetch(to + soon * width + column, 1);
+                          const int64_t row = winners[at];
+                          if (!is_valid_id(row, rows + 1)) fail_id("arg", at, row, rows + 1);
+                          if (row < rows) to[row * width + column] = grad.data<T>()[at];
+                        }
+                      }
+                    });
+  });
+  return out;
+}
+
 const Provides<sparsel::extremes_by_ids, extremes_by_ids> kExtremesByIds;
+const Provides<sparsel::place_winners, place_winners> kPlaceWinners;
 
 }  // namespace sparsel::cpu

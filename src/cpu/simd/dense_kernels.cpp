@@ -5,6 +5,7 @@
 #include "cpu/simd/layer_norm.h"
 #include "cpu/simd/scatter.h"
 #include "cpu/simd/small_product.h"
+#include "cpu/simd/softmax.h"
 
 namespace sparsel::cpu::SPARSEL_ISA {
 namespace {
@@ -12,7 +13,8 @@ namespace {
 template <class T>
 constexpr DenseKernels kKernelsOf = [] {
   DenseKernels kernels{
-      layer_norm<T>, layer_norm_grad<T>, interaction<T>, interaction_grad<T>, nullptr, nullptr};
+      layer_norm<T>, layer_norm_grad<T>, interaction<T>, interaction_grad<T>, nullptr, nullptr,
+      softmax};
   if constexpr (!kIsHalf<T>) {
     kernels.scatter = scatter<T>;
     kernels.multiply = multiply<T>;

@@ -20,4 +20,14 @@ Extremes extremes_by_ids(Context& context, const View& ids, const View& table, i
   });
 }
 
+Array place_winners(Context& context, const View& arg, const View& grad, int64_t rows) {
+  return run_operator<place_winners>(context, [&](auto kernel) {
+    check_rank("grad", grad, 2);
+    check_dtype("arg", arg, kInt64);
+    check_shape("arg", arg, grad.shape());
+    check_size("rows", rows);
+    return kernel(context, arg, grad, rows);
+  });
+}
+
 }  // namespace sparsel

@@ -1,7 +1,7 @@
 # The comparison with the CPU needs no GoogleTest, as a machine with a card may have none.
 add_library(gpu_cases OBJECT comparison.cpp data.cpp dense_cases.cpp graph_cases.cpp
-  jagged_cases.cpp layer_cases.cpp main.cpp runtime_cases.cpp sampler_cases.cpp segment_cases.cpp
-  side.cpp table_cases.cpp)
+  jagged_cases.cpp layer_cases.cpp main.cpp neighbor_cases.cpp runtime_cases.cpp
+  sampler_cases.cpp segment_cases.cpp side.cpp table_cases.cpp)
 target_link_libraries(gpu_cases PUBLIC sparsel sparsel_internal)
 set_target_properties(gpu_cases PROPERTIES UNITY_BUILD ON)
 

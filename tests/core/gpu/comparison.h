@@ -69,6 +69,7 @@ void refill_samplers(Comparison& comparison);
 void compare_jagged_operators(Comparison& comparison);
 void compare_table_operators(Comparison& comparison);
 void compare_segment_operators(Comparison& comparison);
+void compare_neighbor_operators(Comparison& comparison);
 void compare_layer_operators(Comparison& comparison);
 void compare_dense_operators(Comparison& comparison);
 void check_runtimes(Comparison& comparison);

@@ -41,6 +41,7 @@ int main(int argc, char** argv) try {
   compare_jagged_operators(comparison);
   compare_table_operators(comparison);
   compare_segment_operators(comparison);
+  compare_neighbor_operators(comparison);
   compare_layer_operators(comparison);
   compare_dense_operators(comparison);
   setenv("SPARSEL_SYNC_CHECKS", "0", 1);  // Or its waits would hide any that are missing.

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from sparsel._ops.neighbors import farthest, grid, search
-from sparsel._ops.sampling import sampling
+from sparsel._ops.sampling import clustering
 from sparsel._ops.segments import products, scatter, splines
 from sparsel._takeover.companions import Companion
 
@@ -143,14 +143,14 @@ def _define_samplers() -> None:
     )
     define(
         f"random_walk({graph}, Tensor seed, int walk_length, float p, float q) -> Tensor",
-        lambda *args: sampling.biased_walk(*args, with_edges=False)[0],
+        lambda *args: clustering.biased_walk(*args, with_edges=False)[0],
         start="seed",
         length="walk_length",
     )
-    define(f"graclus_cluster({graph}, Tensor? weight=None) -> Tensor", sampling.match_nodes)
+    define(f"graclus_cluster({graph}, Tensor? weight=None) -> Tensor", clustering.match_nodes)
     define(
         "edge_sample(Tensor start, Tensor rowptr, int count=0, float factor=1.0) -> Tensor",
-        sampling.sample_entries,
+        clustering.sample_entries,
         rows="start",
         ratio="factor",
     )

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from sparsel._ops.neighbors import farthest, grid, search
-from sparsel._ops.sampling import sampling
+from sparsel._ops.sampling import clustering
 from sparsel._takeover.companions import Companion, numbered
 
 companion = Companion("torch_cluster", "torch_cluster")
@@ -21,11 +21,11 @@ _define("radius", "Tensor? Tensor? float int int", search.radius, **search.RADIU
 _define("nearest", "Tensor Tensor", search.nearest, **search.SWAPPED_NAMES)
 _define("fps", "Tensor bool", farthest.farthest_points, x="src")
 _define("grid", "Tensor? Tensor?", grid.grid_cells)
-_define("graclus", "Tensor?", sampling.match_nodes)
-_define("neighbor_sampler", "int float", sampling.sample_entries, rows="start", ratio="size")
+_define("graclus", "Tensor?", clustering.match_nodes)
+_define("neighbor_sampler", "int float", clustering.sample_entries, rows="start", ratio="size")
 _define(
     "random_walk",
     "Tensor int float float",
-    lambda *args: sampling.biased_walk(*args, with_edges=True),
+    lambda *args: clustering.biased_walk(*args, with_edges=True),
     length="walk_length",
 )

@@ -8,7 +8,7 @@ from torch import Tensor
 from sparsel._ops.errors import reported_as
 from sparsel._ops.graph.coalesce import saved_sort_coo, sort_coo
 from sparsel._ops.graph.convert import ind2ptr, saved_ind2ptr
-from sparsel._ops.sampling.sampling import biased_walk
+from sparsel._ops.sampling.clustering import biased_walk
 from sparsel._ops.saving import saved_as
 
 from ._operators import public

@@ -1,4 +1,4 @@
-"""Softmax over the entries that share an id, as passes over messages."""
+"""Softmax over the entries that share an id, in one kernel or as passes over messages."""
 
 from typing import Any
 
@@ -6,10 +6,21 @@ import torch
 from torch import Tensor
 
 from ..autograd import apply, release, save, saved, skips_absent_gradient
+from ..backends import native_libraries
+from ..library import declare
 from ..reduce import MAX, SUM
-from ..segments.ids import AnyIds
+from ..segments.ids import AnyIds, Ids
 from .formulas import Formula, Operation, step, times
 from .passing import Messages, combined, gathered, reduced, rows_of, written
+
+_IS_NATIVE = "CPU" in native_libraries("softmax_rows")
+# From this many, a segment that holds a good part of all is worth the passes, which share it.
+_WORTH_THREADS = 1 << 18
+
+
+@declare(lambda table: table.new_empty(table.shape), on_host=True)
+def softmax_rows(ptr: Tensor, order: Tensor, table: Tensor) -> Tensor:  # type: ignore[empty-body]
+    """Each segment at once, while it is in the cache."""
 
 
 def softmax(scores: Tensor, ids: AnyIds, count: int) -> Tensor:
@@ -24,6 +35,11 @@ def _of(formula: Formula, *parts: Messages) -> Messages:
 class _Softmax(torch.autograd.Function):
     @staticmethod
     def compute(scores: Tensor, ids: AnyIds, count: int) -> Tensor:
+        if isinstance(ids, Ids) and _IS_NATIVE and scores.is_cpu and scores.dtype is torch.float32:
+            ids.check(count)
+            ptr, order = ids.grouping(ids.bound)
+            if scores.numel() < _WORTH_THREADS or 4 * int(ptr.diff().max()) <= order.size(0):
+                return softmax_rows(ptr, order, scores)
         given, dtype = rows_of(scores), scores.dtype
         highest = gathered(reduced(given, ids, count, MAX, dtype), ids, given.entries)
         power = step(Operation.EXP, step(Operation.SUBTRACT, 0, 1))

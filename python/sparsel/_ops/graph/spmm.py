@@ -215,6 +215,11 @@ def spmm_with_arg_autograd(
     return apply(Extreme, rowptr, col, value, mat, reduce)
 
 
+def sampled_product(rowptr: Tensor, col: Tensor, left: Tensor, right: Tensor) -> Tensor:
+    """`sddmm`, with gradients."""
+    return apply(_SampledProduct, rowptr, col, left, right)
+
+
 def _in_one_dtype(value: Tensor | None, mat: Tensor) -> tuple[Tensor | None, Tensor]:
     if value is None or value.dtype == mat.dtype:
         return value, mat

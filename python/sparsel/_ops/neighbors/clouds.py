@@ -23,8 +23,9 @@ def as_points(*given: Tensor) -> list[Tensor]:
 
 
 def _pointer_shapes(batch: Tensor, clouds: int | None) -> Tensor:
-    size = data_dependent_size() if clouds is None else clouds
-    return batch.new_empty(size + 1, dtype=torch.int64)
+    return batch.new_empty(
+        data_dependent_size() if clouds is None else clouds + 1, dtype=torch.int64
+    )
 
 
 def saved_batch_pointers(batch: Tensor, clouds: int | None) -> Tensor:

@@ -51,7 +51,7 @@ def farthest_points(x: Tensor, ptr: Tensor, ratio: Tensor, random_start: bool) -
     """That share of each cloud, rounded up. `ratio` has one number, or one for each cloud."""
     (points,) = as_points(x.flatten(1) if x.dim() > 2 else x)
     draw = torch.rand if random_start else torch.zeros
-    places = draw(max(ptr.numel() - 1, 0), dtype=torch.float64, device="cpu")
+    places = draw(ptr.numel(), dtype=torch.float64, device="cpu")
     return farthest_share(points, ptr, ratio.detach(), places)
 
 
@@ -66,5 +66,5 @@ def farthest_share(x: Tensor, ptr: Tensor, ratio: Tensor, places: Tensor) -> Ten
     sizes = ptr.diff()
     if ratio.numel() not in (1, len(sizes)):
         raise bad_argument("ratio", f" has {ratio.numel()} numbers for {len(sizes)} clouds")
-    arguments = ptr, share_of(sizes, ratio.cpu().flatten()), (places * sizes).long()
+    arguments = ptr, share_of(sizes, ratio.cpu().flatten()), (places[1:] * sizes).long()
     return farthest_points_kernel(x, *(each.to(x.device) for each in arguments)) + first

@@ -15,10 +15,9 @@ from ..autograd import has_values
 from ..checks import INDEX_DTYPES, check_dtype, first_true
 from ..errors import Refusal, bad_argument
 from ..graph.convert import ptr2ind
-from ..graph.spmm import spmm_with_arg
 from ..reduce import CODES
 from .by_ids import reduce_by_ids, take_by_ids
-from .extremes import extremes_by_ids
+from .extremes import extremes_by_ids, extremes_by_pointers
 from .segments import segment_reduce
 
 
@@ -213,8 +212,7 @@ class ByPointers(Segments):
 
     def extremes(self, src: Tensor, reduce: str) -> tuple[Tensor, Tensor]:
         table = self._covered(src)
-        all_rows = torch.arange(table.size(0), device=table.device)
-        out, rows = spmm_with_arg(self._ptr, all_rows, None, table, reduce)
+        out, rows = extremes_by_pointers(self._ptr, table, CODES[reduce])
         if not self._is_padded and table.size(0) != self.entries:
             rows = (rows + self._first).masked_fill_(rows == table.size(0), self.entries)
         return self._results(out, src), self._results(self._positions(rows), src)

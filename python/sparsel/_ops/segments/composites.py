@@ -3,12 +3,16 @@
 import torch
 from torch import Tensor
 
+from ..allocate import copied
+from ..checks import INDEX_DTYPES, check_ids
 from ..errors import reported_as
 from ..graph.softmax import softmax as softmax_of_rows
+from ..library import declare
 from ..reduce import widened
 from ..saving import saved_as
-from .along import ByIndex
-from .ids import any_ids_of
+from ..schemas import Size
+from .along import ByIndex, count_of
+from .ids import Ids, any_ids_of
 from .scatter import (
     ARGUMENT_NAMES,
     broadcast,
@@ -37,32 +41,42 @@ def _saved_softmax(src: Tensor, index: Tensor, dim: int, count: int | None) -> T
     return powers / _saved_spread(sums, src, index, dim)
 
 
-def _native_highest(src: Tensor, index: Tensor, dim: int, count: int | None) -> Tensor:
+@declare()
+def highest_along(src: Tensor, index: Tensor, dim: int, count: Size | None) -> Tensor:
     if needs_aten(src):
         return _saved_highest(src, index, dim, count)
     return extreme_values(ByIndex(index, src.shape, dim, count), src, "max")
 
 
-def _native_softmax(src: Tensor, index: Tensor, dim: int, count: int | None) -> Tensor:
+@declare()
+def softmax_along(src: Tensor, index: Tensor, dim: int, count: Size | None) -> Tensor:
     if needs_aten(src) or src.numel() == 0:
         return _saved_softmax(src, index, dim, count)
     segments = ByIndex(index, src.shape, dim, count)
     table = segments.as_table(src)
-    weights = softmax_of_rows(table, any_ids_of(segments.ids), segments.all_segments)
+    ids = any_ids_of(segments.ids)
+    if isinstance(ids, Ids) and ids.bound > segments.all_segments:
+        check_ids("index", segments.ids, segments.all_segments, INDEX_DTYPES)
+    weights = softmax_of_rows(table, ids, segments.all_segments)
     # A program may write to the result, which the gradient needs.
     return segments.shaped(
-        weights.clone() if weights.requires_grad else weights, src, src.size(dim)
+        copied(weights) if weights.requires_grad else weights, src, src.size(dim)
     )
 
 
-_highest = saved_as(_saved_highest)(reported_as("scatter", _native_highest, **ARGUMENT_NAMES))
-_softmax = saved_as(_saved_softmax)(
-    reported_as("scatter_softmax", _native_softmax, **ARGUMENT_NAMES)
-)
+_highest = saved_as(_saved_highest)(reported_as("scatter", highest_along, **ARGUMENT_NAMES))
+_reported_softmax = reported_as("scatter_softmax", softmax_along, **ARGUMENT_NAMES)
+
+
+@saved_as(_saved_softmax)
+def _softmax(src: Tensor, index: Tensor, dim: int, count: int | None) -> Tensor:
+    # A compiled graph may not learn a size inside an operator, unless the result has it.
+    return _reported_softmax(src, index, dim, count_of(index) if count is None else count)
 
 
 @saved_as(_saved_spread)
-def _spread(results: Tensor, src: Tensor, index: Tensor, dim: int) -> Tensor:
+@declare()
+def spread_along(results: Tensor, src: Tensor, index: Tensor, dim: int) -> Tensor:
     if needs_aten(src):
         return _saved_spread(results, src, index, dim)
     return ByIndex(index, src.shape, dim, results.size(dim)).spread(results)
@@ -81,9 +95,9 @@ def softmax(src: Tensor, index: Tensor, dim: int, count: int | None) -> Tensor:
 def log_softmax(src: Tensor, index: Tensor, dim: int, count: int | None, eps: float) -> Tensor:
     wide = _floats("scatter_log_softmax", src)
     highest = _highest(wide.detach(), index, dim, count)
-    below = wide - _spread(highest, src, index, dim)
+    below = wide - spread_along(highest, src, index, dim)
     sums = scatter_sum(below.exp(), index, dim, None, highest.size(dim))
-    return (below - _spread((sums + eps).log(), src, index, dim)).to(src.dtype)
+    return (below - spread_along((sums + eps).log(), src, index, dim)).to(src.dtype)
 
 
 def logsumexp(
@@ -105,7 +119,7 @@ def logsumexp(
     # Shifting by an infinity would give NaN, and the logarithm of 0 a gradient of NaN.
     is_finite = highest.isfinite()
     shift = highest.masked_fill(~is_finite, 0)
-    powers = (wide - _spread(shift, src, index, dim)).exp()
+    powers = (wide - spread_along(shift, src, index, dim)).exp()
     sums = scatter_sum(powers, index, dim, None, highest.size(dim))
     if out is not None:
         if includes_out:
@@ -129,7 +143,7 @@ def std(
     wide = _floats("scatter_std", src)
     sums = scatter_sum(wide, index, dim, None, count if out is None else out.size(dim))
     lengths = saved_lengths(src, index, dim, sums.size(dim)).to(wide.dtype)
-    deviations = wide - _spread(sums / lengths.clamp(min=1), src, index, dim)
+    deviations = wide - spread_along(sums / lengths.clamp(min=1), src, index, dim)
     squares = scatter_sum(deviations * deviations, index, dim, None, sums.size(dim))
     if out is not None:
         squares = squares + out

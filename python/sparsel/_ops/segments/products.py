@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ..allocate import new_empty
 from ..autograd import apply, has_values, is_transformed, save, saved, skips_absent_gradient
 from ..checks import INDEX_DTYPES, check_dtype, check_pointers, check_shape
 from ..errors import bad_argument
@@ -13,7 +14,9 @@ from ..library import KERNELS, declare
 from ..reduce import widened
 from ..saving import is_recorded
 
-# From this many multiplications in the average segment, a BLAS call for each is cheap enough.
+# A BLAS is quicker for larger matrices than this, if the average segment has enough multiplications
+# to pay for a call.
+_SMALL_MATRIX = 128 * 128
 _WORTH_A_CALL = 1 << 22
 
 
@@ -24,7 +27,7 @@ def _lengths(ptr: Tensor, left: Tensor) -> list[int]:
 
 @declare(lambda left, right: left.new_empty(left.size(0), right.size(2)))
 def segment_matmul_kernel(ptr: Tensor, left: Tensor, right: Tensor) -> Tensor:
-    lengths, out = _lengths(ptr, left), left.new_empty(left.size(0), right.size(2))
+    lengths, out = _lengths(ptr, left), new_empty(left, [left.size(0), right.size(2)])
     for rows, matrix, results in zip(left.split(lengths), right, out.split(lengths)):
         torch.mm(rows, matrix, out=results)
     return out
@@ -40,7 +43,8 @@ def segment_outer_kernel(ptr: Tensor, left: Tensor, right: Tensor) -> Tensor:
 
 
 def _multiplied(kernel: Callable[..., Tensor], ptr: Tensor, left: Tensor, right: Tensor) -> Tensor:
-    if has_values(left) and left.numel() * right.size(-1) >= _WORTH_A_CALL * (ptr.size(0) - 1):
+    is_large = has_values(left) and left.numel() * right.size(-1) >= _WORTH_A_CALL * (len(ptr) - 1)
+    if is_large and (left.size(1) * right.size(-1) > _SMALL_MATRIX or left.element_size() < 4):
         return KERNELS[kernel].portable(ptr, left.detach(), right.detach())
     if not left.is_cpu:
         return kernel(ptr, left, right)

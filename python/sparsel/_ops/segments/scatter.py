@@ -8,10 +8,12 @@ from torch import Tensor
 
 from ..autograd import has_values, is_transformed
 from ..backends import may_displace
-from ..checks import check_shape
+from ..checks import INDEX_DTYPES, check_shape
 from ..errors import bad_argument, reported_as
+from ..library import declare
 from ..reduce import widened
 from ..saving import saved_as
+from ..schemas import Size
 from .along import ByIndex, ByPointers, Segments, checked_dim, size_from
 
 ARGUMENT_NAMES = {"segment_ids": "index", "ids": "index", "rowptr": "indptr", "ptr": "indptr"}
@@ -197,40 +199,40 @@ def needs_aten(src: Tensor) -> bool:
     return is_transformed() or (src.is_cuda and not may_displace("CUDA"))
 
 
-def _suits_aten(src: Tensor, index: Tensor) -> bool:
+def _suits_aten(src: Tensor, index: Tensor, dim: int, out: Tensor | None) -> bool:
     """Where torch's own sum is as right as ours, and quicker."""
     if not src.is_cpu or not has_values(index):
         return False
-    return src.numel() < _FEWEST_ELEMENTS or (index.shape == src.shape and _is_elementwise(index))
+    if out is None:
+        return src.numel() < _FEWEST_ELEMENTS or (
+            index.shape == src.shape and _is_elementwise(index)
+        )
+    # It leaves most of a large `out` untouched, but a bad id would leave that half changed.
+    if out.numel() <= src.numel() or index.numel() == 0:
+        return False
+    lowest, highest = torch.aminmax(index)
+    return bool(lowest >= 0) and bool(highest < out.size(checked_dim(dim, out.dim())))
 
 
 def _is_elementwise(index: Tensor) -> bool:
     return index.squeeze().dim() > 1 and 0 not in index.stride()
 
 
+@declare()
+def sum_along(
+    src: Tensor, index: Tensor, dim: int, out: Tensor | None, count: Size | None, is_mean: bool
+) -> Tensor:
+    if needs_aten(src):
+        return (saved_scatter_mean if is_mean else saved_scatter_sum)(src, index, dim, out, count)
+    if not is_mean and index.dtype in INDEX_DTYPES and _suits_aten(src, index, dim, out):
+        with contextlib.suppress(RuntimeError, IndexError):  # Our kernel words it.
+            return saved_scatter_sum(src, index, dim, out, count)
+    return scatter("mean" if is_mean else "sum", src, index, dim, out, count)
+
+
 def _summing(reduce: str, saved_form: Any) -> Any:
-    def call(src: Tensor, index: Tensor, dim: int, out: Tensor | None, count: int | None) -> Tensor:
-        if needs_aten(src):
-            return saved_form(src, index, dim, out, count)
-        if out is None and reduce == "sum" and _suits_aten(src, index):
-            with contextlib.suppress(RuntimeError, IndexError):  # Our kernel words it.
-                return saved_form(src, index, dim, out, count)
-        if out is not None and reduce == "sum":
-            if (few := _added_to_few(src, index, dim, out)) is not None:
-                return few
-        return scatter(reduce, src, index, dim, out, count)
-
-    return saved_as(saved_form)(reported_as(f"scatter_{reduce}", call, **ARGUMENT_NAMES))
-
-
-def _added_to_few(src: Tensor, index: Tensor, dim: int, out: Tensor) -> Tensor | None:
-    """If `out` is the larger, most of it need not be touched."""
-    if out.numel() <= src.numel() or index.numel() == 0 or not has_values(index):
-        return None
-    lowest, highest = torch.aminmax(index)
-    if lowest < 0 or highest >= out.size(dim):
-        return None
-    return saved_scatter_sum(src, index, dim, out, None)
+    call = reported_as(f"scatter_{reduce}", sum_along, **ARGUMENT_NAMES)
+    return saved_as(saved_form)(lambda *args: call(*args, reduce == "mean"))
 
 
 scatter_sum = _summing("sum", saved_scatter_sum)
