@@ -1,7 +1,7 @@
 """The samplers of torch_cluster and pyg-lib. include/sparsel/sampling.h has the contracts.
 
-Compiled programs call their raw operators, inside which no number can be read from a tensor. So each
-key travels as a tensor, to an operator that the compiler does not look into.
+Compiled programs call their raw operators, inside which no number can be read from a tensor. So
+each key travels as a tensor, to an operator that the compiler does not look into.
 """
 
 # mypy: disable-error-code="empty-body"
