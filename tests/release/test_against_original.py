@@ -1,7 +1,7 @@
-"""Live comparisons with torch_sparse 0.6.18.
+"""Live comparisons with torch_sparse 0.6.18 and PyG's other companions.
 
-SPARSEL_ORIGINAL_PYTHON is a Python that has it installed. SPARSEL_ORIGINAL_TESTS is the `test`
-folder of its source.
+SPARSEL_ORIGINAL_PYTHON is a Python that has them installed. SPARSEL_ORIGINAL_TESTS is the `test`
+folder of torch_sparse's source.
 """
 
 import json
@@ -57,6 +57,16 @@ def test_the_original_test_suite_passes(tmp_path):
     print(summary)
     assert "passed" in summary
     assert "skipped" not in summary
+
+
+def test_the_other_companions_agree():
+    theirs, ours = outputs("companion_calls.py")
+    assert len(theirs["interface"]) > 80
+    assert {name: ours["interface"].get(name) for name in theirs["interface"]} == theirs[
+        "interface"
+    ]
+    for expected, found in zip(theirs["results"], ours["results"], strict=True):
+        assert agree(expected, found), (expected, found)
 
 
 def test_random_method_chains_agree():

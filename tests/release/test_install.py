@@ -47,6 +47,18 @@ def check_plain_import(environment):
     assert info(environment)["torch_sparse"]["provider"] == "sparsel"
 
 
+def check_companions(environment):
+    report = info(environment)
+    for package, version in {
+        "torch_scatter": "2.1.2",
+        "torch_cluster": "1.6.3",
+        "pyg_lib": "0.8",
+    }.items():
+        assert report[package]["provider"] == "sparsel"
+        found = environment.pip("install", "--no-index", f"{package}=={version}")
+        assert "already satisfied" in found.stdout
+
+
 def check_distributed(environment):
     environment.run(
         "python", "-m", "pytest", ROOT / "tests" / "torch" / "distributed", "-k", "not torchrec"
@@ -72,12 +84,14 @@ def test_same_wheel_under_pyg(wheels, stack, tmp_path):
     environment = with_torch(stack, tmp_path)
     environment.pip("install", "--no-index", *wheels.values())
     check_plain_import(environment)
+    check_companions(environment)
     check_example(environment)
 
     # The takeovers depend on details of torch, so their own tests run here too.
     suites = ROOT / "tests" / "torch"
     parts = "takeover", "pyg", "embeddings", "tables/test_steps.py"
     environment.run("python", "-m", "pytest", *(suites / part for part in parts))
+    environment.run("python", "-m", "pytest", suites / "companions", "-k", "not metis")
     check_distributed(environment)
 
 

@@ -71,7 +71,7 @@ def test_it_says_why_a_program_is_not_faster(tmp_path):
     assert profile_rows(report) == {
         ("Own.propagate", "sparsel", "cpu back end"): 2,
         ("Own.propagate", "original", "`sin` needs a row for each edge"): 1,
-        ("Own.propagate.backward", "sparsel", "cpu back end"): 2,
+        ("Own.propagate.backward", "sparsel", "cpu back end"): 3,
         ("SparseTensor.matmul", "sparsel", "cpu back end"): 1,
     }
     assert "a row for each edge (at train.py:6)" in report

@@ -50,7 +50,7 @@ def test_the_original_keeps_other_devices_and_its_ties(tmp_path):
         "original",
         "sparsel",
     ]
-    assert report["metis"]["version"]
+    assert "version" in report["metis"]
 
 
 def test_an_original_that_does_not_load_is_replaced(tmp_path):

@@ -179,7 +179,7 @@ def test_edge_samples():
     assert_follows(map(tuple, pairs), list(itertools.combinations(range(100, 104), 2)))
 
 
-def test_subgraphs_and_partitions():
+def test_subgraphs_and_metis():
     assert [each.tolist() for each in pyg_lib.sampler.subgraph(*csr(KITE), ids([3, 1]))] == [
         [0, 1, 2],
         [1, 0],

@@ -109,6 +109,7 @@ def test_out_takes_part():
         out = tensor([3.0, 4, 2])
         assert ts.scatter(src, index, 0, out, reduce=reduce).tolist() == out.tolist() == values
     assert ts.scatter_max(src, index, 0, tensor([3.0, 4, 2]))[1].tolist() == [3, 2, 3]
+    assert ts.segment_coo(src, index + 1, tensor([3.0, 4, 2])).tolist() == [3, 8, 7]
     assert ts.segment_csr(src, ids([0, 2, 3, 3]), tensor([3.0, 4, 2])).tolist() == [4, 5, 0]
 
 

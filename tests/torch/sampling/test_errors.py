@@ -137,7 +137,7 @@ def hgt(edge_type, quotas):
         (hetero(seeds={"b": ids([7])}), "node type 'b': seeds[0] is 7"),
         (hetero(row={"a__to__b": COL + 2**62}), "is too large an id"),
         (hetero(directed=False), "a temporal sample must be directed"),
-        (hetero(fanouts={"a__to__b": [2**62]}, replace=True), "cannot draw"),
+        (hetero(fanouts={"a__to__b": [2**62]}, replace=True), "draws more"),
         (hgt("a__to__b", {"b": [1]}), "num_samples lacks node type 'a' of edge type 'a__to__b'"),
         (hgt("a__to__b", {"a": [1]}), "num_samples lacks node type 'b' of"),
         (hgt("a___to___b", {"_b": [1]}), "num_samples lacks node type 'a_' of"),

@@ -12,8 +12,6 @@ from torch_geometric.utils import to_undirected
 
 from tests.processes import ROOT, printed_accuracy, run
 
-pytestmark = pytest.mark.filterwarnings("ignore:Using 'NeighborSampler' without a 'pyg-lib'")
-
 NODES, CLASSES = 240, 3
 READS = ("item", "read_by", "user")
 

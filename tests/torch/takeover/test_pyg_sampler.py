@@ -16,6 +16,7 @@ from tests.processes import SPARSEL, profile_rows, run
 
 EDGES = torch.tensor([[1, 2, 3, 3, 4], [0, 0, 1, 2, 3]])
 WHO_SERVES = """
+import sys; sys.modules["pyg_lib"] = None
 import torch, torch_geometric as pyg
 graph = pyg.data.Data(edge_index=torch.tensor([[0, 1], [1, 0]]), num_nodes=2)
 batches = pyg.loader.NeighborLoader(graph, [1], {options})

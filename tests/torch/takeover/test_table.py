@@ -39,6 +39,7 @@ def take_over(library):
     library.worker = "sparsel"
 """
 PYG_PROGRAM = """
+import sys; sys.modules["pyg_lib"] = None
 import torch, torch_geometric as pyg, torch_sparse
 pyg.utils.spmm(torch_sparse.SparseTensor.eye(3), torch.ones(3, 2))
 torch.sparse.mm(torch.eye(3).to_sparse_csr(), torch.ones(3, 2))

@@ -43,7 +43,7 @@ class HeteroNeighborSampler:
             for given in (rowptr, col, node_time or {})
         )
 
-    def _edges(self, name: str, node: int, latest: int | None) -> range:
+    def _edges(self, name: str, node: int, latest: int) -> range:
         rowptr, col = self._rowptr[name], self._col[name]
         if not 0 <= node < len(rowptr) - 1:
             raise IndexError(f"HeteroNeighborSampler: node {node} has no row in {name!r}")

@@ -14,7 +14,12 @@ from sparsel._ops.segments.along import ByPointers, checked_dim
 from sparsel._ops.segments.by_ids import take_by_ids
 from sparsel._ops.segments.grouping import group_ids
 
-_SAMPLED = {"add": torch.add, "sub": torch.sub, "mul": torch.mul, "div": torch.div}
+_SAMPLED: dict[str, Callable[..., Tensor]] = {
+    "add": torch.add,
+    "sub": torch.sub,
+    "mul": torch.mul,
+    "div": torch.div,
+}
 
 
 def segment_coo(
@@ -66,7 +71,8 @@ def index_sort(keys: Tensor, _highest: int | None) -> tuple[Tensor, Tensor]:
         if lowest >= 0 and highest < len(keys):
             order = group_ids(keys, highest + 1)[1]
             return keys.index_select(0, order), order.long()
-    return tuple(keys.sort(stable=True))
+    ascending, order = keys.sort(stable=True)
+    return ascending, order
 
 
 def sampled_op(

@@ -116,6 +116,10 @@ def _define_points() -> None:
     )
 
 
+def _walk(rowptr: Tensor, col: Tensor, seed: Tensor, length: int, p: float, q: float) -> Tensor:
+    return clustering.biased_walk(rowptr, col, seed, length, p, q, False)[0]
+
+
 def _define_samplers() -> None:
     graph, typed = "Tensor rowptr, Tensor col", "Dict(str, Tensor)"
     biases = ("node_time", "edge_time", "seed_time", "edge_weight")
@@ -143,7 +147,7 @@ def _define_samplers() -> None:
     )
     define(
         f"random_walk({graph}, Tensor seed, int walk_length, float p, float q) -> Tensor",
-        lambda *args: clustering.biased_walk(*args, with_edges=False)[0],
+        _walk,
         start="seed",
         length="walk_length",
     )

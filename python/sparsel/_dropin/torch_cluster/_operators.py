@@ -1,5 +1,6 @@
 """torch.ops.torch_cluster, with the original's schemas."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -26,6 +27,6 @@ _define("neighbor_sampler", "int float", clustering.sample_entries, rows="start"
 _define(
     "random_walk",
     "Tensor int float float",
-    lambda *args: clustering.biased_walk(*args, with_edges=True),
+    functools.partial(clustering.biased_walk, with_edges=True),
     length="walk_length",
 )

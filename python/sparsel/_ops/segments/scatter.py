@@ -231,7 +231,7 @@ def sum_along(
 
 
 def _summing(reduce: str, saved_form: Any) -> Any:
-    call = reported_as(f"scatter_{reduce}", sum_along, **ARGUMENT_NAMES)
+    call: Any = reported_as(f"scatter_{reduce}", sum_along, **ARGUMENT_NAMES)
     return saved_as(saved_form)(lambda *args: call(*args, reduce == "mean"))
 
 
