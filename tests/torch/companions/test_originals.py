@@ -2,6 +2,9 @@
 
 import json
 
+import torch
+
+import pyg_lib  # noqa: F401
 from tests.processes import SPARSEL, run
 
 ORIGINAL = """
@@ -59,3 +62,21 @@ def test_an_original_that_does_not_load_is_replaced(tmp_path):
     assert result.stdout.splitlines() == ["[6.0] True 1", "[9.0] True 1", "[1] True"]
     assert "The original torch_scatter does not load" in result.stderr
     assert "torch_scatter.scatter_mul" in result.stderr
+
+
+def test_operators_without_a_tensor_argument_are_replaced_too(tmp_path):
+    schema = str(torch.ops.pyg.hetero_neighbor_sample.default._schema).removeprefix("pyg::")
+    (tmp_path / "pyg_lib.py").write_text(f"""
+import torch
+library = torch.library.Library("pyg", "DEF")
+library.define({schema!r})
+library.impl("hetero_neighbor_sample", lambda *_: 1 / 0, "BackendSelect")
+""")
+    program = """
+import torch, pyg_lib
+kind, ids = ("a", "to", "a"), torch.tensor([0, 1])
+arguments = {kind: ids}, {kind: ids}, {"a": ids[:1]}, {kind: [1]}
+print(pyg_lib.sampler.hetero_neighbor_sample(*arguments)[4])
+"""
+    result = run(SPARSEL, "run", "-c", program, env={"PYTHONPATH": tmp_path})
+    assert result.stdout == "{'a': [1, 0]}\n"

@@ -10,7 +10,10 @@ from torch_geometric.data import Data
 from torch_geometric.loader import LinkNeighborLoader, NeighborLoader
 from torch_geometric.utils._scatter import scatter_argmax
 
+import torch_scatter
 from sparsel._takeover import pyg_walks
+from tests.torch.pyg.sides import check_both, ours, random_edges, with_gradients
+from tests.torch.takeover.operators import largest_allocation
 
 LINE = torch.tensor([[0.0], [1], [5], [6]])
 
@@ -53,6 +56,31 @@ def test_ties_are_settled_as_without_them():
 def test_scripts_need_only_torch(function):
     graph = str(torch.jit.script(function).inlined_graph)
     assert not any(f"{space}::" in graph for space in ("pyg", "torch_scatter", "sparsel"))
+
+
+class Scattering(nn.MessagePassing):
+    def forward(self, x, edge_index, function):
+        self.function = function
+        return self.propagate(edge_index, x=x)
+
+    def message(self, x_i, x_j):
+        return (x_j - x_i).relu()
+
+    def aggregate(self, inputs, index):
+        return getattr(torch_scatter, self.function)(inputs, index, dim=self.node_dim)
+
+
+@pytest.mark.parametrize("name", ["add", "mean", "max", "softmax", "std", "logsumexp"])
+def test_a_layer_that_aggregates_by_torch_scatter(name):
+    x, edges = torch.randn(20, 64, requires_grad=True), random_edges(20, 20, 2000)
+
+    def step():
+        return with_gradients(Scattering()(x, edges, f"scatter_{name}"), [x])
+
+    check_both(step, rtol=1e-4, atol=1e-4)
+    if name in ("add", "mean"):
+        with ours():
+            assert largest_allocation(step) < 2000 * 64
 
 
 def test_searches():

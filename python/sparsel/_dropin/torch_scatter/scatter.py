@@ -7,9 +7,8 @@ of entries. What `out` holds takes part.
 import torch
 from torch import Tensor
 
-from sparsel._ops.segments import scatter as core
-
 from ._operators import public
+from ._sums import averaged, summed
 
 
 @public
@@ -20,7 +19,7 @@ def scatter_sum(
     out: Tensor | None = None,
     dim_size: int | None = None,
 ) -> Tensor:
-    return core.scatter_sum(src, index, dim, out, dim_size)
+    return summed(src, index, dim, out, dim_size)
 
 
 @public
@@ -31,7 +30,7 @@ def scatter_mean(
     out: Tensor | None = None,
     dim_size: int | None = None,
 ) -> Tensor:
-    return core.scatter_mean(src, index, dim, out, dim_size)
+    return averaged(src, index, dim, out, dim_size)
 
 
 def scatter_mul(

@@ -89,6 +89,14 @@ def scatter(
         raise
 
 
+def fused(src: Deferred, index: Tensor, dim: int, count: int | None, reduce: str) -> Tensor | None:
+    """For torch_scatter. None if the messages have to be written."""
+    plain = plain_ids(index)
+    if why_not_rows(src, dim, plain) or why_not_now() or plain.size(0) == 0:
+        return None
+    return _consumed(src, plain, count, _REDUCTIONS[reduce])
+
+
 def softmax(
     original: Callable[..., Tensor],
     src: Tensor,
