@@ -18,7 +18,7 @@ Ids ids_in(const Array& array) {
 struct Points {
   Points(DType dtype, int64_t count, int64_t dimensions, int highest)
       : tensor(Tensor::random(dtype, {count, dimensions}, 0, highest)), dims(dimensions) {
-    for (int64_t at = 0; at < tensor.size(); ++at) numbers.push_back(tensor.get(at));
+    for (int64_t at = 0; at < tensor.size(); ++at) numbers.push_back(tensor[at]);
   }
 
   double distance(int64_t left, int64_t right) const {
@@ -104,9 +104,8 @@ TEST(SegmentProducts, CoverEveryTile) {
         const int64_t element = at / width;
         const int64_t in_rows = element / 3 * width + at % width;
         const int64_t in_matrices = ((element / 3 < 9 ? 3 : 6) + element % 3) * width + at % width;
-        products.set(in_rows,
-                     products.get(in_rows) + left.get(element) * matrices.get(in_matrices));
-        outer.set(in_matrices, outer.get(in_matrices) + left.get(element) * right.get(in_rows));
+        products.set(in_rows, products[in_rows] + left[element] * matrices[in_matrices]);
+        outer.set(in_matrices, outer[in_matrices] + left[element] * right[in_rows]);
       }
       EXPECT_EQ(0, std::memcmp(segment_matmul(context, ptr, left, matrices).data(), products.data(),
                                products.bytes()));
@@ -128,9 +127,9 @@ TEST(SoftmaxRows, SumsToOneInEachSegment) {
     const auto sum_of = [&](int64_t at) -> double& {
       return sums[(at / width < 497 ? 0 : width) + at % width];
     };
-    for (int64_t at = 0; at < table.size(); ++at) sum_of(at) += std::exp(table.get(at));
+    for (int64_t at = 0; at < table.size(); ++at) sum_of(at) += std::exp(table[at]);
     for (int64_t at = 0; at < table.size(); ++at) {
-      ASSERT_NEAR(out.data<float>()[at] * sum_of(at) / std::exp(table.get(at)), 1, 1e-5);
+      ASSERT_NEAR(out.data<float>()[at] * sum_of(at) / std::exp(table[at]), 1, 1e-5);
     }
   }
 }
