@@ -46,6 +46,8 @@ def reported_as(name: str, function: Function, **arguments: str) -> Function:
         except REFUSALS as error:
             refusal = refusal_in(error)
             argument = arguments.get(refusal.argument, refusal.argument)
-            raise refusal._replace(operator=name, argument=argument).error() from None
+            problem = refusal.problem.replace(f" {refusal.argument}[", f" {argument}[")
+            renamed = refusal._replace(operator=name, argument=argument, problem=problem)
+            raise renamed.error() from None
 
     return cast(Function, call)

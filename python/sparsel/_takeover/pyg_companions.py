@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from sparsel._ops.errors import reported_as
-from sparsel._ops.neighbors.clouds import batch_pointers
+from sparsel._ops.neighbors.clouds import batch_pointers, check_batch
 from sparsel._ops.neighbors.search import find_neighbors
 from sparsel._ops.segments.products import segment_matmul
 
@@ -29,12 +29,11 @@ def take_over(module: ModuleType) -> None:
     if linear is None or not hasattr(linear, "forward_naive"):
         raise Unrecognised
     if hasattr(module.pool, "_batch_to_ptr"):  # Before 2.8, PyG calls torch_cluster's functions.
-        searches: list[Callable[..., Any]] = [_batch_to_ptr, _knn_graph, _radius_graph]
-        names = (
-            f"torch_geometric.nn.pool:{name}"
-            for name in ("_batch_to_ptr", "knn_graph", "radius_graph")
+        searches: list[Callable[..., Any]] = [_fps, _knn_graph, _radius_graph]
+        by_name = {"_batch_to_ptr": _batch_to_ptr} | {each.__name__[1:]: each for each in searches}
+        rebind(
+            stand_ins_for({f"torch_geometric.nn.pool:{name}": by_name[name] for name in by_name})
         )
-        rebind(stand_ins_for(dict(zip(names, searches, strict=True))))
         for name in _LAYERS_THAT_SEARCH:
             layer: Any = sys.modules[f"torch_geometric.nn.conv.{name}"]
             layer.index2ptr = standing_in(layer.index2ptr, _batch_to_ptr)
@@ -57,7 +56,7 @@ def _multiply_by_type(
 
 
 _segment_matmul = reported_as("HeteroLinear", segment_matmul, ptr="the pointers of type_vec")
-_pointers = reported_as("batch", batch_pointers, ind="batch")
+_pointers = reported_as("index2ptr", batch_pointers, ind="batch")
 
 
 def _serves(tensor: Tensor) -> bool:
@@ -71,6 +70,20 @@ def _batch_to_ptr(
     if batch is None or not _serves(batch):
         return original(batch, batch_size)
     return _pointers(plain_ids(batch), batch_size)
+
+
+def _fps(
+    original: Callable[..., Tensor],
+    x: Tensor,
+    batch: Tensor | None = None,
+    ratio: float = 0.5,
+    random_start: bool = True,
+    batch_size: int | None = None,
+) -> Tensor:
+    """PyG's own leaves out the points after a batch that is too short."""
+    if batch is not None:
+        check_batch("fps", "batch", batch, x)
+    return original(x, batch, ratio, random_start, batch_size)
 
 
 def _graph(

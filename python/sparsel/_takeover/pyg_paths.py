@@ -12,6 +12,7 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from sparsel import _imports
@@ -47,6 +48,7 @@ def _without_torch_scatter(has_original: bool) -> None:
     module: Any = sys.modules.get("torch_geometric.utils._segment")
     if not has_original and hasattr(module, "_torch_segment"):
         module._torch_segment = standing_in(module._torch_segment, _segment)
+        module._torch_segment.__prepare_scriptable__ = lambda: _scripted_segment
         users = ("utils._scatter", "utils._segment", "utils._softmax")
         _hide({name: ["WITH_TORCH_SCATTER"] for name in users})
 
@@ -77,3 +79,13 @@ def _segment(
     if ptr.dim() == 1 and (not is_same or why_not_for(src) or why_not_now()):
         return original(src, ptr, reduce)
     return sys.modules["torch_scatter"].segment_csr(src, plain_ids(ptr), reduce=reduce)
+
+
+def _scripted_segment(src: Tensor, ptr: Tensor, reduce: str = "sum") -> Tensor:
+    """In any dimension, and with torch alone."""
+    axis = ptr.dim() - 1
+    offsets = ptr.expand(list(src.shape[:axis]) + [-1]).contiguous()  # noqa: RUF005
+    if reduce in ["min", "max"]:
+        extremes = torch._segment_reduce(src, reduce, offsets=offsets, axis=axis)
+        return extremes.masked_fill(extremes.isinf(), 0)
+    return torch._segment_reduce(src, reduce, offsets=offsets, axis=axis, initial=0)

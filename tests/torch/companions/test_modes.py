@@ -89,6 +89,30 @@ def test_compiled(program):
     )
 
 
+def of_unknown_lengths(x, index, ptr):
+    centres, edges = tc.fps(x, index, 0.5, False), tc.radius_graph(x, 1.5, index)
+    rows, by = x[edges[0]], edges[1]
+    return [
+        tc.radius(x, x[centres], 1.0, index, index[centres]),
+        *(
+            each(rows, by, 0)
+            for each in (ts.scatter_mean, ts.scatter_softmax, ts.scatter_logsumexp)
+        ),
+        ts.scatter_max(rows, by, 0)[0],
+        *(
+            each(x, index, 0, dim_size=index.max() + 2)
+            for each in (ts.scatter_add, ts.scatter_softmax)
+        ),
+    ]
+
+
+@pytest.mark.parametrize("fullgraph", [False, True])
+def test_lengths_that_depend_on_data(fullgraph):
+    torch.compiler.reset()
+    compiled = torch.compile(of_unknown_lengths, fullgraph=fullgraph, backend="aot_eager")
+    assert_close(outcome(compiled), outcome(of_unknown_lengths))
+
+
 @pytest.mark.parametrize("program", PROGRAMS)
 def test_scripted(program):
     assert_close(outcome(torch.jit.script(program)), outcome(program))

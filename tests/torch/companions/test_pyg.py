@@ -108,8 +108,24 @@ def test_searches():
     ],
 )
 def test_an_unsorted_batch_is_refused(call):
-    with pytest.raises(ValueError, match="batch must not decrease"):
+    with pytest.raises(ValueError, match=r"batch must not decrease, but batch\[2\] is 0"):
         call(torch.tensor([0, 1, 0, 1]))
+
+
+def test_a_batch_of_the_wrong_length_or_on_one_side():
+    halves = torch.tensor([0, 0, 1, 1])
+    with pytest.raises(ValueError, match="fps: batch has 2 ids for 4 points"):
+        nn.fps(LINE, halves[:2])
+    with pytest.raises(ValueError, match="need a batch for y too"):
+        nn.knn(LINE, LINE, 1, halves)
+    assert nn.knn(LINE, LINE, 1, None, halves)[1].tolist() == [0, 1, 2, 3]
+
+
+@pytest.mark.parametrize("reduce", ["sum", "mean", "max"])
+def test_scripts_reduce_in_any_dimension(reduce):
+    x, ptr = torch.randn(3, 5), torch.tensor([0, 2, 2, 5])
+    for given in ((x, ptr[None], reduce), (x.T, ptr, reduce)):
+        assert_close(torch.jit.script(utils.segment)(*given), utils.segment(*given))
 
 
 def test_models_of_points_compile_whole():

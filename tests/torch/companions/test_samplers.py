@@ -162,6 +162,16 @@ def test_sampling_by_partitions_gives_the_same(disjoint):
     torch.testing.assert_close([each["a__to__a"] for each in typed], [row, col])
 
 
+def test_one_hop_between_two_types():
+    graph = ids([0, 2]), ids([5, 7]), ids([0]), -1
+    node, edge, ends = torch.ops.pyg.dist_neighbor_sample(*graph)
+    assert (node.tolist(), edge.tolist(), ends) == ([0, 5, 7], [0, 1], [1, 3])
+    node = torch.ops.pyg.dist_neighbor_sample(
+        *graph, torch.arange(8), None, ids([6]), disjoint=True
+    )[0]
+    assert node.tolist() == [[0, 0], [0, 5]]
+
+
 def test_graclus():
     row, col = ids([0, 0, 1, 2]), ids([1, 2, 0, 0])
     nodes = 3 * torch.arange(DRAWS).repeat_interleave(4)

@@ -113,6 +113,14 @@ def test_out_takes_part():
     assert ts.segment_csr(src, ids([0, 2, 3, 3]), tensor([3.0, 4, 2])).tolist() == [4, 5, 0]
 
 
+def test_what_the_original_accepts():
+    src, index = tensor([[1.0], [3]]), ids([0, 0])
+    assert ts.scatter_mean(src, index, 0, tensor([[2.0, 9]])).tolist() == [[3, 9]]
+    assert ts.scatter_mean(src[:0], tensor([]), 0, dim_size=1).tolist() == [[0]]
+    assert ts.scatter_std(src.long(), index, 0).item() == pytest.approx(2**0.5)
+    assert ts.scatter_log_softmax(src - INF, index, 0).tolist() == [[-INF]] * 2
+
+
 def test_integer_means_round_as_the_originals_do():
     src, index = tensor([-128, -127], torch.int8), ids([0, 0])
     assert ts.scatter_mean(src, index).tolist() == [-128]

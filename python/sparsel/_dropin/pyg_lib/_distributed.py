@@ -16,14 +16,33 @@ from ._operators import SAMPLING_OPTIONS, companion
 
 
 def _one_hop(
-    rowptr: Tensor, col: Tensor, seed: Tensor, fanout: int, *options: Any
+    rowptr: Tensor,
+    col: Tensor,
+    seed: Tensor,
+    fanout: int,
+    node_time: Tensor | None,
+    edge_time: Tensor | None,
+    seed_time: Tensor | None,
+    edge_weight: Tensor | None,
+    _csc: bool,
+    *options: Any,
 ) -> tuple[Any, ...]:
-    """The seeds and then every draw, repeats included, and where each seed's draws end."""
-    owner, drawn, node, edge, _, _ = _samplers.neighbor_sample(
-        rowptr, col, seed, [fanout], *options[:4], False, *options[5:], True
+    """The seeds and then every draw, repeats included, and where each seed's draws end.
+
+    The rows and the columns may be two types of node. `node_time` is that of the columns.
+    """
+    name = "rows__to__columns"
+    if seed_time is None and node_time is not None:
+        seed_time = node_time.index_select(0, seed)
+    owner, drawn, node, edge, _, _ = _samplers.hetero_neighbor_sample(
+        *(["rows", "columns"], [("rows", "to", "columns")], {name: rowptr}, {name: col}),
+        *({"rows": seed}, {name: [fanout]}),
+        *(_samplers.of_type("columns", node_time), _samplers.of_type(name, edge_time)),
+        *(_samplers.of_type("rows", seed_time), _samplers.of_type(name, edge_weight)),
+        *(False, *options, True),
     )
-    ends = ind2ptr(owner.long(), seed.numel()) + seed.numel()
-    return torch.cat([node[: seed.numel()], node[drawn]]), edge, ends.tolist()
+    ends = ind2ptr(owner[name].long(), seed.numel()) + seed.numel()
+    return torch.cat([node["rows"], node["columns"][drawn[name]]]), edge[name], ends.tolist()
 
 
 def _repeated(things: Tensor, counts: Sequence[int]) -> Tensor:

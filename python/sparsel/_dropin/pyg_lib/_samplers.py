@@ -1,5 +1,6 @@
 """The raw neighbour samplers, over those of a typed graph."""
 
+import functools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -80,6 +81,10 @@ def _as(dtype: torch.dtype, by_type: dict[str, Tensor]) -> dict[str, Tensor]:
     )
 
 
+def of_type(name: str, given: Any) -> Any:
+    return None if given is None else {name: given}
+
+
 def neighbor_sample(
     rowptr: Tensor,
     col: Tensor,
@@ -91,12 +96,7 @@ def neighbor_sample(
     edge_weight: Tensor | None,
     *options: Any,
 ) -> tuple[Any, ...]:
-    def of_nodes(given: Any) -> Any:
-        return None if given is None else {"": given}
-
-    def of_edges(given: Any) -> Any:
-        return None if given is None else {"____": given}
-
+    of_nodes, of_edges = (functools.partial(of_type, name) for name in ("", "____"))
     try:
         results: Sequence[Mapping[str, Any] | None] = hetero_neighbor_sample(
             *(

@@ -5,8 +5,9 @@ import math
 import torch
 from torch import Tensor
 
+from sparsel._ops.autograd import has_values
 from sparsel._ops.errors import reported_as
-from sparsel._ops.neighbors.clouds import batch_pointers
+from sparsel._ops.neighbors.clouds import batch_pointers, check_batch
 from sparsel._ops.neighbors.search import RADIUS_NAMES, find_neighbors
 from sparsel._ops.saving import saved_as
 
@@ -29,9 +30,8 @@ def saved_pointers(
 def pointers(name: str, points: Tensor, batch: Tensor | None, batch_size: int | None) -> Tensor:
     """`name` is that of `batch`, after that of the function and a colon."""
     function, _, argument = name.partition(":")
-    if batch is not None and batch.numel() != points.size(0):
-        sizes = f"{batch.numel()} ids for {points.size(0)} points"
-        raise ValueError(f"{function}: {argument} has {sizes}")
+    if batch is not None:
+        check_batch(function, argument, batch, points)
     return reported_as(function, saved_pointers, ind=argument)(name, points, batch, batch_size)
 
 
@@ -82,7 +82,7 @@ def search(
 ) -> Tensor:
     """Without `r`, the `k` nearest."""
     name = "knn" if r is None else "radius"
-    if x.numel() == 0 or y.numel() == 0:
+    if has_values(x) and (x.numel() == 0 or y.numel() == 0):
         return x.new_empty(2, 0, dtype=torch.int64)
     if x is y and batch_x is batch_y:
         ptr_x = ptr_y = pointers(f"{name}:batch", x, batch_x, batch_size)

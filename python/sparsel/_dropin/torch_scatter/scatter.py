@@ -9,6 +9,7 @@ from torch import Tensor
 
 from ._operators import public
 from ._sums import averaged, summed
+from .utils import broadcast  # noqa: F401
 
 
 @public

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from ..autograd import has_values
 from ..checks import check_dtype, check_pointers, first_true
 from ..errors import bad_argument
 from ..graph.convert import ind2ptr, saved_ind2ptr
@@ -20,6 +21,13 @@ def as_points(*given: Tensor) -> list[Tensor]:
     dtype = torch.float32 if is_single else torch.float64
     points = [each.detach().to(dtype) for each in given]
     return [each.unsqueeze(1) if each.dim() == 1 else each for each in points]
+
+
+def check_batch(function: str, name: str, batch: Tensor, points: Tensor) -> None:
+    ids, count = batch.numel(), points.size(0)
+    if has_values(batch) and ids != count:
+        raise ValueError(f"{function}: {name} has {ids} ids for {count} points")
+    torch._check(ids == count)
 
 
 def _pointer_shapes(batch: Tensor, clouds: int | None) -> Tensor:

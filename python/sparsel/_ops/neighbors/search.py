@@ -102,9 +102,16 @@ def nearest_points(x: Tensor, ptr_x: Tensor | None, y: Tensor, ptr_y: Tensor | N
     return found.clone()
 
 
+def _paired(ptr_x: Tensor | None, ptr_y: Tensor | None) -> Tensor | None:
+    """The originals ignore `ptr_y` without `ptr_x`, so that all of `x` and `y` meet."""
+    if ptr_x is not None and ptr_y is None:
+        torch._check_value(ptr_x.numel() <= 2, lambda: "several clouds in x need a batch for y too")
+    return None if ptr_x is None else ptr_y
+
+
 def nearest(x: Tensor, y: Tensor, ptr_x: Tensor | None, ptr_y: Tensor | None) -> Tensor:
     """The raw operator of torch_cluster and pyg-lib, as the next two are. It asks the other way."""
-    return nearest_points(y.detach(), ptr_y, x.detach(), ptr_x)
+    return nearest_points(y.detach(), _paired(ptr_x, ptr_y), x.detach(), ptr_x)
 
 
 def knn(
@@ -116,7 +123,7 @@ def knn(
     cosine: bool,
     _workers: int,
 ) -> Tensor:
-    return find_neighbors(x, y, ptr_x, ptr_y, k, cosine=cosine)
+    return find_neighbors(x, y, ptr_x, _paired(ptr_x, ptr_y), k, cosine=cosine)
 
 
 def radius(
@@ -129,7 +136,9 @@ def radius(
     _workers: int,
     skips_same_index: bool = False,
 ) -> Tensor:
-    return find_neighbors(x, y, ptr_x, ptr_y, most, r, skips_same_index=skips_same_index)
+    return find_neighbors(
+        x, y, ptr_x, _paired(ptr_x, ptr_y), most, r, skips_same_index=skips_same_index
+    )
 
 
 # What those call the arguments of our operators.

@@ -35,7 +35,14 @@ def size_from(value: Tensor) -> Any:
 
 
 def count_of(index: Tensor) -> Any:
-    return size_from(index.max() + 1) if index.numel() > 0 else 0
+    if not has_values(index):  # Nor, then, a known length.
+        return size_from(pad(index.flatten(), [0, 1], value=-1).max() + 1)
+    return max(int(index.max()) + 1, 0) if index.numel() > 0 else 0
+
+
+def as_size(count: Any) -> Any:
+    """Programs also give a tensor, such as `index.max() + 1`."""
+    return size_from(count) if isinstance(count, Tensor) else count
 
 
 class Segments:
@@ -110,6 +117,8 @@ def _misfit(name: str, given: Tensor, shape: torch.Size) -> Exception:
 class ByIndex(Segments):
     def __init__(self, index: Tensor, shape: torch.Size, dim: int, count: int | None) -> None:
         """An index of one dimension lies along `dim`."""
+        if index.dtype not in INDEX_DTYPES and index.numel() == 0:  # As `torch.tensor([])` is.
+            index = index.long()
         check_dtype("index", index, INDEX_DTYPES)
         dim = checked_dim(dim, len(shape))
         count = count_of(index) if count is None else count

@@ -87,7 +87,10 @@ def take_by_ids(ids: Tensor, table: Tensor) -> Tensor:
 
 def _occurrences(ids: Tensor, count: int) -> Tensor:
     """Of each id below `count`, as a column of floats."""
-    dtype = torch.float32 if ids.size(0) <= 2**24 else torch.float64
+    is_few = ids.size(0) <= 2**24
+    if not isinstance(is_few, bool):  # In a compiled graph, it may depend on data.
+        is_few = torch.fx.experimental.symbolic_shapes.guard_or_false(is_few)
+    dtype = torch.float32 if is_few else torch.float64
     return segment_reduce_kernel(ids, ids.new_ones(ids.size(0), 1, dtype=dtype), count, SUM)
 
 

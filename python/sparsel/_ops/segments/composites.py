@@ -1,9 +1,12 @@
 """Softmax and the statistics of segments. TorchScript compiles these, to ATen's operators alone."""
 
+import math
+
 import torch
 from torch import Tensor
 
 from ..allocate import copied
+from ..autograd import has_values
 from ..checks import INDEX_DTYPES, check_ids
 from ..errors import reported_as
 from ..graph.softmax import softmax as softmax_of_rows
@@ -11,7 +14,7 @@ from ..library import declare
 from ..reduce import widened
 from ..saving import saved_as
 from ..schemas import Size
-from .along import ByIndex, count_of
+from .along import ByIndex, as_size, count_of
 from .ids import Ids, any_ids_of
 from .scatter import (
     ARGUMENT_NAMES,
@@ -50,7 +53,7 @@ def highest_along(src: Tensor, index: Tensor, dim: int, count: Size | None) -> T
 
 @declare()
 def softmax_along(src: Tensor, index: Tensor, dim: int, count: Size | None) -> Tensor:
-    if needs_aten(src) or src.numel() == 0:
+    if needs_aten(src) or (has_values(src) and src.numel() == 0):
         return _saved_softmax(src, index, dim, count)
     segments = ByIndex(index, src.shape, dim, count)
     table = segments.as_table(src)
@@ -64,14 +67,19 @@ def softmax_along(src: Tensor, index: Tensor, dim: int, count: Size | None) -> T
     )
 
 
-_highest = saved_as(_saved_highest)(reported_as("scatter", highest_along, **ARGUMENT_NAMES))
+_reported_highest = reported_as("scatter", highest_along, **ARGUMENT_NAMES)
 _reported_softmax = reported_as("scatter_softmax", softmax_along, **ARGUMENT_NAMES)
+
+
+@saved_as(_saved_highest)
+def _highest(src: Tensor, index: Tensor, dim: int, count: int | None) -> Tensor:
+    return _reported_highest(src, index, dim, as_size(count))
 
 
 @saved_as(_saved_softmax)
 def _softmax(src: Tensor, index: Tensor, dim: int, count: int | None) -> Tensor:
     # A compiled graph may not learn a size inside an operator, unless the result has it.
-    return _reported_softmax(src, index, dim, count_of(index) if count is None else count)
+    return _reported_softmax(src, index, dim, count_of(index) if count is None else as_size(count))
 
 
 @saved_as(_saved_spread)
@@ -95,7 +103,8 @@ def softmax(src: Tensor, index: Tensor, dim: int, count: int | None) -> Tensor:
 def log_softmax(src: Tensor, index: Tensor, dim: int, count: int | None, eps: float) -> Tensor:
     wide = _floats("scatter_log_softmax", src)
     highest = _highest(wide.detach(), index, dim, count)
-    below = wide - spread_along(highest, src, index, dim)
+    shift = highest.masked_fill(highest == -math.inf, 0)  # A slot that is all masked stays so.
+    below = wide - spread_along(shift, src, index, dim)
     sums = scatter_sum(below.exp(), index, dim, None, highest.size(dim))
     return (below - spread_along((sums + eps).log(), src, index, dim)).to(src.dtype)
 

@@ -1,7 +1,7 @@
 """The reductions and gathers of torch_scatter and pyg-lib, which may take part in an `out`."""
 
 import contextlib
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor
@@ -14,7 +14,7 @@ from ..library import declare
 from ..reduce import widened
 from ..saving import saved_as
 from ..schemas import Size
-from .along import ByIndex, ByPointers, Segments, checked_dim, size_from
+from .along import ByIndex, ByPointers, Segments, as_size, checked_dim, size_from
 
 ARGUMENT_NAMES = {"segment_ids": "index", "ids": "index", "rowptr": "indptr", "ptr": "indptr"}
 ARGUMENT_NAMES |= dict.fromkeys(("table", "data", "mat"), "src")
@@ -117,7 +117,11 @@ def segment_coo(
 
 
 def extreme_values(segments: Segments, src: Tensor, reduce: str) -> Tensor:
-    is_narrow = src.numel() < _WORTH_GROUPING * segments.entries and isinstance(segments, ByIndex)
+    is_narrow = (
+        has_values(src)
+        and src.numel() < _WORTH_GROUPING * segments.entries
+        and isinstance(segments, ByIndex)
+    )
     if is_narrow or src.requires_grad:
         return segments.extremes(src, reduce)[0]
     return segments.reduce(src, reduce)
@@ -227,12 +231,23 @@ def sum_along(
     if not is_mean and index.dtype in INDEX_DTYPES and _suits_aten(src, index, dim, out):
         with contextlib.suppress(RuntimeError, IndexError):  # Our kernel words it.
             return saved_scatter_sum(src, index, dim, out, count)
-    return scatter("mean" if is_mean else "sum", src, index, dim, out, count)
+    reached = out
+    if out is not None and out.dim() == src.dim():  # It may be larger in every dimension.
+        for at, (size, room) in enumerate(zip(src.shape, out.shape)):
+            if at != checked_dim(dim, src.dim()) and size < room:
+                reached = cast(Tensor, reached).narrow(at, 0, size)
+    result = scatter("mean" if is_mean else "sum", src, index, dim, reached, count)
+    return result if out is None else out
 
 
 def _summing(reduce: str, saved_form: Any) -> Any:
-    call: Any = reported_as(f"scatter_{reduce}", sum_along, **ARGUMENT_NAMES)
-    return saved_as(saved_form)(lambda *args: call(*args, reduce == "mean"))
+    along = reported_as(f"scatter_{reduce}", sum_along, **ARGUMENT_NAMES)
+
+    @saved_as(saved_form)
+    def call(src: Tensor, index: Tensor, dim: int, out: Tensor | None, count: int | None) -> Tensor:
+        return along(src, index, dim, out, as_size(count), reduce == "mean")
+
+    return call
 
 
 scatter_sum = _summing("sum", saved_scatter_sum)

@@ -17,4 +17,5 @@ def scatter_std(
     unbiased: bool = True,
 ) -> Tensor:
     """Divides by max(n - 1, 1) + 1e-6, or by n + 1e-6."""
-    return composites.std(src, index, dim, out, dim_size, unbiased, 1e-6)
+    floats = src if src.is_floating_point() else src.float()
+    return composites.std(floats, index, dim, out, dim_size, unbiased, 1e-6)
