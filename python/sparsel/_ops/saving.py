@@ -30,7 +30,8 @@ def is_recorded() -> bool:
 
 def _is_traced() -> bool:
     if torch._C._len_torch_dispatch_stack() > 0 and torch._C._get_dispatch_mode(_MAKE_FX):
-        return True
+        # Torch 2.10 does not say that it is compiling while it looks into an operator.
+        return is_exporting() or torch._guards.CompileContext.try_get() is None
     return torch._C._is_tracing()
 
 
