@@ -56,17 +56,16 @@ Ids by_brute_force(const Points& x, const Ids& ptr, const Search& search) {
   return queries;
 }
 
-const Ids kClouds{0, 1, 1, 18, 350};
-
 TEST(Neighbors, AreThoseOfBruteForce) {
+  const Ids ptr{0, 1, 1, 18, 350};
   HostContext context(3);
   for (const DType dtype : {DType::kFloat32, DType::kFloat64}) {
     for (const auto& [dims, highest] : {std::pair{2, 3}, {3, 90}, {19, 2}}) {
-      const Points x(dtype, kClouds.back(), dims, highest);
-      const Clouds clouds{x.tensor, View(kClouds)};
+      const Points x(dtype, ptr.back(), dims, highest);
+      const Clouds clouds{x.tensor, View(ptr)};
       for (const Search& search : {Search{7, INFINITY, true}, Search{300, 60, true}}) {
         EXPECT_EQ(ids_in(find_neighbors(context, clouds, clouds, search)),
-                  by_brute_force(x, kClouds, search));
+                  by_brute_force(x, ptr, search));
       }
     }
   }

@@ -2,6 +2,7 @@
 // until every query's count is known.
 #include <algorithm>
 #include <cmath>
+#include <memory>
 #include <numeric>
 
 #include "cpu/backend.h"
@@ -37,7 +38,8 @@ bool wants_tree(int64_t points, int64_t dims, int64_t queries) {
 double cycles_of_query(int64_t points, int64_t dims, int64_t queries, int64_t k) {
   const int64_t measured =
       wants_tree(points, dims, queries) ? std::min(points, 256 + 4 * k) : points;
-  return static_cast<double>(100 + measured * (dims + 8) / 8 + 10 * std::min(k, points));
+  const int64_t cycles = 100 + measured * (dims + 8) / 8 + 10 * std::min(k, points);
+  return static_cast<double>(cycles);
 }
 
 template <class Scalar>
@@ -101,8 +103,10 @@ class Searcher {
   struct alignas(64) Worker {
     PointOrder order;
     PointTree<Scalar> tree;
-    std::vector<Scalar> distances;
-    std::vector<int32_t> ids;
+    // Not cleared, so that only what is found takes memory, however many may be.
+    std::unique_ptr<Scalar[]> distances;
+    std::unique_ptr<int32_t[]> ids;
+    int64_t room = 0;
     std::vector<Answers> answers;
   };
 
@@ -114,10 +118,13 @@ class Searcher {
     queries.reach = squared_reach<Scalar>(search_.radius);
     queries.last_reach = -1;
     queries.room = 2 * queries.most + 4 * kFan;
-    worker.distances.resize(std::max<size_t>(worker.distances.size(), (kFan + 1) * queries.room));
-    worker.ids.resize(worker.distances.size());
-    queries.distances = worker.distances.data();
-    queries.ids = worker.ids.data();
+    if (worker.room < queries.room) {
+      worker.distances = std::make_unique_for_overwrite<Scalar[]>((kFan + 1) * queries.room);
+      worker.ids = std::make_unique_for_overwrite<int32_t[]>((kFan + 1) * queries.room);
+      worker.room = queries.room;
+    }
+    queries.distances = worker.distances.get();
+    queries.ids = worker.ids.get();
     const PointKernels<Scalar>& kernel = *kernels().neighbors;
     for (; begin < end; begin += kFan) {
       queries.count = static_cast<int>(std::min<int64_t>(kFan, end - begin));

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <limits>
 
 #include "cpu/backend.h"
@@ -38,9 +39,8 @@ void compare_in_place(const IdColumn& keys, const View& table, const Extremes& r
         const int64_t place = key[entry - begin] * width + column;
         const T value = table.data<T>()[entry * width + column];
         // Choosing the address, and not the value, keeps compilers from making a branch of it.
-        // NOLINTNEXTLINE(misc-redundant-expression): NaN wins.
         const int wins =
-            int{IsMax ? value >= out[place] : value <= out[place]} | int{value != value};
+            int{IsMax ? value >= out[place] : value <= out[place]} | int{std::isnan(value)};
         const std::array values{out[place], value};
         const std::array entry_of{arg[place], entry};
         out[place] = values[wins];

@@ -12,6 +12,7 @@ template <int Fixed>
 void softmax_segments(const SoftmaxBlock block) {
   constexpr int64_t kAhead = 12;
   const int64_t width = Fixed > 0 ? Fixed : block.width;
+  const int64_t prefetched = width < 128 ? width : 128;
   float* __restrict highest = block.work;
   float* __restrict sums = highest + width;
   float* __restrict totals = sums + width;
@@ -41,7 +42,7 @@ void softmax_segments(const SoftmaxBlock block) {
     combine(totals, totals, totals, zero);
     for (int64_t entry = begin; entry < end; ++entry) {
       const int64_t next = entry + kAhead < block.entries ? entry + kAhead : entry;
-      for (int64_t at = 0; at < width && at < 128; at += kCacheLine / sizeof(float)) {
+      for (int64_t at = 0; at < prefetched; at += kCacheLine / sizeof(float)) {
         __builtin_prefetch(given(next) + at);
         __builtin_prefetch(result(next) + at, 1);
       }
