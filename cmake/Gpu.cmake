@@ -71,7 +71,9 @@ function(sparsel_device_sources target)
   foreach(source IN LISTS ARGN)
     cmake_path(ABSOLUTE_PATH source)
     cmake_path(GET source FILENAME name)
-    set(object ${CMAKE_CURRENT_BINARY_DIR}/${name}.o)
+    cmake_path(GET source PARENT_PATH folder)
+    cmake_path(GET folder FILENAME folder)
+    set(object ${CMAKE_CURRENT_BINARY_DIR}/${folder}.${name}.o)
     add_custom_command(OUTPUT ${object} DEPENDS ${source} DEPFILE ${object}.d
       COMMAND ${gpu_command} -MD -MF ${object}.d -c ${source} -o ${object}
       COMMENT "Building ${name} for ${gpu_chips}" VERBATIM)

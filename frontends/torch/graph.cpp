@@ -46,11 +46,16 @@ CsrArrays transposed(Context& context, const Csr& matrix, const Carry& carry, in
   return transpose(context, matrix, carry, n, int32 ? DType::kInt32 : DType::kInt64);
 }
 
+/// Any operator throws what its device has recorded.
+void raise_fault(Context& context, const View& like) {
+  ind2ptr(context, {like.data(), DType::kInt64, {0}}, 0);
+}
+
 }  // namespace
 
 std::vector<Binding> graph_bindings() {
-  return bind(kGraphKernels,
-              {adapted<spmm_with_arg, extremes>(), adapted<transpose, transposed>()});
+  return bind(kGraphKernels, {adapted<spmm_with_arg, extremes>(), adapted<transpose, transposed>(),
+                              adapted<ind2ptr, raise_fault>("raise_fault")});
 }
 
 }  // namespace sparsel::pytorch

@@ -3,6 +3,13 @@
 #include "ops/checks.h"
 
 namespace sparsel::pytorch {
+
+template <>
+KeptGrouping read(Call& call) {
+  return {call.mutable_tensor(), call.mutable_tensor(), call.optional_mutable_tensor(),
+          call.mutable_tensor()};
+}
+
 namespace {
 
 Array reduce_by_ids(Context& context, const View& ids, const View& table, int64_t count,

@@ -63,6 +63,7 @@ std::optional<OptimizerState> state(Call& call) {
   return OptimizerState{*values, *starts};
 }
 
+template <bool CountsStep>
 void update(Call& call) {
   const MutableView weights = call.mutable_tensor();
   const Tables tables{weights, call.tensor(), call.tensor(), call.optional_tensor()};
@@ -77,7 +78,11 @@ void update(Call& call) {
   optimizer.max_norm = call.number();
   optimizer.beta1 = call.number();
   optimizer.beta2 = call.number();
-  optimizer.schedule.step = call.optional_tensor();
+  if constexpr (CountsStep) {
+    optimizer.schedule.steps_taken = call.optional_mutable_tensor();
+  } else {
+    optimizer.schedule.step = call.optional_tensor();
+  }
   optimizer.schedule.rounding_seed = call.optional_tensor();
   optimizer.first = state(call);
   optimizer.second = state(call);
@@ -90,7 +95,8 @@ void update(Call& call) {
 std::vector<Binding> table_bindings() {
   return bind(kTableKernels,
               {adapted<lookup, lookup_floats>(), adapted<lookup, lookup_packed>("lookup_packed"),
-               adapted<update_tables, update>()});
+               adapted<update_tables, update<false>>(),
+               adapted<update_tables, update<true>>("step_tables")});
 }
 
 }  // namespace sparsel::pytorch

@@ -110,6 +110,8 @@ struct Schedule {
   std::optional<View> learning_rate = std::nullopt;  ///< float32
   std::optional<View> step = std::nullopt;           ///< int64
   std::optional<View> rounding_seed = std::nullopt;  ///< int64
+  /// int64. It makes the step one more than this, and counts it unless the update is refused.
+  std::optional<MutableView> steps_taken = std::nullopt;
 };
 
 struct Optimizer {

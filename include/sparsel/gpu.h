@@ -16,3 +16,7 @@ namespace sparsel {
 SPARSEL_EXPORT const Backend& gpu_backend();
 
 }  // namespace sparsel
+
+/// A device whose record is set, or -1. It does not wait. A replayed graph calls no operator, so
+/// ask between replays: until one has thrown the fault, that device updates nothing.
+extern "C" SPARSEL_EXPORT int sparsel_gpu_device_with_fault();

@@ -44,7 +44,8 @@ SPARSEL_EXPORT ProductGrads spmm_grads(Context& context, const Csr& pattern,
                                        const std::optional<View>& value, const View& grad,
                                        const std::optional<View>& mat, int64_t n, Reduce reduce);
 
-/// The gradient of spmm_with_arg with respect to its values. For float32 and float64.
+/// The gradient of spmm_with_arg with respect to its values, given the `arg` that it gave. For
+/// float32 and float64.
 SPARSEL_EXPORT Array extreme_value_grad(Context& context, const View& col, const View& arg,
                                         const View& grad, const View& mat);
 
@@ -52,5 +53,11 @@ SPARSEL_EXPORT Array extreme_value_grad(Context& context, const View& col, const
 SPARSEL_EXPORT Array extreme_mat_grad(Context& context, const View& col,
                                       const std::optional<View>& value, const View& arg,
                                       const View& grad, int64_t n);
+
+/// The same, given the entries of each column as group_ids lists them. That saves a GPU its sort.
+/// The CPU has no such kernel, as it sorts nothing.
+SPARSEL_EXPORT Array extreme_mat_grad_by_column(Context& context, const Csr& by_column,
+                                                const std::optional<View>& value, const View& arg,
+                                                const View& grad);
 
 }  // namespace sparsel

@@ -5,9 +5,11 @@ import itertools
 import json
 import os
 import sys
+from pathlib import Path
 from typing import NoReturn
 
 from sparsel import __version__, _info, _profile
+from sparsel._check.verdicts import FAMILIES
 from sparsel._takeover import settings, starting
 
 _PYTHON_MODES = ("-m", "-c")
@@ -30,18 +32,39 @@ def main() -> None:
     )
     info = commands.add_parser("info", help="show what is installed and what is missing")
     info.add_argument("--json", action="store_true", help="print JSON")
+    check = commands.add_parser("check", help="test and time the kernels on this machine's device")
+    check.add_argument(
+        "families", nargs="*", metavar="family", help=f"by default all: {', '.join(FAMILIES)}"
+    )
+    check.add_argument(
+        "--device", help="such as cuda:1 or cpu; by default each kind of accelerator"
+    )
+    check.add_argument("--json", type=Path, metavar="FILE", help="also write the results there")
 
     own, program = _split(sys.argv[1:])
     options = parser.parse_args(own)
     if options.command == "info":
         report = _info.collect()
         print(json.dumps(report, indent=2) if options.json else _info.as_text(report))
+    elif options.command == "check":
+        if unknown := [each for each in options.families if each not in FAMILIES]:
+            check.error(f"{unknown[0]!r} is none of {', '.join(FAMILIES)}")
+        _check(list(dict.fromkeys(options.families or FAMILIES)), options.device, options.json)
     elif not program:
         run.error("name the program to run")
     elif sys.flags.ignore_environment or sys.flags.no_site:
         run.error("Python's -E, -I and -S keep sparsel from starting; call sparsel.install()")
     else:
         _become(program, options.profile, options.distributed)
+
+
+def _check(families: list[str], device: str | None, json_path: Path | None) -> NoReturn:
+    from sparsel._check import command
+
+    try:
+        sys.exit(0 if command.check(families, device, json_path) else 1)
+    except (command.CannotCheckError, OSError) as error:
+        sys.exit(f"sparsel check: {error}")
 
 
 def _split(arguments: list[str]) -> tuple[list[str], list[str]]:

@@ -33,7 +33,7 @@ class Stream {
   /// What Context::stream() returns, for the runtime's back end to queue operators here.
   virtual void* handle() = 0;
 
-  /// Both ends must stay until the copy is done.
+  /// Both ends must stay until the copy is done. It may wait, unless the host's is a Place::kHost.
   virtual void copy(void* to, const void* from, size_t bytes, Direction direction) = 0;
   /// A copy to the device that has read `from` by the time it returns.
   virtual void upload(void* to, const void* from, size_t bytes) = 0;

@@ -29,10 +29,23 @@ std::mutex faults_mutex;
 std::atomic<int64_t> next_serial;
 
 /// Never destroyed, as a framework's threads may still be in a call when the process ends.
-DeviceFaults& faults_of_current_device() {
+std::map<int, DeviceFaults>& faults_by_device() {
   static auto& devices = *new std::map<int, DeviceFaults>;
+  return devices;
+}
+
+DeviceFaults& faults_of_current_device() {
   const std::lock_guard lock(faults_mutex);
-  return devices[runtime::current_device()];
+  return faults_by_device()[runtime::current_device()];
+}
+
+bool has_fault(const FaultSlot& slot) {
+  return std::atomic_ref(slot.report->fault.kind) != Fault::kNone;
+}
+
+bool always_waits() {
+  const char* setting = std::getenv("SPARSEL_SYNC_CHECKS");
+  return setting != nullptr && std::string_view(setting) == "1";
 }
 
 FaultSlot take_slot(std::vector<FaultSlot>& spares) {
@@ -86,6 +99,7 @@ Call::Call(Context& context, const char* operator_name)
       stream_(context.stream()),
       operator_name_(operator_name),
       first_serial_(next_serial) {
+  if (context.backend().waits_for_checks) pinned_.emplace();
   DeviceFaults& faults = faults_of_current_device();
   notice_ = faults.notice;
   if (context.backend().waits_for_checks) {
@@ -135,11 +149,13 @@ BoundsFaults Call::take_notice() {
           (first.serial < first_serial_ ? "in an earlier call, " : "") + describe(first)};
 }
 
+bool Call::waits_for_checks() const {
+  return (always_waits() || (has_pending_checks_ && context_->backend().waits_for_checks)) &&
+         !runtime::is_capturing(stream_);
+}
+
 void Call::finish() {
-  const char* setting = std::getenv("SPARSEL_SYNC_CHECKS");
-  const bool always_waits = setting != nullptr && std::string_view(setting) == "1";
-  if (!always_waits && !(has_pending_checks_ && context_->backend().waits_for_checks)) return;
-  if (runtime::is_capturing(stream_)) return;
+  if (!waits_for_checks()) return;
   runtime::wait_for_stream(stream_);
   throw_any_fault();
   has_pending_checks_ = false;
@@ -156,7 +172,7 @@ FaultReport Call::take_fault() {
 }
 
 void Call::throw_any_fault() {
-  if (std::atomic_ref(slot_.report->fault.kind) == Fault::kNone) return;
+  if (!has_fault(slot_)) return;
   if (runtime::is_capturing(stream_)) return;
   const FaultReport found = take_fault();
   if (found.fault.kind == Fault::kNone) return;  // Another thread has thrown it.
@@ -167,3 +183,12 @@ void Call::throw_any_fault() {
 }
 
 }  // namespace sparsel::gpu
+
+int sparsel_gpu_device_with_fault() {
+  using namespace sparsel::gpu;
+  const std::lock_guard lock(faults_mutex);
+  for (const auto& [device, faults] : faults_by_device()) {
+    if (has_fault(faults.common_slot)) return device;
+  }
+  return -1;
+}

@@ -1,9 +1,11 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "gpu/fault.h"
+#include "gpu/runtime.h"
 #include "sparsel/bounds.h"
 #include "sparsel/context.h"
 
@@ -32,6 +34,9 @@ class Call {
   /// refuse(), a sentence. Checks are made in the order in which their faults should be told.
   Check check(const char* argument);
 
+  /// Whether finish() will wait for the checks, so that an earlier wait holds nothing up.
+  bool waits_for_checks() const;
+
   /// Waits for the device's bytes. Throws if any check so far has failed.
   void read(void* to, const void* from, size_t bytes);
 
@@ -52,6 +57,7 @@ class Call {
   FaultReport take_fault();
   void throw_any_fault();
 
+  std::optional<runtime::OnFirstCard> pinned_;
   Context* context_;
   void* stream_;
   const char* operator_name_;
@@ -63,7 +69,7 @@ class Call {
   bool has_pending_checks_ = false;
 };
 
-/// gpu_backend(), but with `waits_for_checks`.
+/// That of device::gpu_runtime(): gpu_backend(), but on the first card and with `waits_for_checks`.
 const Backend& waiting_backend();
 
 /// The text of the error that the fault would be thrown as.

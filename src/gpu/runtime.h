@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <string>
 
 #include "sparsel/context.h"
 
@@ -15,11 +16,16 @@ int warp_lanes();
 namespace sparsel::gpu::runtime {
 
 int current_device();
+/// For this thread.
+void select_device(int device);
+/// The driver's version, and then a line for each card.
+std::string describe_devices();
+
 bool is_capturing(void* stream);
 void wait_for_stream(void* stream);
 void wait_for_device();
 
-// These are queued on the stream. copy_to_device has read `from` by the time it returns.
+// These are queued on the stream. With pageable memory, a copy may wait for it.
 void copy_to_host(void* to, const void* from, size_t bytes, void* stream);
 void copy_to_device(void* to, const void* from, size_t bytes, void* stream);
 void copy_on_device(void* to, const void* from, size_t bytes, void* stream);
@@ -35,5 +41,25 @@ void inclusive_sum(Context& context, Array& numbers);
 
 /// Sorts stably by the lowest `bits` bits of the keys. Both arrays are int32, or both int64.
 void sort_pairs(Context& context, Array& keys, Array& items, int bits);
+
+/// Makes the first card this thread's for a while. Another library may have chosen another.
+class OnFirstCard {
+ public:
+  OnFirstCard() : earlier_(current_device()) {
+    if (earlier_ != 0) select_device(0);
+  }
+  OnFirstCard(const OnFirstCard&) = delete;
+  OnFirstCard& operator=(const OnFirstCard&) = delete;
+
+  ~OnFirstCard() {
+    try {
+      if (earlier_ != 0) select_device(earlier_);
+    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): its owner will find out
+    }
+  }
+
+ private:
+  int earlier_;
+};
 
 }  // namespace sparsel::gpu::runtime

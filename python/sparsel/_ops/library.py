@@ -20,6 +20,7 @@ class Kernel(NamedTuple):
     """Both functions take the arguments of the schema."""
 
     name: str
+    family: str
     portable: Callable[..., Any]
     shapes: Callable[..., Any]
 
@@ -63,16 +64,16 @@ def declare(
             return cast(Function, functools.wraps(function)(_composite(operator, function)))
 
         call = calling(operator, may_stop=not writes)
-        kernel = Kernel(
-            name, _via_host(call) if on_host else body, signature.taking_arguments(shapes)
-        )
+        family = function.__module__.removeprefix("sparsel._ops.").partition(".")[0]
+        portable_body = _via_host(call) if on_host else body
+        kernel = Kernel(name, family, portable_body, signature.taking_arguments(shapes))
         names = list(signature.arguments)
         portable = guarded(name, kernel.portable, names) if is_native else body
         LIBRARY.impl(name, portable, "CompositeExplicitAutograd")
         torch.library.register_fake(operator, guarded(name, kernel.shapes, names), lib=LIBRARY)
         call = functools.wraps(function)(_grouped(call) if signature.has_groups else call)
         if is_native:
-            backends.attach_kernels(operator._schema, on_host)
+            backends.attach_kernels(operator._schema, family, on_host)
             KERNELS[call] = kernel
             for watcher in _watchers:
                 watcher(name)

@@ -8,15 +8,19 @@ from typing import Any
 
 import torch
 
-from .backends import backend_name, dispatch_key
+from .backends import backend_name, dispatch_key, explain
 from .library import LIBRARY, for_each_kernel
 
 Recorder = Callable[[str, str, float], None]
 
 
-def time_kernels(record: Recorder) -> None:
+def time_kernels(record: Recorder, note: Callable[[str], None] = lambda _: None) -> None:
     """Calls `record(operator, backend, seconds)` after every kernel call from now on."""
     accelerator = torch.accelerator.current_accelerator(check_available=True)
+    if accelerator is not None and (choice := explain(accelerator.type)).unproven:
+        note(
+            f"The portable back end serves {accelerator.type}, as {choice.reason}: {choice.remedy}."
+        )
     for device_type in ["cpu"] if accelerator is None else ["cpu", accelerator.type]:
         for_each_kernel(functools.partial(_time_kernel, device_type, record))
 

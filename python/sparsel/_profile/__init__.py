@@ -58,7 +58,9 @@ def start() -> None:
     if _directory:
         _start_clock()
         os.register_at_fork(after_in_child=_start_clock)
-        _imports.when_imported("sparsel._ops", lambda module: module.time_kernels(count_kernel))
+        _imports.when_imported(
+            "sparsel._ops", lambda module: module.time_kernels(count_kernel, note)
+        )
         atexit.register(_report)
 
 

@@ -5,7 +5,7 @@ import itertools
 import signal
 import threading
 from collections.abc import Iterator
-from typing import Any, cast
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -82,9 +82,7 @@ _updating = threading.Lock()
 def update(tables: Tables, bags: Bags, grad: Tensor, optimizer: Optimizer) -> None:
     if tables.weights.is_inference():
         raise RuntimeError("tables that were made in inference mode cannot be trained")
-    steps = cast(Tensor, optimizer.step)
-    ops.update_tables(tables, bags, grad, optimizer._replace(step=steps + 1))
-    steps.add_(1)
+    ops.step_tables(tables, bags, grad, optimizer)
     # A gradient that still needs the old rows must fail, and not be quietly wrong.
     torch.autograd.graph.increment_version(tables.weights)
 

@@ -3,6 +3,7 @@
 #include <new>
 
 #include "device/gpu.h"
+#include "device/staging.h"
 #include "gpu/call.h"
 #include "gpu/emulator/memory.h"
 #include "gpu/runtime.h"
@@ -30,6 +31,8 @@ class EmulatedEvent : public Event {
 
 class EmulatedStream : public Stream {
  public:
+  explicit EmulatedStream(Runtime& runtime) : staging_(runtime) {}
+
   void* handle() override { return nullptr; }
 
   void copy(void* to, const void* from, size_t bytes, Direction direction) override {
@@ -39,7 +42,7 @@ class EmulatedStream : public Stream {
   }
 
   void upload(void* to, const void* from, size_t bytes) override {
-    copy(to, from, bytes, Direction::kToDevice);
+    staging_.upload(*this, to, from, bytes);
   }
 
   void call(std::function<void()> function) override {
@@ -54,6 +57,9 @@ class EmulatedStream : public Stream {
 
   void follow(const Event& /*event*/) override {}
   void wait() override { gpu::runtime::wait_for_device(); }
+
+ private:
+  Staging staging_;
 };
 
 class EmulatedRuntime : public Runtime {
@@ -77,7 +83,7 @@ class EmulatedRuntime : public Runtime {
     }
   }
 
-  std::unique_ptr<Stream> make_stream() override { return std::make_unique<EmulatedStream>(); }
+  std::unique_ptr<Stream> make_stream() override { return std::make_unique<EmulatedStream>(*this); }
 
   std::unique_ptr<Event> make_event(bool /*timed*/) override {
     return std::make_unique<EmulatedEvent>();

@@ -1,4 +1,4 @@
-// There is one device, and it has done its work by the time a call returns.
+// All devices share one memory, and have done their work by the time a call returns.
 #include "gpu/runtime.h"
 
 #include <algorithm>
@@ -20,6 +20,8 @@ using emulator::DeviceAccess;
 /// Copies to the host arrive only once it waits for them, so that a missing wait shows.
 thread_local std::vector<std::pair<char*, std::vector<char>>> copies_under_way;
 
+thread_local int selected_device = 0;
+
 template <class Word>
 void sort_words(Array& keys, Array& items, int bits) {
   auto* key = keys.mutable_data<Word>();
@@ -35,7 +37,9 @@ void sort_words(Array& keys, Array& items, int bits) {
 
 }  // namespace
 
-int current_device() { return 0; }
+int current_device() { return selected_device; }
+void select_device(int device) { selected_device = device; }
+std::string describe_devices() { return "0\nGPU emulator"; }
 bool is_capturing(void* /*stream*/) { return false; }
 void wait_for_stream(void* /*stream*/) { wait_for_device(); }
 

@@ -1,16 +1,12 @@
-// A thread evaluates one column of a message at a time, and neighbouring threads take neighbouring
-// columns. Rows are cut into pieces, which the gather-and-reduce loop then joins in a fixed order.
+// A thread evaluates one column of a message at a time.
 #include "ops/graph/messages.h"
 
 #include "gpu/backend.h"
-#include "gpu/graph/spmm.h"
-#include "gpu/indices.h"
+#include "gpu/loops/pieces.h"
 #include "ops/visit.h"
 
 namespace sparsel::gpu {
 namespace {
-
-constexpr int kPieceBits = 6;
 
 /// A bad id reads as 0.
 template <class T>
@@ -42,29 +38,14 @@ MessagePlan checked_plan(Call& call, const Messages& messages) {
   return plan;
 }
 
-/// Each row has a piece for every stretch of entries that it touches, and at least one.
-SPARSEL_DEVICE int64_t first_piece(const Pointers& pointers, int64_t row) {
-  return row + (pointers[row] >> kPieceBits);
-}
-
 template <class T>
-SPARSEL_KERNEL(kBlockThreads)
-void reduce_pieces(MessagePlan plan, Pointers pointers, int64_t pieces, Reduce reduce, T* out) {
-  const int64_t piece = thread_index() / plan.width;
-  const int64_t column = thread_index() % plan.width;
-  if (piece >= pieces) return;
-  const int64_t row = partition_point(
-      0, pointers.rows - 1, [&](int64_t at) { return first_piece(pointers, at + 1) <= piece; });
-  const int64_t begin = clamp((piece - row) << kPieceBits, pointers[row], pointers[row + 1]);
-  const int64_t end = clamp((piece - row + 1) << kPieceBits, pointers[row], pointers[row + 1]);
-  const T mirror = reduce == Reduce::kMin ? -1 : 1;
-  T total = reduce == Reduce::kSum || pointers.length(row) == 0 ? 0 : -HUGE_VAL;
-  for (int64_t entry = begin; entry < end; ++entry) {
-    const T value = evaluate<T>(plan, entry, row, column) * mirror;
-    total = reduce == Reduce::kSum ? total + value : dense::formulas::maximum(total, value);
+struct MessageTerms {
+  SPARSEL_DEVICE T operator()(int64_t /*batch*/, int64_t row, int64_t entry, int64_t column) const {
+    return evaluate<T>(plan, entry, row, column);
   }
-  out[thread_index()] = total * mirror;
-}
+
+  MessagePlan plan;
+};
 
 /// A group of lanes sums one head of one entry.
 template <class T>
@@ -88,17 +69,10 @@ Array reduce_messages(Call& call, const View& ptr, const Messages& messages, Red
   const Pointers pointers(ptr, messages.entries);
   check_pointers(call, "ptr", pointers);
   const MessagePlan plan = checked_plan(call, messages);
-  const int64_t count = pointers.rows > 0 ? pointers.rows + (plan.entries >> kPieceBits) : 0;
-  const Array pieces = call.context().allocate(messages.tables[0].dtype(), {count, plan.width});
-  visit_dtype<float, double>(pieces.dtype(), [&]<class T>(T) {
-    launch<reduce_pieces<T>>(call.stream(), grid_for(pieces.size()), plan, pointers, count, reduce,
-                             pieces.mutable_data<T>());
+  const View like(nullptr, messages.tables[0].dtype(), {0, plan.width});
+  return visit_dtype<float, double>(like.dtype(), [&]<class T>(T) {
+    return reduce_terms<T>(call, pointers, like, reduce, MessageTerms<T>{plan});
   });
-  const Array starts = allocate<int64_t>(call.context(), ptr.size());
-  auto* start = starts.mutable_data<int64_t>();
-  for_each(call, ptr.size(),
-           [=] __device__(int64_t row) { start[row] = first_piece(pointers, row); });
-  return reduce_groups(call, {starts}, pieces, reduce);
 }
 
 Array write_messages(Call& call, const Messages& messages, int64_t heads) {

@@ -1,7 +1,7 @@
 // The gradients of spmm that are not themselves an spmm.
 #include "gpu/backend.h"
 #include "gpu/elements.h"
-#include "gpu/graph/spmm.h"
+#include "gpu/loops/pieces.h"
 #include "gpu/loops/sorting.h"
 #include "ops/visit.h"
 
@@ -56,54 +56,80 @@ void launch_dots(Call& call, const Csr& pattern, const View& left, const View& r
                               right.data<T>(), sizes, lanes, out.mutable_data<T>());
 }
 
-/// Follows each element of `arg` to the element of the table that won there.
-struct Winners {
-  Winners(Call& call, const View& col_view, const View& arg_view, int64_t table_rows)
-      : col(col_view.data<int64_t>()),
-        arg(arg_view.data<int64_t>()),
-        entries(col_view.size()),
-        n(table_rows),
-        sizes(arg_view),
-        check(call.check("arg")) {}
-
-  /// Negative in an empty row, and for bad ids.
-  SPARSEL_DEVICE int64_t source_of(int64_t at) const {
-    if (!accept_id(check, at, arg[at], entries + 1) || arg[at] == entries) return -1;
-    const int64_t id = col[arg[at]];
-    if (!is_valid_id(id, n)) return -1;
-    return (at / (sizes.rows * sizes.width) * n + id) * sizes.width + at % sizes.width;
+/// Tells where in the result an entry has won. Many in a long row never have, and cost no more.
+struct Wins {
+  /// The place of this column in the entry's row of the result, or -1 if it has lost there.
+  SPARSEL_DEVICE int64_t place(int64_t batch, int64_t entry, int64_t column) const {
+    if (!is_valid_id(entry, entries) || rows_plus_one[entry] == 0) return -1;
+    const int64_t at = (batch * sizes.rows + rows_plus_one[entry] - 1) * sizes.width + column;
+    return arg[at] == entry ? at : -1;
   }
 
-  const int64_t* col;
   const int64_t* arg;
+  const int64_t* rows_plus_one;  // 0 for an entry that has won nowhere.
   int64_t entries;
-  int64_t n;
   DenseSizes sizes;
-  Check check;
 };
 
-/// Adds each element of `grad`, times its factor, to the entry that won it or to that entry's
-/// element of the table. Sorting by destination stands in for atomic adds, whose order would vary.
+/// `rows` has a number for each entry.
+Wins find_wins(Call& call, const View& arg, const Array& rows) {
+  const Wins wins{arg.data<int64_t>(), rows.data<int64_t>(), rows.size(), DenseSizes(arg)};
+  const Check check = call.check("arg");
+  auto* rows_plus_one = rows.mutable_data<int64_t>();
+  fill_zeros(call, rows);
+  for_each(call, arg.size(), [=] __device__(int64_t at) {
+    const int64_t entry = wins.arg[at];
+    if (!accept_id(check, at, entry, wins.entries + 1) || entry == wins.entries) return;
+    rows_plus_one[entry] = at / wins.sizes.width % wins.sizes.rows + 1;
+  });
+  return wins;
+}
+
+/// A group of lanes takes one entry.
 template <class T>
-Array route_gradient(Call& call, const Winners& winners, const View& grad, const T* factors,
-                     bool to_entries, const Shape& shape) {
-  if (shape.elements() == 0) return call.context().allocate(grad.dtype(), shape);
-  Array products = allocate<T>(call.context(), grad.size());
-  T* terms = products.mutable_data<T>();
-  const T* incoming = grad.data<T>();
-  const int64_t last = shape.elements() - 1;
-  const Sorted sorted =
-      sort_by(call, grad.size(), bits_below(last + 1), [=] __device__(int64_t at) {
-        const int64_t source = winners.source_of(at);
-        if (source < 0) {
-          terms[at] = 0;
-          return at % (last + 1);  // Anywhere will do, but not all in one place.
-        }
-        const int64_t entry = winners.arg[at];
-        terms[at] = incoming[at] * (factors != nullptr ? factors[to_entries ? source : entry] : 1);
-        return to_entries ? entry : source;
-      });
-  return sum_runs(call, find_starts(call, sorted.keys, last + 1), sorted.order, products, shape);
+SPARSEL_KERNEL(kBlockThreads)
+void dot_where_won(Wins wins, const int64_t* col, const T* grad, const T* mat, int64_t n, int lanes,
+                   T* out) {
+  const int64_t entry = thread_index() / lanes;
+  const int lane = threadIdx.x & (lanes - 1);
+  const int64_t width = wins.sizes.width;
+  const bool exists = entry < wins.entries;
+  const bool has_won = exists && wins.rows_plus_one[entry] != 0 && is_valid_id(col[entry], n);
+  T total = 0;
+  for (int64_t batch = 0; has_won && batch < wins.sizes.batches; ++batch) {
+    const T* source = mat + (batch * n + col[entry]) * width;
+    for (int64_t column = lane; column < width; column += lanes) {
+      const int64_t at = wins.place(batch, entry, column);
+      if (at >= 0) total += grad[at] * source[column];
+    }
+  }
+  total = across_lanes(total, lanes, [](T a, T b) { return a + b; });
+  if (exists && lane == 0) out[entry] = total;
+}
+
+template <class T>
+struct WinningTerms {
+  SPARSEL_DEVICE T operator()(int64_t batch, int64_t /*row*/, int64_t slot, int64_t column) const {
+    const int64_t entry = order[slot];
+    const int64_t at = wins.place(batch, entry, column);
+    return at < 0 ? 0 : grad[at] * (weights != nullptr ? weights[entry] : 1);
+  }
+
+  Wins wins;
+  Indices order;
+  const T* weights;
+  const T* grad;
+};
+
+Array sum_wins(Call& call, const Csr& by_column, const std::optional<View>& value, const View& arg,
+               const View& grad) {
+  const Array rows = allocate<int64_t>(call.context(), by_column.col.size());
+  const Wins wins = find_wins(call, arg, rows);
+  return visit_dtype<float, double>(grad.dtype(), [&]<class T>(T) {
+    const WinningTerms<T> terms{wins, Indices(by_column.col), value ? value->data<T>() : nullptr,
+                                grad.data<T>()};
+    return reduce_terms<T>(call, Pointers(by_column), grad, Reduce::kSum, terms);
+  });
 }
 
 }  // namespace
@@ -124,24 +150,35 @@ Array sddmm(Call& call, const Csr& pattern, const View& left, const View& right)
 Array extreme_value_grad(Call& call, const View& col, const View& arg, const View& grad,
                          const View& mat) {
   check_ids(call, "col", col, mat.shape()[-2]);
-  const Winners winners(call, col, arg, mat.shape()[-2]);
-  return visit_dtype<float, double>(grad.dtype(), [&]<class T>(T) {
-    return route_gradient(call, winners, grad, mat.data<T>(), true, col.shape());
+  const Array rows = allocate<int64_t>(call.context(), col.size());
+  const Wins wins = find_wins(call, arg, rows);
+  Array out = call.context().allocate(grad.dtype(), col.shape());
+  constexpr int kMostLaneBits = 3;
+  const int lanes = 1 << std::min(bits_below(wins.sizes.width), kMostLaneBits);
+  visit_dtype<float, double>(grad.dtype(), [&]<class T>(T) {
+    launch<dot_where_won<T>>(call.stream(), grid_for(out.size() * lanes), wins, col.data<int64_t>(),
+                             grad.data<T>(), mat.data<T>(), mat.shape()[-2], lanes,
+                             out.mutable_data<T>());
   });
+  return out;
 }
 
 Array extreme_mat_grad(Call& call, const View& col, const std::optional<View>& value,
                        const View& arg, const View& grad, int64_t n) {
-  check_ids(call, "col", col, n);
-  const Winners winners(call, col, arg, n);
-  return visit_dtype<float, double>(grad.dtype(), [&]<class T>(T) {
-    const T* weights = value ? value->data<T>() : nullptr;
-    return route_gradient(call, winners, grad, weights, false, with_rows(grad, n));
-  });
+  const GroupedIds columns = group_positions(call, {call, "col", col, n});
+  return sum_wins(call, {columns.ptr, columns.order}, value, arg, grad);
+}
+
+Array extreme_mat_grad_by_column(Call& call, const Csr& by_column, const std::optional<View>& value,
+                                 const View& arg, const View& grad) {
+  check_pointers(call, "colptr", Pointers(by_column));
+  check_ids(call, "order", by_column.col, by_column.col.size());
+  return sum_wins(call, by_column, value, arg, grad);
 }
 
 const Provides<sparsel::sddmm, sddmm> kSddmm;
 const Provides<sparsel::extreme_value_grad, extreme_value_grad> kExtremeValueGrad;
 const Provides<sparsel::extreme_mat_grad, extreme_mat_grad> kExtremeMatGrad;
+const Provides<sparsel::extreme_mat_grad_by_column, extreme_mat_grad_by_column> kByColumn;
 
 }  // namespace sparsel::gpu

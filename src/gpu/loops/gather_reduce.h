@@ -352,8 +352,7 @@ struct GatherBlock {
 template <class Reducer, int Size>
 SPARSEL_KERNEL(kGatherThreads, sizeof(Slice<Reducer, Size>) <= kVectorBytes ? 8 : 4)
 void gather_reduce(Gather<Reducer> gather, int64_t first_tile, int64_t first_batch) {
-  device::await_previous_kernel();
-  device::admit_next_kernel();
+  device::follow_previous_kernel();
   GatherBlock<Reducer, Size>(gather, first_tile + blockIdx.y, first_batch + blockIdx.z).run();
 }
 
@@ -362,23 +361,20 @@ template <class Reducer, int Size>
 SPARSEL_KERNEL(kBlockThreads)
 void join_blocks(Gather<Reducer> gather, int64_t first_tile, int64_t first_batch) {
   using MySlice = Slice<Reducer, Size>;
-  device::admit_next_kernel();
+  device::follow_previous_kernel();
   const Tiling& tiling = gather.tiling;
   const int64_t block = thread_index() >> tiling.lane_bits;
   const int64_t column = first_column<Size>(tiling, first_tile + blockIdx.y);
   const int64_t batch = first_batch + blockIdx.z;
+  if (block >= tiling.blocks || column >= gather.width) return;
 
-  // The path was complete before gather_reduce admitted this kernel. Only the pieces are not.
   const auto first_row_of = [&](int64_t which) {
     return gather.path[(which << tiling.block_bits) / PathWord::kSteps].first_row;
   };
-  const bool exists = block < tiling.blocks && column < gather.width;
-  const int64_t row = exists ? first_row_of(block) : 0;
-  const bool ends_here = exists && first_row_of(block + 1) > row;
-  const int64_t length = ends_here ? gather.pointers.length(row) : 0;
-  int64_t other = ends_here ? (gather.pointers[row] + row) >> tiling.block_bits : 0;
-  device::await_previous_kernel();
-  if (!ends_here) return;
+  const int64_t row = first_row_of(block);
+  if (first_row_of(block + 1) <= row) return;
+  const int64_t length = gather.pointers.length(row);
+  int64_t other = (gather.pointers[row] + row) >> tiling.block_bits;
 
   const MySlice head = gather.template piece<Size>(batch, block, kHead, column);
   MySlice total = MySlice::empty();

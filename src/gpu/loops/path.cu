@@ -9,8 +9,7 @@ constexpr int kSteps = PathWord::kSteps;
 /// pointers may give a word several writers, but never none.
 SPARSEL_KERNEL(kBlockThreads)
 void write_words(Pointers pointers, Check check, int lanes, int64_t count, PathWord* words) {
-  device::await_previous_kernel();
-  device::admit_next_kernel();
+  device::follow_previous_kernel();
   const auto start_of = [&](int64_t row) { return row == 0 ? 0 : pointers[row] + row; };
   const auto word_from = [](int64_t step) { return (step + kSteps - 1) / kSteps; };
   const int64_t row = thread_index();

@@ -18,14 +18,6 @@ template <class State>
 struct Runs {
   static constexpr int kChunk = 64;
 
-  /// The end of the run that holds `at`. Most are near.
-  SPARSEL_DEVICE int64_t end_of(int64_t at, int64_t key) const {
-    int64_t reach = 1;
-    while (at + reach < size && keys[at + reach] == key) reach *= 2;
-    return partition_point(at + reach / 2 + 1, std::min(at + reach, size),
-                           [&](int64_t other) { return keys[other] == key; });
-  }
-
   Indices keys;
   Indices order;
   int64_t size;
@@ -58,7 +50,7 @@ void fold_runs(Runs<typename Fold::State> runs, Fold fold, bool is_final) {
   int64_t resume = end;
   if (is_final) {
     if (*runs.is_halted || (begin > 0 && runs.keys[begin - 1] == row)) return;
-    end = runs.end_of(begin, row);
+    end = end_of_run(runs.keys, runs.size, begin);
     cut = runs.needs == Needs::kAll ? std::min(ceil_div(begin, kChunk) * kChunk, end) : end;
     resume = std::max(cut, end / kChunk * kChunk);
     if (runs.needs == Needs::kLast) begin = end - 1;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "gpu/indices.h"
+#include "sparsel/grouping.h"
 
 namespace sparsel::gpu {
 
@@ -62,6 +63,20 @@ struct IdList {
 
 inline Sorted sort_ids(Call& call, const IdList& ids) {
   return sort_by(call, ids.size, bits_below(ids.bound + 1), ids);
+}
+
+inline GroupedIds group_positions(Call& call, const IdList& ids) {
+  Sorted sorted = sort_ids(call, ids);
+  return {find_starts(call, sorted.keys, ids.bound), std::move(sorted.order)};
+}
+
+/// The end of the run of equal keys that holds `at`. Most are near.
+SPARSEL_DEVICE int64_t end_of_run(const Indices& keys, int64_t size, int64_t at) {
+  const int64_t key = keys[at];
+  int64_t reach = 1;
+  while (at + reach < size && keys[at + reach] == key) reach *= 2;
+  return partition_point(at + reach / 2 + 1, std::min(at + reach, size),
+                         [&](int64_t other) { return keys[other] == key; });
 }
 
 }  // namespace sparsel::gpu

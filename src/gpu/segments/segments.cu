@@ -94,13 +94,40 @@ Array reduce_by_key(Call& call, const IdList& keys, const IdList& ids,
                        reduce);
 }
 
-/// It always sorts, as the host would have to wait to learn that it need not.
+/// The two columns of pairs, unless their keys come out of order. Waits.
+std::optional<std::pair<Array, Array>> split_if_sorted(Call& call, const IdList& keys,
+                                                       const IdList& ids) {
+  std::pair columns{allocate<int32_t>(call.context(), keys.size),
+                    allocate<int32_t>(call.context(), keys.size)};
+  const Array found = allocate<int64_t>(call.context(), 1);
+  fill_zeros(call, found);
+  auto* has_decrease = found.mutable_data<int64_t>();
+  const MutableIndices keys_out(columns.first);
+  const MutableIndices ids_out(columns.second);
+  for_each(call, keys.size, [=] __device__(int64_t at) {
+    const int64_t key = keys(at);
+    keys_out.set(at, key);
+    ids_out.set(at, ids(at));
+    if (at > 0 && key < keys(at - 1)) *has_decrease = 1;
+  });
+  if (call.read_last(found) != 0) return std::nullopt;
+  return columns;
+}
+
+/// Pairs mostly come in the order of their rows, but the host must wait to learn that.
 Array reduce_pairs(Call& call, const Segments& pairs, const View& matrix, Reduce reduce) {
   const int first = segment_column(pairs);
-  const IdList keys(call, first == 0 ? "row" : "col", pairs.index, pairs.count);
-  const IdList ids(call, first == 0 ? "col" : "row", pairs.index, matrix.shape()[0]);
-  return reduce_by_key(call, keys.column(first), ids.column(1 - first), pairs.value, matrix,
-                       reduce);
+  const IdList keys =
+      IdList(call, first == 0 ? "row" : "col", pairs.index, pairs.count).column(first);
+  const IdList ids =
+      IdList(call, first == 0 ? "col" : "row", pairs.index, matrix.shape()[0]).column(1 - first);
+  if (first == 0 && call.waits_for_checks()) {
+    if (const auto columns = split_if_sorted(call, keys, ids)) {
+      const Array ptr = find_starts(call, columns->first, keys.bound);
+      return reduce_groups(call, {ptr, columns->second, pairs.value}, matrix, reduce);
+    }
+  }
+  return reduce_by_key(call, keys, ids, pairs.value, matrix, reduce);
 }
 
 }  // namespace

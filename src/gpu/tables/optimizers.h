@@ -22,8 +22,8 @@ struct Update {
   void* weights;
   DType dtype;
   /// Without states, the gradient itself is stored.
-  const TableState* states;
-  const Rule* rule;
+  TableState* states;
+  Rule* rule;
   Method method;
 };
 

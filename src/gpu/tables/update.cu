@@ -1,7 +1,10 @@
 // The operators that sum the gradient of each row that was read, and then do one thing with it.
+//
+// Beside the sort they take four launches: the layout, the keys, the chunks of long runs, and the
+// pass over the rows. Each needs all blocks of the one before.
 #include "gpu/backend.h"
-#include "gpu/tables/optimizers.h"
 #include "gpu/tables/pool.h"
+#include "gpu/tables/preparation.h"
 #include "gpu/tables/uses.h"
 
 namespace sparsel::gpu {
@@ -13,39 +16,63 @@ struct GradientTerms {
     return {reinterpret_cast<const char*>(grad + use.place), use.factor};
   }
 
-  const Use* uses;
+  const SortedUses& uses;
   const float* grad;
 };
 
+/// Decides once whether an update goes ahead, so that another stream's fault cannot stop it half
+/// way.
+struct Gate {
+  SPARSEL_DEVICE void operator()(int64_t /*thread*/) const {
+    *is_open = !is_update || !has_pending_fault(faults);
+    if (*is_open && steps_taken != nullptr) ++*steps_taken;
+  }
+
+  bool is_update;
+  Check faults;
+  bool* is_open;
+  int64_t* steps_taken;
+};
+
+/// The first threads prepare the features too.
+struct Keys {
+  SPARSEL_DEVICE int64_t operator()(int64_t entry) const {
+    const Layout& layout = write_use.layout;
+    SPARSEL_NO_UNROLL
+    for (int64_t at = entry; at < layout.count; at += layout.offsets.entries) prepare(at);
+    return write_use(entry);
+  }
+
+  Preparation prepare;
+  UseWriter write_use;
+};
+
 SPARSEL_KERNEL(kPoolThreads, kPoolBlocks)
-void sum_chunks(const Feature* features, RowGroups groups, int64_t entries, Pool pool,
-                const float* grad) {
+void sum_chunks(const Feature* features, SortedUses uses, Pool pool, const float* grad, Gate gate) {
+  if (thread_index() == 0) gate(0);
   const int64_t start = pool.group() * Pool::kChunk;
-  if (pool.group() >= pool.slots || groups.uses[start].owner < 0) return;
-  const int width = features[groups.uses[start].owner].width;
-  const Share chunk = pool.chunk_at(start, entries, width);
-  if (chunk.head == 0 || groups.keys[start] != groups.keys[chunk.end - 1]) return;
+  if (pool.group() >= pool.slots || uses[start].owner < 0) return;
+  const int width = features[uses[start].owner].width;
+  const Share chunk = pool.chunk_at(start, uses.size, width);
+  if (chunk.head == 0 || uses.keys[start] != uses.keys[chunk.end - 1]) return;
   for (int first = pool.lane() * kQuad; first < width; first += pool.tile_width()) {
     const Sums sums =
-        pool.sum_entries(FloatReader{width}, GradientTerms{groups.uses, grad}, chunk, first, width);
+        pool.sum_entries(FloatReader{width}, GradientTerms{uses, grad}, chunk, first, width);
     pool.store_chunk(sums, chunk, first, width);
   }
 }
 
-/// A row's gradient never goes to memory. One that is wider than a tile is summed in each pass.
-SPARSEL_KERNEL(kPoolThreads, kPoolBlocks * 3 / 4)
-void apply_to_rows(const Feature* features, RowGroups groups, Pool pool, const float* grad,
-                   Update update) {
-  const int64_t count = *groups.count;
-  if (int64_t{blockIdx.x} * kPoolThreads >> pool.lane_bits >= count) return;
-  const int64_t group = std::min(pool.group(), count - 1);
-  const int64_t begin = groups.starts[group];
-  const int64_t start = groups.keys[begin];
-  const int owner = groups.uses[begin].owner;
-  const bool has_row =
-      pool.group() < count && owner >= 0 && (update.states == nullptr || update.states[owner].fits);
+/// A row's gradient never goes to memory. One that is wider than a tile is summed in each pass. A
+/// group without a run still joins the shuffles.
+SPARSEL_DEVICE void apply_to_row(const Feature* features, const SortedUses& uses, const Pool& pool,
+                                 const float* grad, const Update& update, int64_t begin,
+                                 bool has_run) {
+  const int64_t start = uses.keys[begin];
+  const int owner = has_run ? uses[begin].owner : -1;
+  const bool has_row = owner >= 0 && (update.states == nullptr || update.states[owner].fits);
   const int width = has_row ? features[owner].width : 0;
-  const Share share = pool.share(begin, groups.starts[group + 1], width);
+  const Share share =
+      pool.share(begin, has_row ? end_of_run(uses.keys, uses.size, begin) : begin, width);
 
   RowStep step(update, owner, start, has_row ? (start - features[owner].start) / width : 0, width);
   step.begin(pool.lane(), pool.lanes());
@@ -58,8 +85,7 @@ void apply_to_rows(const Feature* features, RowGroups groups, Pool pool, const f
     float squares = 0;
     for (int first = pool.lane() * kQuad; first < width; first += pool.tile_width()) {
       if (!has_sums) {
-        sums = pool.sum_entries(FloatReader{width}, GradientTerms{groups.uses, grad}, share, first,
-                                width);
+        sums = pool.sum_entries(FloatReader{width}, GradientTerms{uses, grad}, share, first, width);
         pool.add_chunks(sums, share, first, width);
         has_sums = width <= pool.tile_width();
       }
@@ -73,105 +99,63 @@ void apply_to_rows(const Feature* features, RowGroups groups, Pool pool, const f
   }
 }
 
+/// A block lists the runs that start in its stretch of the uses, and its groups share them.
+SPARSEL_KERNEL(kPoolThreads, kPoolBlocks * 3 / 4)
+void apply_to_rows(const Feature* features, SortedUses uses, int stretch, Pool pool,
+                   const float* grad, Update update, const bool* is_open) {
+  __shared__ int runs;
+  __shared__ int run_starts[kPoolThreads];
+  if (!*is_open) return;
+  if (threadIdx.x == 0) runs = 0;
+  device::sync_block();
+  const int me = static_cast<int>(threadIdx.x);
+  const int64_t first = int64_t{blockIdx.x} * stretch;
+  const int64_t at = first + me;
+  if (me < stretch && at < uses.size && (at == 0 || uses.keys[at] != uses.keys[at - 1])) {
+    run_starts[device::atomic_add(&runs, 1)] = me;
+  }
+  device::sync_block();
+  SPARSEL_NO_UNROLL
+  for (int done = 0; done < runs; done += kPoolThreads >> pool.lane_bits) {
+    const int run = done + (me >> pool.lane_bits);
+    apply_to_row(features, uses, pool, grad, update, first + (run < runs ? run_starts[run] : 0),
+                 run < runs);
+  }
+}
+
+/// A use for each group until the blocks fill a card several times, and then up to one for each
+/// thread, so that duplicates leave fewer groups idle.
+int stretch_for(int64_t entries, const Pool& pool) {
+  constexpr int64_t kEnoughBlocks = 4096;
+  const int groups = kPoolThreads >> pool.lane_bits;
+  return groups * std::clamp<int64_t>(entries / groups / kEnoughBlocks, 1, 1 << pool.lane_bits);
+}
+
 void group_and_apply(Call& call, const LayoutMemory& described, int64_t table_elements,
-                     const View& grad, const Update& update) {
+                     const View& grad, const Optimizer& optimizer, const Update& update) {
   const Layout& layout = described.layout();
+  const Preparation prepare(call, layout, optimizer, update.states, update.rule);
+  Scratch<bool> is_open(call.context(), 1);
+  const auto& taken = optimizer.schedule.steps_taken;
+  const Gate gate{update.states != nullptr, layout.id_check, is_open.data(),
+                  taken ? taken->mutable_data<int64_t>() : nullptr};
   const int64_t entries = layout.offsets.entries;
-  if (entries == 0 || layout.bags == 0) return;
-  const GroupMemory grouped = group_uses(call, layout, table_elements, update.states != nullptr);
+  if (entries == 0 || layout.bags == 0) {
+    for_each(call, layout.count, prepare);
+    return for_each(call, 1, gate);
+  }
+  Scratch<Use> by_entry(call.context(), entries);
+  const Sorted sorted = sort_by(call, entries, bits_below(table_elements + 1),
+                                Keys{prepare, {layout, by_entry.data(), table_elements}});
+  const SortedUses uses{by_entry.data(), Indices(sorted.keys), Indices(sorted.order), entries};
   const PoolMemory memory(call, entries, described.mean_width());
   const Pool& pool = memory.pool();
-  if (pool.slots > 0) {
-    launch<sum_chunks>(call.stream(), pool.grid(pool.slots), layout.features, grouped.groups(),
-                       entries, pool, grad.data<float>());
-  }
-  // Only the device knows how many groups there are.
-  launch<apply_to_rows>(call.stream(), pool.grid(entries), layout.features, grouped.groups(), pool,
-                        grad.data<float>(), update);
-}
-
-struct StateArray {
-  StateArray(const std::optional<OptimizerState>& state, const Check& fit_check)
-      : values(state ? state->values.mutable_data<float>() : nullptr),
-        size(state ? state->values.size() : 0),
-        starts(state ? Indices(state->starts) : Indices(std::nullopt)),
-        check(fit_check) {}
-
-  /// The part of a feature's table. Clears `fits` if there is no room for it.
-  SPARSEL_DEVICE float* part(int64_t feature, int64_t elements, bool& fits) const {
-    if (starts.data == nullptr) return nullptr;
-    const int64_t start = starts[feature];
-    if (start >= 0 && start <= size - elements) return values + start;
-    refuse(check, feature, feature, elements, start, size);
-    fits = false;
-    return nullptr;
-  }
-
-  float* values;
-  int64_t size;
-  Indices starts;
-  Check check;
-};
-
-template <class T>
-const T* element_of(const std::optional<View>& setting) {
-  return setting ? setting->data<T>() : nullptr;
-}
-
-/// Finds each table's state, and completes the rule from the schedule.
-void prepare(Call& call, const Layout& layout, const Optimizer& optimizer, TableState* states,
-             Rule* rule) {
-  const Check step_check = call.check("step counts from 1, but is {}");
-  const StateArray first(optimizer.first,
-                         call.check("the table of feature {} needs {} elements of the first state "
-                                    "from {} on, but that has {}"));
-  const StateArray second(optimizer.second,
-                          call.check("the table of feature {} needs {} elements of the second "
-                                     "state from {} on, but that has {}"));
-  const StateArray row_steps(optimizer.row_steps,
-                             call.check("the table of feature {} needs {} elements of the row "
-                                        "steps from {} on, but that has {}"));
-  const auto* rates = element_of<float>(optimizer.schedule.learning_rate);
-  const auto* steps = element_of<int64_t>(optimizer.schedule.step);
-  const auto* seeds = element_of<int64_t>(optimizer.schedule.rounding_seed);
-  const int64_t given_step = optimizer.step;
-  const int64_t given_seed = optimizer.rounding_seed.value_or(0);
-  const Method method = optimizer.method;
-  const Rule given = rule_of(optimizer);
-  const double decoupled_decay =
-      optimizer.decoupled || method == Method::kAdam ? optimizer.weight_decay : 0;
-  const Feature* features = layout.features;
-  for_each(call, layout.count, [=] __device__(int64_t at) {
-    const int64_t step = steps != nullptr ? *steps : given_step;
-    const Feature& table = features[at];
-    TableState& state = states[at];
-    state.fits = table.owner == at && table.has_ids && table.width > 0;
-    if (state.fits) {
-      const int64_t elements = table.rows * table.width;
-      state.first =
-          first.part(at, method == Method::kRowwiseAdagrad ? table.rows : elements, state.fits);
-      state.second = second.part(at, elements, state.fits);
-      state.row_steps = row_steps.part(at, table.rows, state.fits);
-      state.random_key = rounding_key(seeds != nullptr ? *seeds : given_seed, step, table.start);
-    }
-    if (at > 0) return;
-    if (step < 1) refuse(step_check, 0, step);
-    const bool corrects = steps != nullptr && method == Method::kAdam;
-    const auto correction = [&](float log_beta, float otherwise) {
-      return corrects ? RowStep::correction(static_cast<float>(step), log_beta) : otherwise;
-    };
-    *rule = {
-        .learning_rate = rates != nullptr ? +*rates : given.learning_rate,
-        .eps = given.eps,
-        .l2_decay = given.l2_decay,
-        .kept = rates != nullptr ? static_cast<float>(1 - *rates * decoupled_decay) : given.kept,
-        .max_norm = given.max_norm,
-        .moment_gain = {given.moment_gain[0], given.moment_gain[1]},
-        .log_beta = {given.log_beta[0], given.log_beta[1]},
-        .correction = {correction(given.log_beta[0], given.correction[0]),
-                       correction(given.log_beta[1], given.correction[1])},
-        .rounds_stochastically = given.rounds_stochastically || seeds != nullptr};
-  });
+  launch<sum_chunks>(call.stream(), pool.grid(pool.slots), layout.features, uses, pool,
+                     grad.data<float>(), gate);
+  const int stretch = stretch_for(entries, pool);
+  launch<apply_to_rows>(
+      call.stream(), grid_for(ceil_div(entries, stretch) * kPoolThreads, kPoolThreads),
+      layout.features, uses, stretch, pool, grad.data<float>(), update, is_open.data());
 }
 
 }  // namespace
@@ -180,7 +164,7 @@ Array lookup_tables_grad(Call& call, const Tables& tables, const Bags& bags, con
   const LayoutMemory described(call, tables, bags, grad.shape()[-1]);
   Array out = call.context().allocate(tables.weights.dtype(), tables.weights.shape());
   fill_zeros(call, out);
-  group_and_apply(call, described, out.size(), grad,
+  group_and_apply(call, described, out.size(), grad, {},
                   {out.mutable_data(), out.dtype(), nullptr, nullptr, Method::kSgd});
   return out;
 }
@@ -190,8 +174,7 @@ void update_tables(Call& call, const MutableView& weights, const Tables& tables,
   const LayoutMemory described(call, tables, bags, grad.shape()[-1]);
   Scratch<TableState> states(call.context(), tables.starts.size());
   Scratch<Rule> rule(call.context(), 1);
-  prepare(call, described.layout(), optimizer, states.data(), rule.data());
-  group_and_apply(call, described, tables.weights.size(), grad,
+  group_and_apply(call, described, tables.weights.size(), grad, optimizer,
                   {weights.mutable_data(), tables.weights.dtype(), states.data(), rule.data(),
                    optimizer.method});
 }

@@ -13,28 +13,34 @@ struct alignas(16) Use {
   int owner;  // The feature that stands for the table. Negative for a pruned or a bad id.
 };
 
-/// Group g is uses[starts[g]] to before uses[starts[g + 1]], in the order of the ids.
-struct RowGroups {
-  const Use* uses;
-  Indices keys;  // Of each use: where in Tables::weights its row starts.
-  Indices starts;
-  const int64_t* count;
+/// The uses of one row are neighbours, in the order of the ids.
+struct SortedUses {
+  SPARSEL_DEVICE Use operator[](int64_t at) const { return by_entry[order[at]]; }
+
+  const Use* by_entry;
+  Indices keys;  // Where in Tables::weights each one's row starts.
+  Indices order;
+  int64_t size;
 };
 
-/// Owns what RowGroups points to.
-struct GroupMemory {
-  RowGroups groups() const {
-    return {uses.data(), Indices(keys), Indices(starts), count.data<int64_t>()};
+/// Checks an id, notes its use, and gives its key.
+struct UseWriter {
+  SPARSEL_DEVICE int64_t operator()(int64_t entry) const {
+    const Bag bag = layout.bag_of(entry, {layout.offsets});
+    const Feature& feature = layout.features[bag.feature];
+    const Feature& owner = layout.features[feature.owner];
+    const int64_t id = layout.ids[entry];
+    const bool counts = layout.accept(entry, bag.feature, feature.rows) && bag.place >= 0 &&
+                        feature.has_ids && feature.width > 0 && feature.width == owner.width &&
+                        id < owner.rows;
+    const float weight = layout.weights != nullptr ? layout.weights[entry] : 1;
+    uses[entry] = {bag.place, layout.factor(bag) * weight, counts ? feature.owner : -1};
+    return counts ? feature.start + id * feature.width : table_elements;
   }
 
-  Scratch<Use> uses;
-  Array keys;
-  Array starts;
-  Array count;
+  Layout layout;
+  Use* uses;
+  int64_t table_elements;  // The key of an id that names no row, which so goes after all others.
 };
-
-/// Checks the ids, of which there must be some, in at least one bag. With `is_update`, there are no
-/// groups if the device has any fault pending.
-GroupMemory group_uses(Call& call, const Layout& layout, int64_t table_elements, bool is_update);
 
 }  // namespace sparsel::gpu

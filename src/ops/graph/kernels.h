@@ -19,6 +19,7 @@ inline constexpr KernelList kGraphKernels{
     Kernel<sddmm>{"sddmm"},
     Kernel<extreme_value_grad>{"extreme_value_grad"},
     Kernel<extreme_mat_grad>{"extreme_mat_grad"},
+    Kernel<extreme_mat_grad_by_column>{"extreme_mat_grad_by_column"},
     Kernel<reduce_messages>{"reduce_messages"},
     Kernel<write_messages>{"write_messages"},
     Kernel<spspmm>{"spspmm"},

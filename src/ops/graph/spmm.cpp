@@ -34,8 +34,7 @@ void check_product(const Segments& segments, const View& mat) {
   }
 }
 
-void check_extreme_grad(const View& col, const View& arg, const View& grad) {
-  check_vector("col", col);
+void check_extreme_grad(const View& arg, const View& grad) {
   check_dense("grad", grad, kWideFloats);
   check_dtype("arg", arg, kInt64);
   check_shape("arg", arg, grad.shape());
@@ -95,7 +94,8 @@ ProductGrads spmm_grads(Context& context, const Csr& pattern, const std::optiona
 Array extreme_value_grad(Context& context, const View& col, const View& arg, const View& grad,
                          const View& mat) {
   return run_operator<extreme_value_grad>(context, [&](auto kernel) {
-    check_extreme_grad(col, arg, grad);
+    check_vector("col", col);
+    check_extreme_grad(arg, grad);
     check_dense("mat", mat, std::array{grad.dtype()});
     check_shape("mat", mat, with_rows(grad, mat.shape()[-2]));
     return kernel(context, col, arg, grad, mat);
@@ -106,9 +106,22 @@ Array extreme_mat_grad(Context& context, const View& col, const std::optional<Vi
                        const View& arg, const View& grad, int64_t n) {
   return run_operator<extreme_mat_grad>(context, [&](auto kernel) {
     check_size("n", n);
-    check_extreme_grad(col, arg, grad);
+    check_vector("col", col);
+    check_extreme_grad(arg, grad);
     if (value) check_weights(*value, grad.dtype(), col.size());
     return kernel(context, col, value, arg, grad, n);
+  });
+}
+
+Array extreme_mat_grad_by_column(Context& context, const Csr& by_column,
+                                 const std::optional<View>& value, const View& arg,
+                                 const View& grad) {
+  return run_operator<extreme_mat_grad_by_column>(context, [&](auto kernel) {
+    check_pointer_vector("colptr", by_column.rowptr, kIndexDTypes);
+    check_vector("order", by_column.col, kIndexDTypes);
+    check_extreme_grad(arg, grad);
+    if (value) check_weights(*value, grad.dtype(), by_column.col.size());
+    return kernel(context, by_column, value, arg, grad);
   });
 }
 

@@ -20,6 +20,7 @@ inline constexpr KernelList kSegmentKernels{
     Kernel<segment_matmul>{"segment_matmul"},
     Kernel<segment_outer>{"segment_outer"},
     Kernel<group_ids>{"group_ids"},
+    Kernel<refresh_grouping>{"refresh_grouping"},
     Kernel<unique>{"unique"},
 };
 

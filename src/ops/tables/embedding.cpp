@@ -79,15 +79,15 @@ void check_state(std::string_view name, const std::optional<OptimizerState>& sta
 }
 
 /// Checks one of a Schedule's elements, and reads it if it is in the host's memory.
-template <class T, class Setting>
-void resolve(const Context& context, std::string_view name, std::optional<View>& given,
+template <class T, class Given, class Setting>
+void resolve(const Context& context, std::string_view name, std::optional<Given>& given,
              Setting& setting) {
   if (!given) return;
   check_dtype(name, *given, std::array{dtype_of<T>()});
   require(given->size() == 1, Argument{name}, " must have one element, but has shape ",
           given->shape());
   if (!context.backend().has_host_memory()) return;
-  setting = *given->data<T>();
+  setting = *given->template data<T>();
   given.reset();
 }
 
@@ -96,6 +96,9 @@ Optimizer resolved(const Context& context, Optimizer optimizer) {
   resolve<float>(context, "learning_rate", schedule.learning_rate, optimizer.learning_rate);
   resolve<int64_t>(context, "step", schedule.step, optimizer.step);
   resolve<int64_t>(context, "rounding_seed", schedule.rounding_seed, optimizer.rounding_seed);
+  const bool counts_here = schedule.steps_taken && context.backend().has_host_memory();
+  resolve<int64_t>(context, "step", schedule.steps_taken, optimizer.step);
+  if (counts_here) optimizer.step = static_cast<int64_t>(static_cast<uint64_t>(optimizer.step) + 1);
   return optimizer;
 }
 
@@ -153,6 +156,9 @@ void update_tables(Context& context, const MutableView& weights, const Tables& t
     const Optimizer settings = resolved(context, optimizer);
     check_optimizer(settings, tables);
     kernel(context, weights, tables, bags, grad, settings);
+    if (optimizer.schedule.steps_taken && !settings.schedule.steps_taken) {
+      *optimizer.schedule.steps_taken->mutable_data<int64_t>() = settings.step;
+    }
   });
 }
 

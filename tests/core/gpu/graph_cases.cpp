@@ -1,6 +1,8 @@
 #include <cmath>
 
 #include "comparison.h"
+#include "gpu/runtime.h"
+#include "sparsel/grouping.h"
 #include "sparsel/messages.h"
 #include "sparsel/sampling.h"
 #include "sparsel/select.h"
@@ -79,7 +81,13 @@ void compare_products(Comparison& comparison, const Pattern& pattern) {
   });
   comparison.run("sddmm", pattern, [&](Side& side) { dot(side, pattern, DType::kFloat32, 8); });
 
-  const Data arg = Data(random_ids(m * 3, entries + 1)).reshaped({m, 3});
+  Ids winners = random_ids(m * 3, entries + 1);
+  for (int64_t at = 0; at < m * 3; ++at) {
+    const int64_t first = pattern.rowptr[at / 3];
+    const int64_t length = pattern.rowptr[at / 3 + 1] - first;
+    winners[at] = length == 0 ? entries : first + winners[at] % length;
+  }
+  const Data arg = Data(winners).reshaped({m, 3});
   const Data grad = whole_numbers(DType::kFloat32, {m, 3}, 1);
   comparison.run("extreme_value_grad", pattern, [&](Side& side) {
     const View mat = side(whole_numbers(DType::kFloat32, {n, 3}));
@@ -87,6 +95,32 @@ void compare_products(Comparison& comparison, const Pattern& pattern) {
   });
   comparison.run("extreme_mat_grad", pattern, [&](Side& side) {
     side.keep(extreme_mat_grad(side, side(pattern.col), side(value), side(arg), side(grad), n));
+  });
+  comparison.run(joined("extreme_mat_grad_by_column, ", entries, " entries"), [&](Side& side) {
+    const View col = side(pattern.col);
+    const GroupedIds columns = group_ids(side, col, n);
+    const View won = side(arg);
+    side.keep(side.is_gpu() ? extreme_mat_grad_by_column(side, {columns.ptr, columns.order}, {},
+                                                         won, side(grad))
+                            : extreme_mat_grad(side, col, {}, won, side(grad), n));
+  });
+  // The GPU mends the transpose of another matrix, and the CPU makes a new one.
+  comparison.run(joined("refresh_grouping, ", entries, " entries"), [&](Side& side) {
+    Ids old_rowptr(m + 1, entries);
+    old_rowptr[0] = 0;
+    const Csr old{side(old_rowptr), side(Ids(entries, 0))};
+    const Csr now = side(pattern);
+    const Carry positions{.positions = true};
+    const CsrArrays kept = transpose(side, side.is_gpu() ? old : now, positions, n);
+    if (side.is_gpu()) {
+      const Array watch = side.allocate(DType::kInt64, {3});
+      gpu::runtime::fill_zeros(watch.mutable_data(), 3 * sizeof(int64_t), side.stream());
+      for (const Csr& matrix : {old, now, now}) {
+        refresh_grouping(side, matrix.col, matrix.rowptr,
+                         {kept.rowptr, kept.carried, kept.col, watch});
+      }
+    }
+    side.keep(kept);
   });
 
   const Pattern other(random_ids(n, 4), n);

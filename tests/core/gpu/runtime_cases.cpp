@@ -9,8 +9,11 @@
 #include "comparison.h"
 #include "device/gpu.h"
 #include "device/host.h"
+#include "device/staging.h"
+#include "gpu/runtime.h"
 #include "ops/dense/indexed.h"
 #include "ops/dense/map.h"
+#include "sparsel/grouping.h"
 
 namespace sparsel::test {
 namespace {
@@ -260,6 +263,44 @@ void is_asynchronous(Runtime& runtime) {
   require(lane.read(numbers) == counting_from(1) && has_waited, "the work was not queued");
 }
 
+/// The host's runtime stands in, as the test must hold a stream up.
+void stages_uploads(Runtime& runtime) {
+  constexpr int64_t kNumbers = device::Staging::kBufferBytes / 8 * 5 / 2;
+  Lane lane(runtime);
+  device::Staging staging(runtime);
+  std::vector<Array> uploaded;
+  std::atomic<bool> may_go = false;
+  lane->call([&] { may_go.wait(false); });
+  // The first of these would hang if an upload waited, and the rest need each buffer again.
+  constexpr int64_t kUploads = device::Staging::kMostBuffers / 2;
+  for (int64_t upload = 0; upload < kUploads; ++upload) {
+    const std::vector<int64_t> numbers(kNumbers, upload);
+    const Array& to = uploaded.emplace_back(lane.allocate(DType::kInt64, {kNumbers}));
+    staging.upload(*lane.operator->(), to.mutable_data(), numbers.data(), kNumbers * 8);
+    if (upload == kUploads / 2) {
+      may_go = true;
+      may_go.notify_one();
+    }
+  }
+  for (int64_t upload = 0; upload < kUploads; ++upload) {
+    require(lane.read(uploaded[upload]) == std::vector(kNumbers, upload), "an upload was spoiled");
+  }
+}
+
+/// The emulator lets a thread select any device, and a host with cards needs a second.
+void stays_on_the_first_card(Runtime& runtime) {
+  Lane lane(runtime);
+  const Array numbers = lane.upload(counting_from(0), {kLength});
+  if (throws<std::runtime_error>([] { gpu::runtime::select_device(1); })) return;
+  std::vector<int> seen;
+  lane.before_allocating = [&] { seen.push_back(gpu::runtime::current_device()); };
+  group_ids(lane, numbers, kLength);
+  const int afterwards = gpu::runtime::current_device();
+  gpu::runtime::select_device(0);
+  require(!seen.empty() && std::ranges::max(seen) == 0, "an operator ran on another card");
+  require(afterwards == 1, "the thread's own card was not given back");
+}
+
 /// A wait that gave up early would let its caller free what later work still uses.
 void tells_a_failure_after_the_queued_work(Context& workers) {
   const auto runtime = device::host_runtime(workers);
@@ -284,9 +325,12 @@ void tells_a_failure_after_the_queued_work(Context& workers) {
 
 void check_runtimes(Comparison& comparison) {
   check_runtime(comparison, "GPU", *device::gpu_runtime());
+  comparison.check("the GPU runtime stays on the first card",
+                   [] { stays_on_the_first_card(*device::gpu_runtime()); });
   HostContext workers(2);
   const auto host = device::host_runtime(workers, /*delay_seed=*/0);
   check_runtime(comparison, "host", *host);
+  comparison.check("uploads are staged", [&] { stages_uploads(*host); });
   comparison.check("the host runtime is asynchronous", [&] { is_asynchronous(*host); });
   comparison.check("the host runtime tells a failure after the queued work",
                    [&] { tells_a_failure_after_the_queued_work(workers); });

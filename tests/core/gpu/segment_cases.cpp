@@ -101,6 +101,11 @@ void compare_segments(Comparison& comparison, const SegmentWork& work, bool abus
   run("segment_reduce to sums", [&](Side& side) { reduce_unsorted(side, work, Reduce::kSum); });
   run("segment_reduce to maxima", [&](Side& side) { reduce_unsorted(side, work, Reduce::kMax); });
   run("segment_reduce of pairs", [&](Side& side) { multiply_coo(side, work, false); });
+  run("segment_reduce of unsorted pairs", [&](Side& side) {
+    Pattern pattern = work.pattern;
+    std::ranges::reverse(pattern.row);
+    multiply_coo(side, {pattern, work.dtype, work.width, work.combiner, work.index_type}, false);
+  });
   run("segment_reduce of swapped pairs", [&](Side& side) { multiply_coo(side, work, true); });
 }
 

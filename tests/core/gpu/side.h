@@ -37,6 +37,7 @@ class Side : public Context {
   /// A copy in this side's memory.
   MutableView operator()(const Data& data);
   Csr operator()(const Pattern& pattern, DType dtype = DType::kInt64);
+  bool is_gpu() const { return on_gpu_; }
   int index_inputs() const { return index_inputs_; }
   bool has_refilled() const { return turns_ > treatment_.refill_at; }
 

@@ -64,7 +64,7 @@ void look_up_and_back(Side& side, const Lookup& given) {
   if (given.is_weighted) side.keep(lookup_weights_grad(side, tables, batch, given.grad(side)));
 }
 
-void update(Side& side, const Lookup& given, Method method) {
+void update(Side& side, const Lookup& given, Method method, bool counts_step = false) {
   const MutableView weights = side(fractions(given.dtype, {given.elements()}));
   const auto state = [&](bool per_row) {
     const int64_t size = per_row ? 2 * given.bags.n : given.elements();
@@ -77,6 +77,7 @@ void update(Side& side, const Lookup& given, Method method) {
   if (method == Method::kAdam) optimizer.second = state(false);
   if (method == Method::kAdam || is_rowwise) optimizer.weight_decay = 0.25;
   if (is_rowwise) optimizer.max_norm = 5;
+  if (counts_step) optimizer.schedule.steps_taken = side(Data(Ids{6}));
   const Tables tables = given.tables(side, weights, given.width);
   const Bags batch = given.batch(side);
   update_tables(side, weights, tables, batch, given.grad(side), optimizer);
@@ -116,6 +117,9 @@ void compare_lengths(Comparison& comparison, const Pattern& bags) {
        Method::kAdagrad);
   both({.bags = bags, .dtype = DType::kFloat16, .pooling = Pooling::kNone}, Method::kSgd);
   if (bags.m() > 1) both({.bags = bags, .second_width = 4, .is_variable = true}, Method::kAdam);
+  comparison.run(
+      joined("update_tables that counts its step, ", bags.entries(), " ids"),
+      [&](Side& side) { update(side, {bags}, Method::kAdam, true); }, Match::kRounded);
   comparison.run("lookup of packed rows", bags,
                  [&](Side& side) { look_up_packed(side, {bags}, RowFormat::kInt4); });
 }
@@ -148,6 +152,10 @@ void compare_width(Comparison& comparison, int64_t width) {
 void compare_table_operators(Comparison& comparison) {
   for (const Pattern& bags : comparison.patterns()) compare_lengths(comparison, bags);
   for (const int64_t width : {1, 3, 16, 33, 64, 132, 513}) compare_width(comparison, width);
+  const Pattern many(Ids(330, 100), 40);
+  comparison.run(
+      "update_tables with more uses than groups in a block",
+      [&](Side& side) { update(side, {many, 132, 132}, Method::kSgd); }, Match::kRounded);
 }
 
 }  // namespace sparsel::test

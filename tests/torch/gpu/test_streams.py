@@ -31,10 +31,14 @@ def test_a_side_stream_is_used_and_the_host_does_not_wait():
     with torch.cuda.stream(torch.cuda.Stream()) as _:
         side = torch.cuda.current_stream()
         side.wait_stream(torch.cuda.default_stream())
-        without_waits(*matrix, mat)  # Loading a kernel, or growing torch's pool, may wait.
-        torch.cuda._sleep(LONG_SLEEP)
-        mat.neg_()  # Another stream would read the matrix before this.
-        results = without_waits(*matrix, mat)
+        # Loading a kernel, or growing one of torch's pools, may wait. So all of it is rehearsed:
+        # twice, as the first pass keeps patterns and the later ones use them.
+        for cycles in (1, 1, LONG_SLEEP):
+            results = None
+            side.synchronize()
+            torch.cuda._sleep(cycles)
+            mat.neg_()  # Another stream would read the matrix before this.
+            results = without_waits(*matrix, mat)
         assert not side.query()
     side.synchronize()
     assert_same(results, without_waits(*on_cpu(*matrix, mat)))

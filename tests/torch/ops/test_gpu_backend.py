@@ -38,12 +38,16 @@ BATCH = uniform([(4, 2), (3, 3)], [2, 1])
 BAD_IDS = [0, 1, 2, 0, 3, 1]
 
 
+def emulated_launches(call):
+    emulator = ctypes.CDLL(str(_native.library_path("sparsel_gpu_emulator")))
+    before = emulator.sparsel_emulator_launches()
+    call()
+    return emulator.sparsel_emulator_launches() - before
+
+
 def runs_gpu_kernels(call):
     if DEVICE.type == "cpu":
-        emulator = ctypes.CDLL(str(_native.library_path("sparsel_gpu_emulator")))
-        before = emulator.sparsel_emulator_launches()
-        call()
-        return emulator.sparsel_emulator_launches() > before
+        return emulated_launches(call) > 0
     with torch.profiler.profile() as profile:
         call()
         wait()
@@ -201,6 +205,12 @@ def test_a_repair_is_counted_at_once_and_reported_once(capfd):
     report = capfd.readouterr().err
     assert report.count("\n") == 1
     assert report.endswith("indices[0] is 9, outside [0, 5); repaired 2 in all\n")
+
+
+if DEVICE.type == "cpu":
+
+    def test_an_update_takes_four_launches_and_a_sort():
+        assert emulated_launches(table_calls([0, 1, 2, 0, 2, 1])[-1]) == 4
 
 
 if DEVICE.type == "cpu" or torch.version.hip:

@@ -137,10 +137,9 @@ def test_the_transposed_pattern_is_kept_until_its_columns_go():
     assert kept() is None
 
 
-def test_changed_indices_and_values_are_noticed():
+@pytest.mark.parametrize("writable", [lambda same: same, lambda indices: indices.data])
+def test_changed_indices_and_values_are_noticed(writable):
     rowptr, col, value = ids([0, 1, 3]), ids([2, 0, 2]), tensor([1.0, 1.0, 1.0])
-    # On the host even a write that moves no version counter is seen.
-    writable = (lambda indices: indices.numpy()) if DEVICE.type == "cpu" else (lambda same: same)
     assert mat_gradient(rowptr, col, value) == [10, 0, 11]
     value.data[0] = 2
     assert mat_gradient(rowptr, col, value) == [10, 0, 12]
@@ -148,6 +147,30 @@ def test_changed_indices_and_values_are_noticed():
     assert mat_gradient(rowptr, col, value) == [10, 2, 10]
     writable(rowptr)[1] = 2
     assert mat_gradient(rowptr, col, value) == [1, 2, 10]
+
+
+@pytest.mark.parametrize("changed", ["col", "rowptr"])
+@pytest.mark.parametrize("reduce", ["sum", "max"])
+def test_a_write_that_moves_no_counter_gives_the_right_gradient(reduce, changed):
+    torch.manual_seed(0)
+    n, entries = 1100, 3000
+
+    def draw():
+        ends = torch.randint(entries, [39]).sort().values.tolist()
+        return {
+            "rowptr": ids([0, *ends, entries]),
+            "col": tensor((torch.rand(entries) ** 4 * n).long()),
+        }
+
+    def gradient(rowptr, col):
+        out = ops.spmm(rowptr, col, None, mat, reduce)
+        return torch.autograd.grad(out, mat, grad)[0].cpu()
+
+    mat, grad = tensor(torch.randn(n, 40)).requires_grad_(), tensor(torch.randn(40, 40).round())
+    matrix = draw()
+    for _ in range(4):
+        assert torch.equal(gradient(**matrix), gradient(*map(torch.clone, matrix.values())))
+        matrix[changed].data.copy_(draw()[changed])
 
 
 def test_slices_of_one_tensor_do_not_share_a_pattern():

@@ -18,6 +18,7 @@ SAMPLES = {
     "sddmm": (ROWPTR, COL, MAT, MAT),
     "extreme_value_grad": (COL, ARG, MAT, MAT),
     "extreme_mat_grad": (COL, VALUE, ARG, MAT, 3),
+    "extreme_mat_grad_by_column": (ids([0, 1, 2, 3]), ids([1, 2, 0]), VALUE, ARG, MAT),
     "ind2ptr": (ROW, 3),
     "ptr2ind": (ROWPTR, 3),
     "survey": (ROW, COL),

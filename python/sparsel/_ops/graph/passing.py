@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from ..autograd import is_transformed, release, save, saved
-from ..backends import backend_name
+from ..backends import is_native
 from ..reduce import MAX, MEAN, MIN, SUM, widened
 from ..segments.ids import AnyIds, counted
 from .consuming import Read, Sink, consume, in_aten, is_product
@@ -123,8 +123,8 @@ def _repeats_exactly(messages: Messages, dtype: torch.dtype) -> bool:
     if dtype.itemsize < 4:
         return not steps
     # ATen's functions round an element by where it lies in a tensor.
-    is_native = backend_name(messages.operands[0].table.device) != "portable"
-    return is_native or all(each.operation < Operation.EXP for each in steps)
+    is_exact = is_native("reduce_messages", messages.operands[0].table)
+    return is_exact or all(each.operation < Operation.EXP for each in steps)
 
 
 def _pass(messages: Messages, sink: Sink, dtype: torch.dtype, detour: Detour | None) -> Tensor:

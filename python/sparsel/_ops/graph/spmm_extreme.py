@@ -7,9 +7,12 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from ..autograd import save, saved
+from ..backends import is_native
+from ..checks import INDEX_DTYPES, check_ids, check_pointers
 from ..library import KERNELS, declare
 from ..reduce import MAX, MIN, widened
 from ..schemas import Size
+from ..segments.cache import grouped_ids
 from .convert import rows_of
 from .gather import check_product, entry_chunks, product_shape, rounds, weighted_rows
 
@@ -84,6 +87,26 @@ def extreme_mat_grad(
     return out[..., :n, :].clone(memory_format=torch.contiguous_format)
 
 
+@declare(lambda colptr, grad: grad.new_empty(product_shape(grad, colptr.numel() - 1)))
+def extreme_mat_grad_by_column(
+    colptr: Tensor, order: Tensor, value: Tensor | None, arg: Tensor, grad: Tensor
+) -> Tensor:
+    check_pointers("colptr", colptr, order.numel(), INDEX_DTYPES)
+    check_ids("order", order, order.numel(), INDEX_DTYPES)
+    col = arg.new_zeros(order.numel()).index_copy_(0, order.long(), rows_of(colptr, order.numel()))
+    return extreme_mat_grad(col, value, arg, grad, colptr.numel() - 1)
+
+
+@declare(lambda grad, n: grad.new_empty(product_shape(grad, n)), is_native=False, keeps_memory=True)
+def extreme_mat_grad_kept(
+    col: Tensor, value: Tensor | None, arg: Tensor, grad: Tensor, n: Size
+) -> Tensor:
+    """One operator, so that compiled graphs use the kept columns too."""
+    if max(n, col.numel()) >= 2**31:
+        return extreme_mat_grad(col, value, arg, grad, n)
+    return extreme_mat_grad_by_column(*grouped_ids(col, n), value, arg, grad)
+
+
 class Extreme(torch.autograd.Function):
     compute = staticmethod(spmm_with_arg_kernel)
 
@@ -106,6 +129,8 @@ class Extreme(torch.autograd.Function):
         for_value, for_mat = extreme_value_grad, extreme_mat_grad
         if torch.is_grad_enabled():  # ATen's operators have gradients themselves.
             for_value, for_mat = KERNELS[for_value].portable, KERNELS[for_mat].portable
+        elif is_native("extreme_mat_grad_by_column", grad):
+            for_mat = extreme_mat_grad_kept
         col, wide_grad = col.long(), widened(grad)
         grad_value = grad_mat = None
         if ctx.needs_input_grad[2]:

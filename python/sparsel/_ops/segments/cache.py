@@ -1,8 +1,8 @@
 """Keeps indices grouped from one call to the next: the one cache of its kind.
 
 A grouping hangs on the memory of its ids, not on a SparseTensor: layers make a new SparseTensor on
-every call, and TorchScript and compiled graphs never hand theirs back. Nothing on the CPU is
-trusted without a hash, since a write through `.data` or NumPy could change it unnoticed.
+every call, and TorchScript and compiled graphs never hand theirs back. Nothing is trusted
+without a look at the contents, since a write through `.data`, NumPy or DLPack moves no counter.
 """
 
 import weakref
@@ -13,9 +13,10 @@ import torch
 from torch import Tensor, UntypedStorage
 from torch.multiprocessing.reductions import StorageWeakRef
 
+from ..backends import backend_name
 from ..fingerprint import can_fingerprint, fingerprint, view_of
 from ..graph.transpose import transpose_kernel
-from .grouping import group_ids
+from .grouping import group_ids, refresh_grouping
 
 _Grouping = TypeVar("_Grouping", bound=tuple[Tensor, ...])
 
@@ -23,6 +24,7 @@ _Grouping = TypeVar("_Grouping", bound=tuple[Tensor, ...])
 # those again takes no longer than writing the result's rows for them.
 _BYTES_PER_BYTE = 4
 _SMALL_BYTES = 1 << 16
+_IS_EMULATED = backend_name("cpu") == "gpu-emulator"
 
 
 class Transposed(NamedTuple):
@@ -32,12 +34,32 @@ class Transposed(NamedTuple):
     """Where each entry stands in the untransposed matrix."""
 
 
+class _Refresher:
+    """Has a device check a grouping, and mend it, while the host goes on."""
+
+    def __init__(self, grouping: tuple[Tensor, ...], ids: Tensor) -> None:
+        is_transposed = isinstance(grouping, Transposed)
+        self._parts = grouping[0], grouping[-1], grouping[1] if is_transposed else None
+        self._watch = ids.new_zeros(3, dtype=torch.int64)
+        is_on_card = backend_name(ids.device) == "gpu"
+        self._news = torch.zeros(3, dtype=torch.int64, device="cpu", pin_memory=is_on_card)
+
+    def refresh(self, ids: Tensor, rowptr: Tensor | None = None) -> None:
+        refresh_grouping(ids, rowptr, *self._parts, self._watch)
+        self._news.copy_(self._watch, non_blocking=True)
+
+    def has_mended(self) -> bool:
+        """As far as the host has heard."""
+        return bool(self._news.tolist()[2])
+
+
 class _Kept(NamedTuple):
     stamp: Hashable
     grouping: Any
     nbytes: int
     watch: object
     """Keeps alive the callback that drops a slice's grouping."""
+    refresher: _Refresher | None = None
 
 
 _KEPT: weakref.WeakKeyDictionary[UntypedStorage, dict[Hashable, _Kept]] = (
@@ -46,6 +68,8 @@ _KEPT: weakref.WeakKeyDictionary[UntypedStorage, dict[Hashable, _Kept]] = (
 _SOURCES: weakref.WeakKeyDictionary[UntypedStorage, weakref.ref[UntypedStorage]] = (
     weakref.WeakKeyDictionary()
 )
+# Mending is far slower than grouping, so nothing more is kept for memory that has needed it.
+_REWRITTEN: weakref.WeakSet[UntypedStorage] = weakref.WeakSet()
 
 
 def transposed_pattern(rowptr: Tensor, col: Tensor, n: int) -> Transposed:
@@ -98,21 +122,32 @@ def _grouped(
 ) -> _Grouping:
     if ids.is_cuda and torch.cuda.is_current_stream_capturing():
         return group(ids, count, *others)  # A replay may find other indices in the same memory.
-    key, stamp = (group, view_of(ids)), (*map(_stamp, (ids, *others)), count, _stream_of(ids))
+    key, stamp = (group, view_of(ids)), (*map(_stamp, (ids, *others)), count, _setting_of(ids))
     kept = _KEPT.get(ids.untyped_storage(), {}).get(key)
     if kept is not None and kept.stamp == stamp:
-        return cast(_Grouping, kept.grouping)
+        if kept.refresher is None:
+            return cast(_Grouping, kept.grouping)
+        if not kept.refresher.has_mended():
+            kept.refresher.refresh(ids, *others)
+            return cast(_Grouping, kept.grouping)
+        _REWRITTEN.add(ids.untyped_storage())
     grouping = group(ids, count, *others)
-    _keep(ids, key, stamp, grouping)
+    _keep(ids, others, key, stamp, grouping)
     return grouping
 
 
-def _keep(ids: Tensor, key: Hashable, stamp: Hashable, grouping: tuple[Tensor, ...]) -> None:
+def _keep(
+    ids: Tensor,
+    rowptrs: tuple[Tensor, ...],
+    key: Hashable,
+    stamp: Hashable,
+    grouping: tuple[Tensor, ...],
+) -> None:
     storage = ids.untyped_storage()
     by_key = _KEPT.setdefault(storage, {})
     by_key.pop(key, None)
     nbytes = sum(each.nbytes for each in grouping)
-    if nbytes > _BYTES_PER_BYTE * ids.nbytes + _SMALL_BYTES:
+    if nbytes > _BYTES_PER_BYTE * ids.nbytes + _SMALL_BYTES or storage in _REWRITTEN:
         return
     others = sum(each.nbytes for each in list(by_key.values()))
     if others + nbytes > _BYTES_PER_BYTE * storage.nbytes() + _SMALL_BYTES:
@@ -120,7 +155,10 @@ def _keep(ids: Tensor, key: Hashable, stamp: Hashable, grouping: tuple[Tensor, .
     # A row of an edge_index is still the whole matrix. A smaller part may die long before the rest.
     is_slice, source = 2 * ids.nbytes < storage.nbytes(), weakref.ref(storage)
     watch = weakref.ref(ids, lambda _: _drop(source(), key)) if is_slice else None
-    by_key[key] = _Kept(stamp, grouping, nbytes, watch)
+    refresher = None if _is_hashed_here(ids) else _Refresher(grouping, ids)
+    if refresher is not None:
+        refresher.refresh(ids, *rowptrs)
+    by_key[key] = _Kept(stamp, grouping, nbytes, watch, refresher)
 
 
 def _drop(storage: UntypedStorage | None, key: Hashable) -> None:
@@ -133,19 +171,28 @@ def _transpose(col: Tensor, n: int, rowptr: Tensor) -> Transposed:
     return Transposed(*transpose_kernel(rowptr, col, None, True, n, int32))
 
 
-def _stream_of(tensor: Tensor) -> Hashable:
-    """Another stream could read a grouping before it is written, or after it is freed."""
-    accelerator = None if tensor.is_cpu else torch.accelerator.current_accelerator()
-    if accelerator is None or accelerator.type != tensor.device.type:
+def _is_hashed_here(indices: Tensor) -> bool:
+    """Reading a device's memory would stall its queue. The emulator goes a device's way."""
+    return indices.is_cpu and not _IS_EMULATED
+
+
+def _setting_of(ids: Tensor) -> Hashable:
+    """What must be the same for a device to use a grouping again.
+
+    Another stream could read it before it is written, or after it is freed. One that was made in
+    inference mode cannot be mended outside it.
+    """
+    if _is_hashed_here(ids):
         return None
-    return torch.accelerator.current_stream(tensor.device)
+    accelerator = torch.accelerator.current_accelerator()
+    has_streams = accelerator is not None and accelerator.type == ids.device.type
+    stream = torch.accelerator.current_stream(ids.device) if has_streams else None
+    return stream, torch.is_inference_mode_enabled()
 
 
 def _stamp(indices: Tensor) -> Hashable:
-    """Changes when the indices do."""
-    if indices.is_cpu:
+    """Changes when the indices do. On a device, a _Refresher finds the changes that it misses."""
+    if _is_hashed_here(indices):
         return fingerprint(indices) if can_fingerprint(indices) else object()
-    if indices.is_inference():
-        return object()
-    # Reading a device's memory would stall its queue, so there we trust the version counter.
-    return StorageWeakRef(indices.untyped_storage()), view_of(indices), indices._version
+    version = None if indices.is_inference() else indices._version
+    return StorageWeakRef(indices.untyped_storage()), view_of(indices), version

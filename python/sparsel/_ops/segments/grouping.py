@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor
 
-from ..checks import INDEX_DTYPES, check_ids
-from ..graph.convert import pointers_of, saved_ind2ptr
+from ..checks import INDEX_DTYPES, check_ids, check_pointers, check_shape
+from ..graph.convert import pointers_of, rows_of, saved_ind2ptr
 from ..library import declare
 from ..schemas import Size
 
@@ -28,3 +28,29 @@ def group_ids(ids: Tensor, count: Size) -> tuple[Tensor, Tensor]:
     check_ids("ids", ids, count, INDEX_DTYPES)
     sorted_ids, order = ids.sort(stable=True)
     return pointers_of(sorted_ids, count), order.int()
+
+
+@declare(lambda: None, writes=("ptr", "order", "row", "watch"))
+def refresh_grouping(
+    ids: Tensor,
+    rowptr: Tensor | None,
+    ptr: Tensor,
+    order: Tensor,
+    row: Tensor | None,
+    watch: Tensor,
+) -> None:
+    """Makes a kept grouping that of the present ids. `watch[2]` counts the times that it was not.
+
+    With `rowptr` it is a transpose, which also holds the `row` of each entry.
+    """
+    entries, count = ids.numel(), ptr.numel() - 1
+    check_ids("ids", ids, count, INDEX_DTYPES)
+    check_shape("order", order, [entries])
+    check_shape("watch", watch, [3])
+    if not torch.equal(ids[order].long(), rows_of(ptr, entries)):
+        for kept, fresh in zip((ptr, order), group_ids(ids, count)):
+            kept.data.copy_(fresh)
+        watch.data[2] += 1
+    if rowptr is not None and row is not None:
+        check_pointers("rowptr", rowptr, entries, INDEX_DTYPES)
+        row.data.copy_(rows_of(rowptr, entries)[order])

@@ -2,7 +2,7 @@
 
 from .lookup import lookup, lookup_packed, lookup_weights_grad
 from .rows import quantize_rows
-from .update import lookup_tables_grad, update_tables
+from .update import lookup_tables_grad, step_tables, update_tables
 
 __all__ = [
     "lookup",
@@ -10,5 +10,6 @@ __all__ = [
     "lookup_tables_grad",
     "lookup_weights_grad",
     "quantize_rows",
+    "step_tables",
     "update_tables",
 ]

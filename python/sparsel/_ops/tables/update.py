@@ -60,6 +60,15 @@ def update_tables(tables: Tables, bags: Bags, grad: Tensor, optimizer: Optimizer
             weights[rows] = values.to(weights.dtype)
 
 
+@declare(lambda: None, writes=("weights", "step", "first", "second", "row_steps"))
+def step_tables(tables: Tables, bags: Bags, grad: Tensor, optimizer: Optimizer) -> None:
+    """`update_tables`, whose `step` holds the steps so far. It counts this one, unless refused."""
+    taken = optimizer.step
+    update_tables(tables, bags, grad, optimizer._replace(step=None if taken is None else taken + 1))
+    if taken is not None:
+        taken.data.add_(1)
+
+
 def _updated(
     optimizer: Optimizer, step: int, states: _States, rows: Tensor, weights: Tensor, grad: Tensor
 ) -> Tensor:

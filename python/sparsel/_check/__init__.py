@@ -1,0 +1,1 @@
+"""`sparsel check`, which tests the kernels on the user's device, and what it has found."""
