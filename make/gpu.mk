@@ -39,6 +39,9 @@ test-gpu: build-gpu ## test on a card, with the Python and torch at hand
 bench-gpu: build-gpu ## time the kernels on a card, with the Python and torch at hand
 	$(GPU_PYTHON) -m benchmarks.gpu $(ARGS)
 
+on-card: ## build, test and time on a card within ten minutes; ARGS=--emulator needs none
+	$(GPU_PYTHON) -m benchmarks.card $(ARGS)
+
 test-gpu-native: build-gpu-native ## test on a card, with neither Python nor torch
 	$(GPU_NATIVE) --large $(ARGS)
 ifeq ($(wildcard $(GOOGLETEST)),)
@@ -49,4 +52,4 @@ else
 endif
 
 .PHONY: test-emulator configure-gpu build-gpu build-gpu-native
-.PHONY: test-gpu bench-gpu test-gpu-native
+.PHONY: on-card test-gpu bench-gpu test-gpu-native

@@ -12,7 +12,7 @@ from torch import Tensor
 from benchmarks import BenchmarkError
 
 ALGORITHMS = {"default": 0, "alg1": 4, "alg2": 6, "alg3": 12}
-_FLOAT32, _INT32, _ZERO_BASED, _ROW_MAJOR, _UNTRANSPOSED = 0, 2, 0, 2, 0
+_FLOAT32, _INT32, _ZERO_BASED, _ROW_MAJOR, _UNTRANSPOSED, _TRANSPOSED = 0, 2, 0, 2, 0, 1
 
 
 @functools.cache
@@ -51,24 +51,42 @@ def _dense(mat: Tensor) -> c_void_p:
     return _create("DnMat", *sizes, _address(mat), _FLOAT32, _ROW_MAJOR)
 
 
-def prepare(
-    algorithm: str, rowptr: Tensor, col: Tensor, value: Tensor, mat: Tensor, out: Tensor
+def _sparse(rowptr: Tensor, col: Tensor, value: Tensor, n: int) -> c_void_p:
+    sizes = map(c_int64, (len(rowptr) - 1, n, len(col)))
+    arrays = map(_address, (rowptr, col, value))
+    return _create("Csr", *sizes, *arrays, _INT32, _INT32, _ZERO_BASED, _FLOAT32)
+
+
+def _prepared(
+    name: str, operands: tuple[Any, ...], algorithm: int, out: Tensor, inputs: tuple[Tensor, ...]
 ) -> Callable[[], Tensor]:
     """Does all that can be done ahead, and returns the call that fills `out`."""
-    sizes = map(c_int64, (len(out), len(mat), len(col)))
-    arrays = map(_address, (rowptr, col, value))
-    matrix = _create("Csr", *sizes, *arrays, _INT32, _INT32, _ZERO_BASED, _FLOAT32)
+    *transposes, left, right, result = operands
     one, zero = byref(c_float(1)), byref(c_float(0))
-    operands = (_UNTRANSPOSED, _UNTRANSPOSED, one, matrix, _dense(mat), zero, _dense(out))
-    arguments = (_session(), *operands, _FLOAT32, ALGORITHMS[algorithm])
+    arguments = (_session(), *transposes, one, left, right, zero, result, _FLOAT32, algorithm)
     size = c_size_t()
-    _call("SpMM_bufferSize", *arguments, byref(size))
-    buffer = torch.empty(size.value, dtype=torch.uint8, device=mat.device)
+    _call(f"{name}_bufferSize", *arguments, byref(size))
+    buffer = torch.empty(size.value, dtype=torch.uint8, device=out.device)
 
-    def run(step: str = "SpMM") -> Tensor:
+    def run(step: str = name, _kept_alive: object = inputs) -> Tensor:
         _call("SetStream", _session(), c_void_p(torch.cuda.current_stream().cuda_stream))
         _call(step, *arguments, _address(buffer))
         return out
 
-    run("SpMM_preprocess")
+    run(f"{name}_preprocess")
     return run
+
+
+def spmm(
+    algorithm: str, rowptr: Tensor, col: Tensor, value: Tensor, mat: Tensor, out: Tensor
+) -> Callable[[], Tensor]:
+    matrices = _sparse(rowptr, col, value, len(mat)), _dense(mat), _dense(out)
+    operands = _UNTRANSPOSED, _UNTRANSPOSED, *matrices
+    return _prepared("SpMM", operands, ALGORITHMS[algorithm], out, (rowptr, col, value, mat))
+
+
+def sddmm(rowptr: Tensor, col: Tensor, left: Tensor, right: Tensor) -> Callable[[], Tensor]:
+    out = left.new_zeros(len(col))
+    matrices = _dense(left), _dense(right), _sparse(rowptr, col, out, len(right))
+    operands = _UNTRANSPOSED, _TRANSPOSED, *matrices
+    return _prepared("SDDMM", operands, 0, out, (rowptr, col, left, right))

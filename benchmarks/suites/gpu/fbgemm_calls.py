@@ -1,7 +1,4 @@
-"""Times calls of FBGEMM's operators as a share of the card's bandwidth, and beside FBGEMM's own.
-
-This has never run on a card.
-"""
+"""Times calls of FBGEMM's operators as a share of the card's bandwidth, and beside FBGEMM's own."""
 
 from collections.abc import Callable, Iterable
 from statistics import geometric_mean, median
@@ -13,9 +10,11 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 
 from benchmarks import BenchmarkError
 from benchmarks.harness.gpu_timing import speed_up, time_in_turn
+from benchmarks.suites.gpu import Bench, Figure
 from sparsel._ops import backends
 from sparsel.fbgemm._serving import originals
 
+TARGET_SHARE = 0.75
 _TOLERANCE = 1e-3
 
 
@@ -62,7 +61,7 @@ def _check(what: str, actual: Any, expected: Any) -> None:
         raise BenchmarkError(f"{what} is wrong: {error}") from None
 
 
-def report(title: str, calls: Iterable[Call], bandwidth: float) -> None:
+def report(title: str, calls: Iterable[Call], bench: Bench) -> Figure:
     print(
         f"\n{title}:\n\n"
         "| Operator | Data | sparsel | Share of bandwidth | FBGEMM | Speed-up (range) |\n"
@@ -70,12 +69,12 @@ def report(title: str, calls: Iterable[Call], bandwidth: float) -> None:
     )
     shares = []
     for call in calls:
-        contenders, least_bytes = checked_contenders(call, "cuda")
-        times = time_in_turn(contenders)
+        contenders, least_bytes = checked_contenders(call, bench.device)
+        times = time_in_turn(contenders, bench.device)
         ours, peer = median(times["sparsel"]), " | "
-        shares.append(least_bytes / bandwidth / ours)
+        shares.append(least_bytes / bench.bandwidth / ours)
         if theirs := times.get("FBGEMM"):
             peer = f"{median(theirs):.1f} | {speed_up(theirs, times['sparsel'])[1]}"
         cells = f"{call.operator} | {call.data} | {ours:.1f} | {shares[-1]:.0%} | {peer}"
         print(f"| {cells} |", flush=True)
-    print(f"\nGeometric mean: {geometric_mean(shares):.0%} of the bandwidth")
+    return Figure(title, "share of the bandwidth", geometric_mean(shares), TARGET_SHARE)

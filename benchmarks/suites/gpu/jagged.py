@@ -8,10 +8,15 @@ from torch import Tensor
 from torch.utils._pytree import tree_leaves
 
 from benchmarks.inputs import operands
+from benchmarks.suites.gpu import Bench, Figure, fbgemm_calls
 from benchmarks.suites.gpu.fbgemm_calls import Call
 
 _LONGEST = 200
 _WIDTH = 64
+
+
+def report(bench: Bench) -> Iterator[Figure]:
+    yield fbgemm_calls.report("Jagged copies", calls(3, 8) if bench.is_trial else calls(), bench)
 
 
 def calls(features: int = 200, batch: int = 16_384) -> Iterator[Call]:

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from benchmarks.inputs.workloads import UNEVEN_MODEL, Workload, even_model
+from benchmarks.suites.gpu import Bench, Figure, fbgemm_calls
 from benchmarks.suites.gpu.fbgemm_calls import Call
 from sparsel._ops.tables import arguments, ops
 from sparsel._ops.tables.arguments import FLOAT16, FLOAT32, INT4, INT8, SUM
@@ -26,8 +27,17 @@ _ROW_ALIGNMENT = 16  # As TorchRec asks.
 _PATTERN_ROWS = 1021
 
 
-def calls(workloads: list[Workload] = WORKLOADS, placement: int = ON_DEVICE) -> Iterator[Call]:
-    for workload in workloads:
+def workloads(bench: Bench) -> list[Workload]:
+    return [Workload(even_model(100, 16), 8, is_zipf=True)] if bench.is_trial else WORKLOADS
+
+
+def report(bench: Bench) -> Iterator[Figure]:
+    chosen = calls(workloads(bench), ON_HOST if bench.is_trial else ON_DEVICE)
+    yield fbgemm_calls.report("Table lookups", chosen, bench)
+
+
+def calls(chosen: list[Workload], placement: int) -> Iterator[Call]:
+    for workload in chosen:
         ids, offsets = workload.batches(workload.model.width * 4)[0], workload.offsets()
         distinct = sum(len(own.unique()) for own in ids)
         for name, row_format in _FORMATS.items():
@@ -55,7 +65,7 @@ def _stored_rows(count: int, width: int, row_format: int) -> Tensor:
     return pattern.repeat(count // _PATTERN_ROWS + 1, 1)[:count]
 
 
-def _layout(workload: Workload) -> tuple[Tensor, Tensor, int]:
+def layout(workload: Workload) -> tuple[Tensor, Tensor, int]:
     """The first rows, the columns, and the width of all features."""
     features, width = len(workload.model.rows), workload.model.width
     first_rows = torch.tensor([0, *accumulate(workload.model.rows)])
@@ -63,7 +73,7 @@ def _layout(workload: Workload) -> tuple[Tensor, Tensor, int]:
 
 
 def _training(workload: Workload, rows: Tensor, bags: tuple[Tensor, Tensor]) -> tuple[str, tuple]:
-    (first_rows, columns, total), width = _layout(workload), rows.size(1)
+    (first_rows, columns, total), width = layout(workload), rows.size(1)
     tables = rows.view(-1), first_rows[:-1] * width, columns, total, width, first_rows
     given = (*tables, len(rows).bit_length(), *bags, SUM, None, None)
     return "dense_embedding_codegen_lookup_function", given
@@ -72,7 +82,7 @@ def _training(workload: Workload, rows: Tensor, bags: tuple[Tensor, Tensor]) -> 
 def _serving(
     workload: Workload, rows: Tensor, row_format: int, placement: int, bags: tuple[Tensor, Tensor]
 ) -> tuple[str, tuple]:
-    first_rows, columns, total = _layout(workload)
+    first_rows, columns, total = layout(workload)
     placements = torch.full_like(columns[1:], placement)
     formats = torch.full_like(placements, row_format, dtype=torch.uint8)
     widths = [workload.model.width * (row_format == each) for each in (INT4, INT8)]
