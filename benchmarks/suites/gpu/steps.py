@@ -33,12 +33,13 @@ def _measure(name: str, graph: Graph, device: str) -> dict[str, Any]:
     model = models.Model(models.LAYERS[name], _WIDTH, _WIDTH, _WIDTH)
     seeded(model)
     x, y = torch.randn(graph.rows, _WIDTH), torch.arange(graph.rows) % _WIDTH
-    model, x, y, edges = (each.to(device) for each in (model, x, y, shuffled_edges(graph)))
+    model.to(device)
+    x, y, edges = (each.to(device) for each in (x, y, shuffled_edges(graph)))
     step = partial(models.trainer(model), lambda: cross_entropy(model(x, edges), y))
     if device != "cpu":
         torch.accelerator.reset_peak_memory_stats()
     loss = step().item()
-    gradient = torch.cat([each.grad.flatten() for each in model.parameters()])
+    gradient = torch.cat([p.grad.flatten() for p in model.parameters() if p.grad is not None])
     times = time_in_turn({"step": step}, device, rounds=3, replays=False)["step"]
     memory = None if device == "cpu" else torch.accelerator.max_memory_allocated()
     return {"result": [loss, *gradient.tolist()], "time": median(times), "memory": memory}

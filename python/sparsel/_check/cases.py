@@ -247,8 +247,8 @@ def tables(n: int) -> Iterator[Case]:
         packed = quantize_rows(floats, bits, False).flatten()
         layout = packed, torch.zeros(3).long(), torch.arange(4) * _WIDTH, None
         packing = table.Packing(torch.full([3], row_format, dtype=torch.uint8))
-        given = *layout, *packing, *means, 3 * _WIDTH, table.FLOAT32
-        yield Case("lookup_packed", f"{bits} bits", given, is_timed=bits == 8)
+        call = *layout, *packing, *means, 3 * _WIDTH, table.FLOAT32
+        yield Case("lookup_packed", f"{bits} bits", call, is_timed=bits == 8)
 
 
 CASES: dict[str, Callable[[int], Iterator[Case]]] = {

@@ -125,7 +125,8 @@ def _compare(actual: list[Any], expected: list[Any], what: str, is_exact: bool =
 def _seconds(function: Function, case: Case, device: torch.device) -> float:
     """The median of a few calls, each with the wait for its end."""
     os.environ["SPARSEL_SYNC_CHECKS"] = "0"
-    arguments, times = _placed(case, device), []
+    arguments = _placed(case, device)
+    times: list[float] = []
     wait = functools.partial(torch.get_device_module(device).synchronize, device)
     while len(times) < 25 and sum(times) < _SECONDS_OF_TIMING:
         wait()

@@ -31,7 +31,7 @@ class Card(NamedTuple):
 @functools.cache
 def cards(library: Path) -> list[Card]:
     """By their index. Another process asks the driver, or this one could no longer fork."""
-    command = [sys.executable, "-I", "-S", "-c", _DESCRIBE, _kernels_of(library)]
+    command = [sys.executable, "-I", "-S", "-c", _DESCRIBE, str(_kernels_of(library))]
     try:
         asked = subprocess.run(command, capture_output=True, timeout=_SECONDS_TO_DESCRIBE)
     except (OSError, subprocess.TimeoutExpired):

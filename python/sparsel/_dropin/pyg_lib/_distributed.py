@@ -25,7 +25,10 @@ def _one_hop(
     seed_time: Tensor | None,
     edge_weight: Tensor | None,
     _csc: bool,
-    *options: Any,
+    replace: bool,
+    directed: bool,
+    disjoint: bool,
+    strategy: str,
 ) -> tuple[Any, ...]:
     """The seeds and then every draw, repeats included, and where each seed's draws end.
 
@@ -39,7 +42,7 @@ def _one_hop(
         *({"rows": seed}, {name: [fanout]}),
         *(_samplers.of_type("columns", node_time), _samplers.of_type(name, edge_time)),
         *(_samplers.of_type("rows", seed_time), _samplers.of_type(name, edge_weight)),
-        *(False, *options, True),
+        *(False, replace, directed, disjoint, strategy, True),
     )
     ends = ind2ptr(owner[name].long(), seed.numel()) + seed.numel()
     return torch.cat([node["rows"], node["columns"][drawn[name]]]), edge[name], ends.tolist()
