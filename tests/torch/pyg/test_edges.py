@@ -115,7 +115,7 @@ def test_degrees_and_masks():
 @pytest.mark.parametrize("count", [None, NODES + 2])
 @pytest.mark.parametrize("kept_from", [1, 1000])
 def test_scatter(reduce, shape, count, kept_from, monkeypatch):
-    monkeypatch.setattr(consumers, "_FEWEST_KEPT", kept_from)
+    monkeypatch.setattr(consumers, "FEWEST_KEPT", kept_from)
     check(lambda e, w: utils.scatter(w, e[1], 0, count, reduce), attribute=lambda: rows(*shape))
 
 

@@ -42,7 +42,12 @@ def _one_hop(
         *({"rows": seed}, {name: [fanout]}),
         *(_samplers.of_type("columns", node_time), _samplers.of_type(name, edge_time)),
         *(_samplers.of_type("rows", seed_time), _samplers.of_type(name, edge_weight)),
-        *(False, replace, directed, disjoint, strategy, True),
+        False,
+        replace,
+        directed,
+        disjoint,
+        strategy,
+        True,
     )
     ends = ind2ptr(owner[name].long(), seed.numel()) + seed.numel()
     return torch.cat([node["rows"], node["columns"][drawn[name]]]), edge[name], ends.tolist()
