@@ -29,6 +29,7 @@ class Stage(NamedTuple):
     command: list[str]
     most_seconds: float
     """So that one that hangs leaves time for the others."""
+    is_needed: bool = False
 
 
 def stages(out: Path, is_trial: bool) -> list[Stage]:
@@ -47,11 +48,11 @@ def stages(out: Path, is_trial: bool) -> list[Stage]:
     check = python("sparsel", "check", "--json", str(out / "check.json"))
     quick = "-k", "not compil and not opcheck"
     return [
-        Stage("build", "The build", build, 300),
-        Stage("check", "`sparsel check`", check, 120),
-        Stage("native", "Every operator against the CPU's, in C++", native, 90),
-        Stage("streams", "Faults, streams and graphs", python("pytest", "tests/torch/gpu"), 90),
+        Stage("build", "The build", build, 240, True),
+        Stage("check", "`sparsel check`", check, 120, True),
+        Stage("native", "Every operator against the CPU's, in C++", native, 60, True),
         timing("spmm", "Timing SpMM and its gradients", 100, "spmm"),
+        Stage("streams", "Faults, streams and graphs", python("pytest", "tests/torch/gpu"), 90),
         timing("steps", "Timing whole steps", 60, "steps"),
         timing("tables", "Timing tables and jagged copies", 120, "updates", "jagged", "tables"),
         Stage("ops", "The shared cases", python("pytest", "tests/torch/ops", *quick), 600),
@@ -74,7 +75,7 @@ def run_stage(stage: Stage, out: Path, seconds: float) -> str:
 
 
 def run(planned: list[Stage], out: Path, seconds: float, target: str) -> bool:
-    """Whether no stage has failed."""
+    """Whether no stage has failed, and those that decide what is safe have ended."""
     out.mkdir(parents=True, exist_ok=True)
     for stage in planned:
         for suffix in ("log", "json"):
@@ -97,7 +98,9 @@ def run(planned: list[Stage], out: Path, seconds: float, target: str) -> bool:
         print(f"{stage.name}: {outcome}, {time.monotonic() - start:.0f} s", flush=True)
         if stage.name == "build" and outcome != "passed":
             return False
-    return all(outcome != "FAILED" for _, outcome in outcomes.values())
+    has_failed = any(outcome == "FAILED" for _, outcome in outcomes.values())
+    needed = (outcomes[stage.name][1] for stage in planned if stage.is_needed)
+    return not has_failed and all(outcome == "passed" for outcome in needed)
 
 
 def _read(path: Path) -> Any:
@@ -126,7 +129,10 @@ def _rows(out: Path, results: dict[str, Any]) -> Iterator[tuple[str, str]]:
                 value, target = item["value"], item["target"]
                 is_met = value <= target if item["is_limit"] else value >= target
                 verdict = f"{'meets' if is_met else 'MISSES'} {target}"
-                yield f"{item['work']}: {item['measure']}", f"{value:.2f}, which {verdict}"
+                yield (
+                    f"{item['work']}: {item['measure']}",
+                    f"{value:.2f} in {item['cases']} cases, which {verdict}",
+                )
 
 
 def summary(out: Path) -> str:

@@ -38,13 +38,15 @@ def run(options: argparse.Namespace) -> None:
         f"{name}, {bench.bandwidth / 1e6:.2f} TB/s, torch {torch.__version__}. "
         "Times in microseconds."
     )
-    figures = []
+    figures: dict[tuple[str, str], Figure] = {}
     for part in options.only:
         for figure in PARTS[part](bench):
-            print(f"\nGeometric mean: {figure.value:.2f} ({figure.measure})", flush=True)
-            figures.append(figure._asdict())
+            figures[figure.work, figure.measure] = figure
             if options.json:
-                options.json.write_text(json.dumps(figures, indent=2))
+                options.json.write_text(json.dumps([each._asdict() for each in figures.values()]))
+    print("\nGeometric means:\n")
+    for figure in figures.values():
+        print(f"- {figure.work}, {figure.measure}: {figure.value:.2f} in {figure.cases} cases")
 
 
 def main() -> None:

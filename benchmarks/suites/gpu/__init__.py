@@ -1,5 +1,6 @@
 """What `python -m benchmarks.gpu` times. Only the emulator has run it in its present form."""
 
+from statistics import geometric_mean
 from typing import NamedTuple
 
 
@@ -17,10 +18,17 @@ class Bench(NamedTuple):
 
 
 class Figure(NamedTuple):
-    """A geometric mean."""
+    """A geometric mean so far. A later one of the same work and measure replaces it."""
 
     work: str
     measure: str
     value: float
+    cases: int
     target: float
     is_limit: bool = False
+
+    @classmethod
+    def of(
+        cls, work: str, measure: str, values: list[float], target: float, is_limit: bool = False
+    ) -> "Figure":
+        return cls(work, measure, geometric_mean(values), len(values), target, is_limit)

@@ -13,6 +13,11 @@ from benchmarks import BenchmarkError
 
 ALGORITHMS = {"default": 0, "alg1": 4, "alg2": 6, "alg3": 12}
 _FLOAT32, _INT32, _ZERO_BASED, _ROW_MAJOR, _UNTRANSPOSED, _TRANSPOSED = 0, 2, 0, 2, 0, 1
+_NOT_SUPPORTED = 10
+
+
+class NotSupportedError(BenchmarkError):
+    pass
 
 
 @functools.cache
@@ -22,7 +27,8 @@ def _library() -> ctypes.CDLL:
 
 def _call(name: str, *arguments: Any) -> None:
     if status := getattr(_library(), f"cusparse{name}")(*arguments):
-        raise BenchmarkError(f"cusparse{name} returned status {status}")
+        kind = NotSupportedError if status == _NOT_SUPPORTED else BenchmarkError
+        raise kind(f"cusparse{name} returned status {status}")
 
 
 def _create(name: str, *arguments: Any) -> c_void_p:

@@ -1,7 +1,7 @@
 """Times calls of FBGEMM's operators as a share of the card's bandwidth, and beside FBGEMM's own."""
 
-from collections.abc import Callable, Iterable
-from statistics import geometric_mean, median
+from collections.abc import Callable, Iterable, Iterator
+from statistics import median
 from typing import Any, NamedTuple
 
 import torch
@@ -61,7 +61,7 @@ def _check(what: str, actual: Any, expected: Any) -> None:
         raise BenchmarkError(f"{what} is wrong: {error}") from None
 
 
-def report(title: str, calls: Iterable[Call], bench: Bench) -> Figure:
+def report(title: str, calls: Iterable[Call], bench: Bench) -> Iterator[Figure]:
     print(
         f"\n{title}:\n\n"
         "| Operator | Data | sparsel | Share of bandwidth | FBGEMM | Speed-up (range) |\n"
@@ -77,4 +77,4 @@ def report(title: str, calls: Iterable[Call], bench: Bench) -> Figure:
             peer = f"{median(theirs):.1f} | {speed_up(theirs, times['sparsel'])[1]}"
         cells = f"{call.operator} | {call.data} | {ours:.1f} | {shares[-1]:.0%} | {peer}"
         print(f"| {cells} |", flush=True)
-    return Figure(title, "share of the bandwidth", geometric_mean(shares), TARGET_SHARE)
+        yield Figure.of(title, "share of the bandwidth", shares, TARGET_SHARE)

@@ -16,7 +16,9 @@ _WIDTH = 64
 
 
 def report(bench: Bench) -> Iterator[Figure]:
-    yield fbgemm_calls.report("Jagged copies", calls(3, 8) if bench.is_trial else calls(), bench)
+    yield from fbgemm_calls.report(
+        "Jagged copies", calls(3, 8) if bench.is_trial else calls(), bench
+    )
 
 
 def calls(features: int = 200, batch: int = 16_384) -> Iterator[Call]:

@@ -3,10 +3,11 @@
 Where there is no cuSPARSE, the peer is torch's CSR tensor.
 """
 
+import contextlib
 import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from statistics import geometric_mean, median
+from statistics import median
 from typing import NamedTuple
 
 import torch
@@ -50,7 +51,12 @@ def _peers_of_product(given: Operands) -> tuple[Contenders, Tensor]:
     if not _has_cusparse(given):
         return {"torch": lambda: matrix @ given.mat}, exact
     out = torch.empty_like(given.grad)
-    return {name: cusparse.spmm(name, *given[:4], out) for name in cusparse.ALGORITHMS}, exact
+    peers = {"default": cusparse.spmm("default", *given[:4], out)}
+    for name in cusparse.ALGORITHMS.keys() - peers.keys():
+        with contextlib.suppress(cusparse.NotSupportedError):
+            (run := cusparse.spmm(name, *given[:4], out))()
+            peers[name] = run
+    return peers, exact
 
 
 def product(given: Operands) -> tuple[Contenders, Tensor]:
@@ -132,5 +138,5 @@ def report(bench: Bench) -> Iterator[Figure]:
                 least = sum(each.nbytes for each in given) / bench.bandwidth
                 cells = f"{least:.1f} | {median(ours):.1f} | {median(times[best]):.1f} | {best}"
                 print(f"| {name} | {width} | {cells} | {with_range} |", flush=True)
-        peer = f"cuSPARSE {cusparse.version()}" if _has_cusparse(given) else "torch's CSR"
-        yield Figure(title, f"speed-up over {peer}", geometric_mean(ratios), _TARGET)
+                peer = f"cuSPARSE {cusparse.version()}" if _has_cusparse(given) else "torch's CSR"
+                yield Figure.of(title, f"speed-up over {peer}", ratios, _TARGET)

@@ -8,7 +8,7 @@ import tempfile
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
-from statistics import geometric_mean, median
+from statistics import median
 from typing import Any
 
 import torch
@@ -75,9 +75,9 @@ def report(bench: Bench) -> Iterator[Figure]:
             memory = f"{memories[-1]:.2f}" if memories else ""
             print(f"| {name} | {graph} | {cells} | {memory} |", flush=True)
     work = "A step of GCN, GraphSAGE, GAT and GATv2"
-    yield Figure(work, "speed-up over PyG", geometric_mean(ratios), 3)
+    yield Figure.of(work, "speed-up over PyG", ratios, 3)
     if memories:
-        yield Figure(work, "memory over PyG's", geometric_mean(memories), 0.25, is_limit=True)
+        yield Figure.of(work, "memory over PyG's", memories, 0.25, is_limit=True)
 
 
 def _main(device: str, name: str) -> None:

@@ -33,7 +33,7 @@ def workloads(bench: Bench) -> list[Workload]:
 
 def report(bench: Bench) -> Iterator[Figure]:
     chosen = calls(workloads(bench), ON_HOST if bench.is_trial else ON_DEVICE)
-    yield fbgemm_calls.report("Table lookups", chosen, bench)
+    yield from fbgemm_calls.report("Table lookups", chosen, bench)
 
 
 def calls(chosen: list[Workload], placement: int) -> Iterator[Call]:

@@ -1,7 +1,7 @@
 """Fused updates of the lookups' tables, as a share of the card's bandwidth."""
 
 from collections.abc import Callable, Iterator
-from statistics import geometric_mean, median
+from statistics import median
 
 import torch
 
@@ -57,4 +57,4 @@ def report(bench: Bench) -> Iterator[Figure]:
             shares.append(least_bytes / bench.bandwidth / ours)
             data = f"{workload.model.name}, {workload.ids}"
             print(f"| {name} | {data} | {ours:.1f} | {shares[-1]:.0%} |", flush=True)
-    yield Figure("Fused updates", "share of the bandwidth", geometric_mean(shares), TARGET_SHARE)
+            yield Figure.of("Fused updates", "share of the bandwidth", shares, TARGET_SHARE)

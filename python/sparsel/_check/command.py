@@ -50,18 +50,25 @@ def check(families: Sequence[str], device: str | None, json_path: Path | None) -
     for target in events:
         card = _card_of(target)
         print(_heading(target, card), _line(_COLUMNS), "|---|---|---|--:|--:|--:|--:|", sep="\n")
-        rows = []
+        rows, unkept = [], None
         for family in families:
             rows.append(row := _check_family(target, family))
             print(_line(_cells(row)), flush=True)
             if card is not None and row.kernels is not None:
-                _record(Path(target["library"]), card, row)
+                unkept = _record(Path(target["library"]), card, row) or unkept
             report.append(_as_json(target, card, row))
             if json_path is not None:
                 json_path.write_text(json.dumps(report, indent=2))
         problems = list(_problems(rows))
         has_passed = has_passed and not problems
-        print("", *problems, *_consequences(target, card, rows), sep="\n")
+        print("", *problems, sep="\n")
+        if unkept is not None:
+            raise CannotCheckError(
+                f"the outcome cannot be kept: {unkept}. Set XDG_CACHE_HOME to a folder that you "
+                "can write to, here and for your programs."
+            )
+        for line in _consequences(target, card, rows):
+            print(line)
     return has_passed
 
 
@@ -123,14 +130,12 @@ def _outcome(events: list[Event], ending: str) -> Outcome:
     return Outcome(cases, seconds, f"{last.get('case', 'starting')}: {last.get('problem', ending)}")
 
 
-def _record(library: Path, card: verdicts.Card, row: Row) -> None:
+def _record(library: Path, card: verdicts.Card, row: Row) -> OSError | None:
     try:
         verdicts.record(library, card, row.family, _verdict(row.kernels) == "passed")
     except OSError as error:
-        raise CannotCheckError(
-            f"the outcome cannot be kept: {error}. Set XDG_CACHE_HOME to a folder that you can "
-            "write to, here and for your programs."
-        ) from None
+        return error
+    return None
 
 
 def _verdict(outcome: Outcome | None) -> str:
@@ -180,6 +185,8 @@ def _consequences(target: Event, card: verdicts.Card | None, rows: list[Row]) ->
     for verdict, served_by in (("passed", "The kernels now serve"), ("FAILED", "Portable serves")):
         if families := [row.family for row in rows if _verdict(row.kernels) == verdict]:
             yield f"{served_by} {', '.join(families)} on this kind of card."
+    if len(set(verdicts.cards(Path(target["library"])))) > 1:
+        yield "A program gets only the families that have passed on every card that it sees."
 
 
 def _as_json(target: Event, card: verdicts.Card | None, row: Row) -> Event:

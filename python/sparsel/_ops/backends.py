@@ -119,6 +119,10 @@ def _load() -> dict[str, Choice]:
 
 _CHOICES = _load()
 _ELSEWHERE = Choice("portable", "sparsel has no native kernels for this device")
+CUDA_MAY_WAIT = "cuda" in _CHOICES and (
+    _CHOICES["cuda"].backend != "gpu" or bool(_CHOICES["cuda"].unproven)
+)
+"""The portable path waits for the card, so torch.compile must leave it out of CUDA graphs."""
 _FAMILY_OF_KERNEL: dict[str, str] = {}
 _NATIVE: set[tuple[str, str]] = set()
 

@@ -19,6 +19,11 @@ class Refusal(NamedTuple):
     scope: str = ""
     item: int | str | None = None
 
+    @property
+    def is_late(self) -> bool:
+        """Whether a device has found it in an earlier call, whose results must be discarded."""
+        return self.scope.startswith("found on the ")
+
     def error(self) -> Exception:
         place = self.scope if self.item is None else f"{self.scope} {self.item!r}"
         parts = (self.operator, place, self.argument + self.problem)

@@ -4,7 +4,9 @@ Until then its updates are off, so a replayed graph would otherwise stop learnin
 """
 
 import atexit
+import contextlib
 import functools
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -13,7 +15,7 @@ import torch
 from torch import Tensor
 
 from . import native
-from .errors import reported_as
+from .errors import REFUSALS, reported_as
 from .library import declare
 
 
@@ -24,10 +26,21 @@ def raise_fault(like: Tensor) -> None:
 
 def watch(library: Path, device_type: str) -> None:
     check = functools.partial(_check, native.load(library), device_type)
-    atexit.register(reported_as("as the program ended", check))
+    atexit.register(_tell_last, reported_as("as the program ended", check), device_type)
     for graph_class in _graph_classes(device_type):
         before = reported_as(f"{graph_class.__name__}.replay", check)
         graph_class.replay = _after(before, graph_class.replay)
+
+
+def _tell_last(check: Callable[[], None], device_type: str) -> None:
+    module = torch.get_device_module(device_type)
+    if getattr(module, "is_initialized", lambda: False)():
+        with contextlib.suppress(RuntimeError):  # A failed device has been reported.
+            module.synchronize()
+    try:
+        check()
+    except REFUSALS as error:
+        print(f"sparsel: {error}", file=sys.stderr)
 
 
 def _graph_classes(device_type: str) -> list[Any]:

@@ -55,7 +55,7 @@ def declare(
 
     def define(function: Function) -> Function:
         name, signature = function.__name__.removesuffix("_kernel"), Signature(function)
-        tags = [torch.Tag.cudagraph_unsafe] if keeps_memory else []
+        tags = [torch.Tag.cudagraph_unsafe] if keeps_memory or backends.CUDA_MAY_WAIT else []
         LIBRARY.define(signature.schema(name, writes), tags=tags)
         operator = getattr(torch.ops.sparsel, name).default
         body = signature.taking_arguments(function)

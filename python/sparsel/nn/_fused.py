@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.nn.parallel import DistributedDataParallel
 
 from sparsel._ops.autograd import is_eager
+from sparsel._ops.errors import REFUSALS, refusal_in
 from sparsel._ops.saving import is_exporting
 from sparsel._ops.tables.arguments import FORMAT_OF_DTYPE, Optimizer
 from sparsel._ops.tables.described import Described
@@ -194,8 +195,13 @@ class FusedEmbeddingBags(TableModule):
             is_skipped = is_skipped or (is_scaled and bool(gradient.found_inf))
             lookup = None if is_skipped else gradient.as_one_lookup()
             with _lookups.signals_held():
-                if lookup is not None:
-                    _lookups.update(self._tables(), *lookup, self._settings())
+                try:
+                    if lookup is not None:
+                        _lookups.update(self._tables(), *lookup, self._settings())
+                except REFUSALS as error:
+                    if refusal_in(error).is_late:  # Or its bad id would spoil the next step too.
+                        ledger.consume(weight, gradient)
+                    raise
                 ledger.consume(weight, gradient)
 
     def _place_metadata(self) -> None:

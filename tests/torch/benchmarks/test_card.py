@@ -15,7 +15,14 @@ def stage(name, code, seconds=30):
 
 
 def test_a_run_that_is_cut_short_keeps_what_it_has(tmp_path):
-    figure = {"work": "SpMM", "measure": "speed-up", "value": 1.1, "target": 1.2, "is_limit": False}
+    figure = {
+        "work": "SpMM",
+        "measure": "speed-up",
+        "value": 1.1,
+        "cases": 3,
+        "target": 1.2,
+        "is_limit": False,
+    }
     writes = f"open({str(tmp_path / 'hangs.json')!r}, 'w').write({json.dumps([figure])!r})"
     planned = [
         stage("works", "print('words')"),
@@ -31,7 +38,7 @@ def test_a_run_that_is_cut_short_keeps_what_it_has(tmp_path):
         "| Works | passed |",
         "| Fails | FAILED |",
         "| Hangs | cut short |",
-        "| SpMM: speed-up | 1.10, which MISSES 1.2 |",
+        "| SpMM: speed-up | 1.10 in 3 cases, which MISSES 1.2 |",
         "| Late | not reached |",
     ]
     page = tmp_path / "page.md"
@@ -40,6 +47,12 @@ def test_a_run_that_is_cut_short_keeps_what_it_has(tmp_path):
     assert (
         f"<!-- cuda: written by make on-card -->\n\n{table}\n<!-- end of cuda" in page.read_text()
     )
+
+
+@pytest.mark.parametrize("is_needed", [False, True])
+def test_a_check_that_hangs_fails_the_run(tmp_path, is_needed):
+    hanging = stage("hangs", "import time; time.sleep(60)", 0.1)._replace(is_needed=is_needed)
+    assert card.run([hanging], tmp_path, 9, "cuda") != is_needed
 
 
 @pytest.mark.skipif(

@@ -8,7 +8,7 @@ import pytest
 from sparsel import _native
 from sparsel._check import cases, child, command, verdicts
 from sparsel._ops import native
-from tests.processes import SPARSEL, run
+from tests.processes import ROOT, SPARSEL, run
 
 EMULATOR = _native.library_path("sparsel_torch_emulator")
 
@@ -50,6 +50,17 @@ def test_without_an_accelerator_it_checks_the_cpu_and_keeps_nothing(tmp_path):
     stdout = run(SPARSEL, "check", "sampling", "--device", "cpu").stdout
     assert table(stdout) == {"sampling": ["passed", "passed"]}
     assert list(tmp_path.iterdir()) == []
+
+
+def test_a_device_without_kernels_has_its_portable_path_checked(monkeypatch, capsys):
+    code = "import tests.torch.devices.simulated, sparsel._check.child as child; child.main()"
+    monkeypatch.setenv("SPARSEL_TEST_DEVICE", "npu")
+    monkeypatch.setattr(command, "_CHILD", [sys.executable, "-c", code])
+    monkeypatch.chdir(ROOT)
+    assert command.check(["segments"], None, None)
+    stdout = capsys.readouterr().out
+    assert "npu:0: simulated" in stdout
+    assert table(stdout) == {"segments": ["none", "passed"]}
 
 
 PLANTED = """

@@ -64,6 +64,8 @@ def _owner(code):
     path = Path(code.co_filename)
     if path == Path(__file__) or path.is_relative_to(Path(torch.__file__).parent):
         return None
+    if "_check" in path.parts:  # It compares results on the host, as a user's program might.
+        return False
     # Samplers run on the host.
     return path.is_relative_to(Path(sparsel.__file__).parent) and code.co_name != "via_host"
 

@@ -59,6 +59,19 @@ def test_a_refused_update_counts_no_step(in_backward):
     assert tables.step.item() == 1
 
 
+def test_a_bad_batch_raises_once_and_costs_no_other():
+    tables, raised = nn.FusedEmbeddingBags([(5, 4)], nn.Adam(), device=DEVICE), []
+    for last in (2, 7, 2, 2, 2):
+        out = tables(torch.tensor([[1], [last]], device=DEVICE))
+        out.sum().backward()
+        torch.get_device_module(DEVICE).synchronize()
+        try:
+            tables.optimizer.step()
+        except IndexError:
+            raised.append(last)
+    assert (raised, tables.step.item()) == ([7], 4)
+
+
 def test_a_replay_raises_the_fault_of_an_earlier_one(monkeypatch):
     class Graph:
         def replay(self):
@@ -78,9 +91,10 @@ def test_the_fault_of_a_programs_last_call_is_told():
     program = f"""if True:
         import torch
         from sparsel._ops.graph import ops
-        ops.ind2ptr(torch.tensor([2], device="{DEVICE}"), 2).cpu()
+        ops.ind2ptr(torch.tensor([2], device="{DEVICE}"), 2)
     """
-    assert "earlier call of ind2ptr" in run(sys.executable, "-c", program).stderr
+    told = run(sys.executable, "-c", program).stderr
+    assert "sparsel: as the program ended: found on the GPU in an earlier call of ind2ptr" in told
 
 
 def test_memory_that_needed_mending_is_grouped_anew_from_then_on():

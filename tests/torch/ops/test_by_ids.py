@@ -3,7 +3,7 @@ import torch
 
 from sparsel._ops.graph import ops
 from sparsel._ops.reduce import reduce_code
-from sparsel._ops.segments import cache
+from sparsel._ops.segments import by_ids, cache
 from sparsel._ops.segments.by_ids import segment_reduce_kernel
 from tests.torch.ops.cases import ids, tensor
 
@@ -78,3 +78,14 @@ def test_scripts_and_compiled_graphs_agree(reduce):
     assert value.grad.flatten().tolist() == ([1, 1, 1] if reduce == "sum" else [0, 1, 1])
     if arguments[0].is_cpu:
         assert torch.jit.script(function)(*arguments).tolist() == function(*arguments).tolist()
+
+
+@pytest.mark.parametrize("reduce", ["max", "mul"])
+def test_a_later_call_on_refilled_ids_leaves_an_earlier_gradient_alone(reduce):
+    index, value = ids([0, 0, 1, 1]), tensor([2.0, 3.0, 5.0, 7.0]).requires_grad_()
+    out = by_ids.reduce_by_ids(index, value, 2, reduce)
+    index.data.copy_(ids([1, 0, 0, 1]))
+    later = by_ids.reduce_by_ids(index, value, 2, reduce)
+    assert later.tolist() == {"max": [5, 7], "mul": [15, 14]}[reduce]
+    out.sum().backward()
+    assert value.grad.tolist() == {"max": [0, 1, 0, 1], "mul": [3, 2, 7, 5]}[reduce]

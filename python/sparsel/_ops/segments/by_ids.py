@@ -6,7 +6,15 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..autograd import apply, has_values, is_transformed, save, saved, skips_absent_gradient
+from ..autograd import (
+    apply,
+    has_values,
+    is_transformed,
+    needs_gradient,
+    save,
+    saved,
+    skips_absent_gradient,
+)
 from ..checks import INDEX_DTYPES, check_ids
 from ..graph.carry import is_kernel_dtype
 from ..graph.spmm import spmm_kernel
@@ -64,7 +72,10 @@ def reduce_by_ids(ids: Tensor, value: Tensor, count: int, reduce: str) -> Tensor
         table = value.reshape(value.size(0), math.prod(value.shape[1:]))
         return sum_by_ids_autograd(ids, table, count, code).view(count, *value.shape[1:])
     # A compiled graph might write into what the cache gave it.
-    ptr, order = (grouped_ids if has_values(ids) else group_ids)(ids, count)
+    is_kept = has_values(ids)
+    ptr, order = (
+        grouped_ids(ids, count, needs_gradient(value)) if is_kept else group_ids(ids, count)
+    )
     return segment_reduce(ptr, order, value, reduce)
 
 

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor, UntypedStorage
 from torch.multiprocessing.reductions import StorageWeakRef
 
-from ..backends import backend_name
+from ..backends import backend_name, is_native
 from ..fingerprint import can_fingerprint, fingerprint, view_of
 from ..graph.transpose import transpose_kernel
 from .grouping import group_ids, refresh_grouping
@@ -34,23 +34,34 @@ class Transposed(NamedTuple):
     """Where each entry stands in the untransposed matrix."""
 
 
-class _Refresher:
-    """Has a device check a grouping, and mend it, while the host goes on."""
+class _Copies:
+    """Checks a grouping on the portable path, where the host waits in any case."""
 
-    def __init__(self, grouping: tuple[Tensor, ...], ids: Tensor) -> None:
+    def __init__(self, sources: tuple[Tensor, ...]) -> None:
+        self._copies = [each.clone() for each in sources]
+
+    def confirm(self, *sources: Tensor) -> bool:
+        return all(map(torch.equal, self._copies, sources))
+
+
+class _Refresher:
+    """Has a GPU check a grouping, and mend it, while the host goes on."""
+
+    def __init__(self, grouping: tuple[Tensor, ...], sources: tuple[Tensor, ...]) -> None:
         is_transposed = isinstance(grouping, Transposed)
         self._parts = grouping[0], grouping[-1], grouping[1] if is_transposed else None
-        self._watch = ids.new_zeros(3, dtype=torch.int64)
-        is_on_card = backend_name(ids.device) == "gpu"
+        self._watch = sources[0].new_zeros(3, dtype=torch.int64)
+        is_on_card = not self._watch.is_cpu
         self._news = torch.zeros(3, dtype=torch.int64, device="cpu", pin_memory=is_on_card)
+        self.confirm(*sources)
 
-    def refresh(self, ids: Tensor, rowptr: Tensor | None = None) -> None:
+    def confirm(self, ids: Tensor, rowptr: Tensor | None = None) -> bool:
+        if self._news.tolist()[2]:  # The host has heard of a mending.
+            _REWRITTEN.add(ids.untyped_storage())
+            return False
         refresh_grouping(ids, rowptr, *self._parts, self._watch)
         self._news.copy_(self._watch, non_blocking=True)
-
-    def has_mended(self) -> bool:
-        """As far as the host has heard."""
-        return bool(self._news.tolist()[2])
+        return True
 
 
 class _Kept(NamedTuple):
@@ -59,7 +70,7 @@ class _Kept(NamedTuple):
     nbytes: int
     watch: object
     """Keeps alive the callback that drops a slice's grouping."""
-    refresher: _Refresher | None = None
+    checker: _Copies | _Refresher | None = None
 
 
 _KEPT: weakref.WeakKeyDictionary[UntypedStorage, dict[Hashable, _Kept]] = (
@@ -76,9 +87,17 @@ def transposed_pattern(rowptr: Tensor, col: Tensor, n: int) -> Transposed:
     return _grouped(_transpose, col, n, rowptr)
 
 
-def grouped_ids(ids: Tensor, count: int) -> tuple[Tensor, Tensor]:
-    """`group_ids`, whose results must not be written to."""
-    return _grouped(group_ids, ids, count)
+def grouped_ids(ids: Tensor, count: int, is_saved: bool = False) -> tuple[Tensor, Tensor]:
+    """`group_ids`, whose results must not be written to.
+
+    A later call may mend them in place, so what `is_saved` for a backward pass is a copy.
+    """
+    ptr, order = grouping = _grouped(group_ids, ids, count)
+    return (
+        (ptr.clone(), order.clone())
+        if is_saved and is_native("refresh_grouping", ids)
+        else grouping
+    )
 
 
 def forget_groupings(ids: Tensor) -> None:
@@ -120,17 +139,13 @@ def _root_of(tensor: Tensor) -> UntypedStorage:
 def _grouped(
     group: Callable[..., _Grouping], ids: Tensor, count: int, *others: Tensor
 ) -> _Grouping:
-    if ids.is_cuda and torch.cuda.is_current_stream_capturing():
+    if not ids.is_cpu and _is_capturing(ids.device):
         return group(ids, count, *others)  # A replay may find other indices in the same memory.
     key, stamp = (group, view_of(ids)), (*map(_stamp, (ids, *others)), count, _setting_of(ids))
     kept = _KEPT.get(ids.untyped_storage(), {}).get(key)
     if kept is not None and kept.stamp == stamp:
-        if kept.refresher is None:
+        if kept.checker is None or kept.checker.confirm(ids, *others):
             return cast(_Grouping, kept.grouping)
-        if not kept.refresher.has_mended():
-            kept.refresher.refresh(ids, *others)
-            return cast(_Grouping, kept.grouping)
-        _REWRITTEN.add(ids.untyped_storage())
     grouping = group(ids, count, *others)
     _keep(ids, others, key, stamp, grouping)
     return grouping
@@ -146,7 +161,9 @@ def _keep(
     storage = ids.untyped_storage()
     by_key = _KEPT.setdefault(storage, {})
     by_key.pop(key, None)
-    nbytes = sum(each.nbytes for each in grouping)
+    sources, is_on_device = (ids, *rowptrs), not _is_hashed_here(ids)
+    is_copied = is_on_device and not is_native("refresh_grouping", ids)
+    nbytes = sum(each.nbytes for each in (*grouping, *(sources if is_copied else ())))
     if nbytes > _BYTES_PER_BYTE * ids.nbytes + _SMALL_BYTES or storage in _REWRITTEN:
         return
     others = sum(each.nbytes for each in list(by_key.values()))
@@ -155,10 +172,10 @@ def _keep(
     # A row of an edge_index is still the whole matrix. A smaller part may die long before the rest.
     is_slice, source = 2 * ids.nbytes < storage.nbytes(), weakref.ref(storage)
     watch = weakref.ref(ids, lambda _: _drop(source(), key)) if is_slice else None
-    refresher = None if _is_hashed_here(ids) else _Refresher(grouping, ids)
-    if refresher is not None:
-        refresher.refresh(ids, *rowptrs)
-    by_key[key] = _Kept(stamp, grouping, nbytes, watch, refresher)
+    checker: _Copies | _Refresher | None = None
+    if is_on_device:
+        checker = _Copies(sources) if is_copied else _Refresher(grouping, sources)
+    by_key[key] = _Kept(stamp, grouping, nbytes, watch, checker)
 
 
 def _drop(storage: UntypedStorage | None, key: Hashable) -> None:
@@ -169,6 +186,11 @@ def _drop(storage: UntypedStorage | None, key: Hashable) -> None:
 def _transpose(col: Tensor, n: int, rowptr: Tensor) -> Transposed:
     int32 = max(rowptr.numel(), col.numel()) < 2**31
     return Transposed(*transpose_kernel(rowptr, col, None, True, n, int32))
+
+
+def _is_capturing(device: torch.device) -> bool:
+    ask = getattr(getattr(torch, device.type, None), "is_current_stream_capturing", None)
+    return ask is not None and bool(ask())
 
 
 def _is_hashed_here(indices: Tensor) -> bool:
@@ -191,7 +213,7 @@ def _setting_of(ids: Tensor) -> Hashable:
 
 
 def _stamp(indices: Tensor) -> Hashable:
-    """Changes when the indices do. On a device, a _Refresher finds the changes that it misses."""
+    """Changes when the indices do. On a device, a checker finds the changes that it misses."""
     if _is_hashed_here(indices):
         return fingerprint(indices) if can_fingerprint(indices) else object()
     version = None if indices.is_inference() else indices._version
