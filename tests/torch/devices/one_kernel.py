@@ -20,4 +20,5 @@ def _only_spmm_is_native():
     assert native.load(PATH).one_kernel_calls() > 0
     names = {each.name for each in library.KERNELS.values() if each.portable.__name__ != "via_host"}
     assert {"sddmm", "lookup", "invert_permute"} < names
-    assert [name for name in names if is_native(f"sparsel::{name}")] == ["spmm"]
+    served = {name for name in names if is_native(f"sparsel::{name}")}
+    assert served == {"spmm", "allocate"}  # The latter takes no kernel.
