@@ -124,7 +124,8 @@ def _rows(out: Path, results: dict[str, Any]) -> Iterator[tuple[str, str]]:
                 ratio = (
                     f", {item['speed_up']:.1f}x portable" if is_timed and item["speed_up"] else ""
                 )
-                yield f"Its `{item['family']}` kernels", verdict + ratio
+                kernels = "kernels in Triton" if item["is_triton"] else "kernels"
+                yield f"Its `{item['family']}` {kernels}", verdict + ratio
             elif is_timed:
                 value, target = item["value"], item["target"]
                 is_met = value <= target if item["is_limit"] else value >= target

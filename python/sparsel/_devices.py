@@ -6,6 +6,7 @@ from pathlib import Path
 
 import torch
 
+from sparsel._ops import routes
 from sparsel._ops.backends import explain
 
 # By the names that torch_npu gives. A bare "Ascend910B" is older than A2.
@@ -25,7 +26,17 @@ def devices() -> list[dict[str, str]]:
 def _backend(device: str) -> dict[str, str]:
     choice = explain(torch.device(device).type)
     advice = {"reason": choice.reason, "remedy": choice.remedy} if choice.remedy else {}
-    return {"backend": choice.backend, **advice}
+    return {"backend": choice.backend, **advice, **_triton(torch.device(device))}
+
+
+def _triton(device: torch.device) -> dict[str, str]:
+    if routes.usable_card(device) is None:
+        return {}
+    if families := routes.triton_families(device):
+        return {"triton": f"on for {', '.join(sorted(families))}"}
+    return {
+        "triton": "off until `sparsel check` finds them right and faster, or SPARSEL_BACKEND=triton"
+    }
 
 
 def with_generation(chip: str) -> str:

@@ -62,7 +62,9 @@ def _item_line(item: Section) -> str:
 
 def _device_line(device: Section) -> str:
     line = "{device}, {chip}, on the {backend} back end"
-    return (f"{line}, as {{reason}}: {{remedy}}" if "remedy" in device else line).format(**device)
+    line += ", as {reason}: {remedy}" if "remedy" in device else ""
+    line += "; Triton's kernels are {triton}" if "triton" in device else ""
+    return line.format(**device)
 
 
 def _plugin_line(plugin: Section) -> str:

@@ -20,10 +20,11 @@ import torch
 from torch import Tensor
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-from sparsel import _devices, _native, _ops
-from sparsel._ops import backends, library, native
+from sparsel import _devices, _native, _ops, _triton
+from sparsel._ops import backends, library, native, routes
 from sparsel._ops.errors import REFUSALS
 
+from . import verdicts
 from .cases import CASES, Case
 
 Function = Callable[..., Any]
@@ -50,7 +51,7 @@ def targets(wanted: str, is_emulated: bool) -> Iterator[dict[str, Any]]:
             return
         device = torch.device(name)
         choice = backends.load_candidate(device.type, is_emulated)
-        yield {
+        target = {
             "torch": torch.__version__,
             "device": name,
             "index": device.index or 0,
@@ -58,7 +59,12 @@ def targets(wanted: str, is_emulated: bool) -> Iterator[dict[str, Any]]:
             "library": str(choice.library or ""),
             "is_gpu": choice.library not in (None, _CPU_LIBRARY),
             "why": choice.reason,
+            "families": verdicts.FAMILIES,
         }
+        yield target
+        if card := routes.usable_card(device):
+            families = {each.family for each in _kernels().values() if each.name in _triton.KERNELS}
+            yield target | {"library": str(_triton.FOLDER), "card": card, "families": [*families]}
 
 
 @functools.cache
@@ -75,12 +81,18 @@ def _usual(name: str) -> Function:
 
 @functools.cache
 def _candidate(path: Path, device_type: str, name: str) -> Function:
+    if path == _triton.FOLDER:
+        return _kernels()[name].load_triton()
     _kernels()
     schema = str(getattr(torch.ops.sparsel, name).default._schema)
     _CANDIDATES.define(schema.removeprefix("sparsel::"))
     operator = getattr(torch.ops.sparsel_check, name).default
     native.register(path, name, operator._schema, backends.dispatch_key(device_type))
     return native.calling(operator, may_stop=False)
+
+
+def _has_kernel(path: Path, name: str) -> bool:
+    return name in _triton.KERNELS if path == _triton.FOLDER else native.has_kernel(path, name)
 
 
 def _portable(name: str) -> Function:
@@ -160,7 +172,7 @@ def check_family(
     rows = 200 if is_emulated else 4000 if device.type == "cpu" else 50_000
     cases = list(CASES[family](rows))
     if path:
-        cases = [case for case in cases if native.has_kernel(Path(path), case.kernel)]
+        cases = [case for case in cases if _has_kernel(Path(path), case.kernel)]
     for side in sides:
         for case in cases:
             event = {"side": side, "case": case.label}

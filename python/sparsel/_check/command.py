@@ -51,11 +51,11 @@ def check(families: Sequence[str], device: str | None, json_path: Path | None) -
         card = _card_of(target)
         print(_heading(target, card), _line(_COLUMNS), "|---|---|---|--:|--:|--:|--:|", sep="\n")
         rows, unkept = [], None
-        for family in families:
+        for family in (each for each in families if each in target["families"]):
             rows.append(row := _check_family(target, family))
             print(_line(_cells(row)), flush=True)
             if card is not None and row.kernels is not None:
-                unkept = _record(Path(target["library"]), card, row) or unkept
+                unkept = _record(target, card, row) or unkept
             report.append(_as_json(target, card, row))
             if json_path is not None:
                 json_path.write_text(json.dumps(report, indent=2))
@@ -72,7 +72,20 @@ def check(families: Sequence[str], device: str | None, json_path: Path | None) -
     return has_passed
 
 
+def _is_triton(target: Event) -> bool:
+    return "card" in target
+
+
+def _is_switched_on(target: Event, row: Row) -> bool:
+    """Triton's kernels were tuned on no chip, so they must also beat a portable path that works."""
+    speed_up = _speed_up(row)
+    is_slower = _is_triton(target) and speed_up is not None and speed_up <= 1
+    return _verdict(row.kernels) == "passed" and not is_slower
+
+
 def _card_of(target: Event) -> verdicts.Card | None:
+    if _is_triton(target):
+        return verdicts.Card(*target["card"])
     if not target["is_gpu"]:
         return None
     cards = verdicts.cards(Path(target["library"]))
@@ -130,9 +143,9 @@ def _outcome(events: list[Event], ending: str) -> Outcome:
     return Outcome(cases, seconds, f"{last.get('case', 'starting')}: {last.get('problem', ending)}")
 
 
-def _record(library: Path, card: verdicts.Card, row: Row) -> OSError | None:
+def _record(target: Event, card: verdicts.Card, row: Row) -> OSError | None:
     try:
-        verdicts.record(library, card, row.family, _verdict(row.kernels) == "passed")
+        verdicts.record(Path(target["library"]), card, row.family, _is_switched_on(target, row))
     except OSError as error:
         return error
     return None
@@ -182,10 +195,11 @@ def _consequences(target: Event, card: verdicts.Card | None, rows: list[Row]) ->
         yield f"The portable path serves this device, as {target['why']}."
     if card is None:
         return
-    for verdict, served_by in (("passed", "The kernels now serve"), ("FAILED", "Portable serves")):
-        if families := [row.family for row in rows if _verdict(row.kernels) == verdict]:
-            yield f"{served_by} {', '.join(families)} on this kind of card."
-    if len(set(verdicts.cards(Path(target["library"])))) > 1:
+    kernels = "Triton's kernels" if _is_triton(target) else "The kernels"
+    for is_on, serve in ((True, "now serve"), (False, "do not serve")):
+        if families := [row.family for row in rows if _is_switched_on(target, row) == is_on]:
+            yield f"{kernels} {serve} {', '.join(families)} on this kind of card."
+    if not _is_triton(target) and len(set(verdicts.cards(Path(target["library"])))) > 1:
         yield "A program gets only the families that have passed on every card that it sees."
 
 
@@ -194,6 +208,7 @@ def _as_json(target: Event, card: verdicts.Card | None, row: Row) -> Event:
         "device": target["device"],
         "chip": card.name if card else target["chip"],
         "driver": card and card.driver,
+        "is_triton": _is_triton(target),
         "family": row.family,
         "kernels": row.kernels and row.kernels._asdict(),
         "portable": row.portable and row.portable._asdict(),

@@ -19,7 +19,10 @@ describe = ctypes.CDLL(sys.argv[1]).sparsel_gpu_describe_devices
 describe.restype = ctypes.c_char_p
 sys.stdout.buffer.write(describe() or b"")
 """
-_DRIVER_MODULES = ("nvidia", "amdgpu", "hydcu", "mtgpu")
+_DRIVER_FILES = (
+    *(Path("/sys/module", name, "version") for name in ("nvidia", "amdgpu", "hydcu", "mtgpu")),
+    Path("/usr/local/Ascend/driver/version.info"),
+)
 _SECONDS_TO_DESCRIBE = 60
 
 
@@ -37,24 +40,32 @@ def cards(library: Path) -> list[Card]:
     except (OSError, subprocess.TimeoutExpired):
         return []
     interface, *names = asked.stdout.decode(errors="replace").split("\n")
-    modules = (Path("/sys/module", module, "version") for module in _DRIVER_MODULES)
-    driver = "/".join([interface, *(each.read_text().strip() for each in modules if each.exists())])
-    return [Card(name, driver) for name in names]
+    return [Card(name, "/".join([interface, *driver_versions()])) for name in names]
+
+
+def driver_versions() -> list[str]:
+    return [path.read_text().split()[0] for path in _DRIVER_FILES if os.access(path, os.R_OK)]
 
 
 @functools.cache
 def build_of(library: Path) -> str:
-    digest = hashlib.sha256(library.read_bytes())
-    digest.update(_kernels_of(library).read_bytes())
-    return digest.hexdigest()[:16]
+    """Of a native library, or of the folder of Triton kernels."""
+    files = sorted(library.glob("*.py")) if library.is_dir() else [library, _kernels_of(library)]
+    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()[:16]
+
+
+def knows(library: Path) -> bool:
+    return os.path.isdir(home()) and os.path.isdir(home() / build_of(library))
 
 
 def passed(library: Path, vendor: str) -> set[str]:
     """The families that are known to work on every card that this process can see."""
-    trusted = set(PASSED_FOR_ALL[vendor])
-    if not os.path.isdir(home()) or not os.path.isdir(home() / build_of(library)):
-        return trusted
-    folders = {_folder(library, card) for card in cards(library)}
+    trusted = PASSED_FOR_ALL[vendor]
+    return passed_on(library, cards(library), trusted) if knows(library) else set(trusted)
+
+
+def passed_on(library: Path, all_cards: list[Card], trusted: tuple[str, ...] = ()) -> set[str]:
+    folders = {_folder(library, card) for card in all_cards}
     return {
         family
         for family in FAMILIES

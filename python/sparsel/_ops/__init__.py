@@ -21,6 +21,6 @@ from .timing import time_kernels
 for _device_type, _library in backends.gpu_libraries().items():
     from . import faults
 
-    faults.watch(_library, _device_type)
+    faults.watch_library(_library, _device_type)
 
 __all__ = ["backend_name", "time_kernels"]

@@ -9,9 +9,9 @@ import torch
 from sparsel import _native
 from sparsel._check import verdicts
 
-from . import native
+from . import native, routes
 
-_SETTINGS = ("cpu", "gpu", "gpu-emulator", "portable")
+_SETTINGS = ("cpu", "gpu", "gpu-emulator", "portable", "triton")
 _FORCED = os.environ.get("SPARSEL_BACKEND", "")
 
 
@@ -49,13 +49,14 @@ def _loaded(backend: str, reason: str, name: str) -> Choice:
     return Choice(backend, reason, library=library)
 
 
-def _forced_portable() -> Choice:
-    return Choice("portable", f"SPARSEL_BACKEND is {_FORCED!r}", "unset SPARSEL_BACKEND")
+def _forced_without_library() -> Choice:
+    backend = "triton" if _FORCED == "triton" else "portable"
+    return Choice(backend, f"SPARSEL_BACKEND is {_FORCED!r}", "unset SPARSEL_BACKEND")
 
 
 def _load_for_cpu() -> Choice:
-    if _FORCED == "portable":
-        return _forced_portable()
+    if _FORCED == "portable" or routes.triton_families(torch.device("cpu")):
+        return _forced_without_library()
     _native.instruction_set()  # A bad SPARSEL_ISA should fail here, not at the first kernel.
     return _load_emulator() if _FORCED == "gpu-emulator" else _load_cpu_kernels()
 
@@ -76,7 +77,7 @@ def _load_emulator() -> Choice:
 def _load_for_gpu(toolchain: _Toolchain) -> Choice:
     """Runs no kernel, so it works without a card, and a process can still fork."""
     if _FORCED not in ("", "gpu"):
-        return _forced_portable()
+        return _forced_without_library()
     choice = _load_gpu_kernels(toolchain)
     return choice if _FORCED or choice.library is None else _only_proven(choice, toolchain.vendor)
 
@@ -128,7 +129,8 @@ _NATIVE: set[tuple[str, str]] = set()
 
 
 def explain(device_type: str) -> Choice:
-    return _CHOICES.get(device_type, _ELSEWHERE)
+    elsewhere = _forced_without_library() if _FORCED == "triton" else _ELSEWHERE
+    return _CHOICES.get(device_type, elsewhere)
 
 
 def load_candidate(device_type: str, is_emulated: bool) -> Choice:
@@ -151,7 +153,7 @@ def gpu_libraries() -> dict[str, Path]:
 
 
 def backend_name(device: torch.device | str = "cpu") -> str:
-    """The back end that serves tensors on `device`: "cpu", "gpu", "gpu-emulator" or "portable"."""
+    """The back end that serves tensors on `device`: one of SPARSEL_BACKEND's values."""
     return explain(torch.device(device).type).backend
 
 
@@ -179,7 +181,10 @@ def native_libraries(kernel: str | None = None) -> dict[str, Path]:
 
 
 def is_native(kernel: str, tensor: torch.Tensor) -> bool:
-    return (kernel, tensor.device.type) in _NATIVE
+    """Or in Triton."""
+    if (kernel, tensor.device.type) in _NATIVE:
+        return True
+    return routes.takes_triton(kernel, _FAMILY_OF_KERNEL[kernel], tensor.device)
 
 
 def may_displace(key: str) -> bool:

@@ -24,8 +24,11 @@ def raise_fault(like: Tensor) -> None:
     """On the device of `like`. The portable path records none."""
 
 
-def watch(library: Path, device_type: str) -> None:
-    check = functools.partial(_check, native.load(library), device_type)
+def watch_library(library: Path, device_type: str) -> None:
+    watch(functools.partial(_check, native.load(library), device_type), device_type)
+
+
+def watch(check: Callable[[], None], device_type: str) -> None:
     atexit.register(_tell_last, reported_as("as the program ended", check), device_type)
     for graph_class in _graph_classes(device_type):
         before = reported_as(f"{graph_class.__name__}.replay", check)
@@ -45,7 +48,7 @@ def _tell_last(check: Callable[[], None], device_type: str) -> None:
 
 def _graph_classes(device_type: str) -> list[Any]:
     module = torch.get_device_module(device_type)
-    places = (module, "CUDAGraph"), (module, "MUSAGraph"), (torch.accelerator, "Graph")
+    places = (module, f"{device_type.upper()}Graph"), (torch.accelerator, "Graph")
     return [getattr(*place) for place in places if hasattr(*place)]
 
 

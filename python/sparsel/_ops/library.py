@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-from . import backends
+from . import backends, routes
 from .errors import Function, bad_argument, reported_as
 from .native import calling
 from .schemas import Signature, flattened
@@ -17,12 +17,16 @@ LIBRARY = torch.library.Library("sparsel", "DEF")
 
 
 class Kernel(NamedTuple):
-    """Both functions take the arguments of the schema."""
+    """The functions take the arguments of the schema."""
 
     name: str
     family: str
     portable: Callable[..., Any]
     shapes: Callable[..., Any]
+    load_triton: Callable[[], Callable[..., Any]]
+
+    def without_native(self) -> Callable[..., Any]:
+        return routes.routed(self.name, self.family, self.portable, self.load_triton)
 
 
 KERNELS: dict[Callable[..., Any], Kernel] = {}
@@ -66,9 +70,15 @@ def declare(
         call = calling(operator, may_stop=not writes)
         family = function.__module__.removeprefix("sparsel._ops.").partition(".")[0]
         portable_body = _via_host(call) if on_host else body
-        kernel = Kernel(name, family, portable_body, signature.taking_arguments(shapes))
+        kernel = Kernel(
+            name,
+            family,
+            portable_body,
+            signature.taking_arguments(shapes),
+            routes.triton_kernel(name, portable_body, signature),
+        )
         names = list(signature.arguments)
-        portable = guarded(name, kernel.portable, names) if is_native else body
+        portable = guarded(name, kernel.without_native(), names) if is_native else body
         LIBRARY.impl(name, portable, "CompositeExplicitAutograd")
         torch.library.register_fake(operator, guarded(name, kernel.shapes, names), lib=LIBRARY)
         call = functools.wraps(function)(_grouped(call) if signature.has_groups else call)

@@ -10,6 +10,7 @@ import torch
 
 from .backends import backend_name, dispatch_key, explain
 from .library import LIBRARY, for_each_kernel
+from .routes import last_route
 
 Recorder = Callable[[str, str, float], None]
 
@@ -28,7 +29,6 @@ def time_kernels(record: Recorder, note: Callable[[str], None] = lambda _: None)
 def _time_kernel(device_type: str, record: Recorder, name: str) -> None:
     key = dispatch_key(device_type)
     is_native = torch._C._dispatch_has_kernel_for_dispatch_key(f"sparsel::{name}", key)
-    backend = backend_name(device_type) if is_native else "portable"
     original = torch.library.get_kernel(f"sparsel::{name}", key)
     wait = torch.get_device_module(device_type).synchronize
 
@@ -37,7 +37,11 @@ def _time_kernel(device_type: str, record: Recorder, name: str) -> None:
         start = time.perf_counter()
         result = original.call_boxed(keys, *args)
         wait()
-        record(name, backend, time.perf_counter() - start)
+        record(
+            name,
+            backend_name(device_type) if is_native else last_route(),
+            time.perf_counter() - start,
+        )
         return result
 
     with warnings.catch_warnings():

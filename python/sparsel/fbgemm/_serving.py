@@ -20,6 +20,7 @@ from sparsel import _profile, _takeover
 from sparsel._ops import backends, native
 from sparsel._ops.errors import reported_as
 from sparsel._ops.library import KERNELS, Kernel, guarded
+from sparsel._ops.routes import last_route
 
 from . import _original
 from ._autograd import autograd_kernel
@@ -173,7 +174,8 @@ def _counted(called_as: str, backend: str, function: Function) -> Function:
     def call(*args: Any) -> Any:
         start = time.perf_counter()
         result = function(*args)
-        _profile.count_kernel(called_as, backend, time.perf_counter() - start)
+        route = last_route() if backend == "portable" else backend
+        _profile.count_kernel(called_as, route, time.perf_counter() - start)
         return result
 
     return call if _profile.is_on() else function
@@ -258,7 +260,9 @@ class _Operator:
             _install(functools.partial(self.install, reported_as(self.name, call), autograd))
             return
         names = [argument.name for argument in self._schema.arguments]
-        portable = _counted(self.name, "portable", guarded(self.name, kernel.portable, names))
+        portable = _counted(
+            self.name, "portable", guarded(self.name, kernel.without_native(), names)
+        )
         _install(functools.partial(self.install, portable, autograd, kernel.name))
 
     def install(self, kernel: Function, autograd: Function | None, native_name: str = "") -> None:

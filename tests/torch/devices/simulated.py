@@ -47,6 +47,8 @@ class Usage:
 
 
 usage = Usage()
+observers = []
+"""Each is told of every operator, with its arguments and its result."""
 
 _capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
     ("PyCapsule_GetPointer", ctypes.pythonapi)
@@ -130,7 +132,10 @@ def _run_on_host(operator, *args, **kwargs):
     for at in _tensor_positions(operator):
         if isinstance(args[at], int | float):  # Python unwraps a number that stood for a tensor.
             args[at] = torch.tensor(np.array(args[at]), device="cpu")
-    return to_device(operator(*args, **{key: to_host(value) for key, value in kwargs.items()}))
+    result = operator(*args, **{key: to_host(value) for key, value in kwargs.items()})
+    for observer in observers:
+        observer(family, args, result)
+    return to_device(result)
 
 
 @functools.cache
@@ -145,7 +150,9 @@ def _empty_like_on_host(tensor):
     return torch.empty(tensor.shape, dtype=tensor.dtype, device="cpu")
 
 
-def _copy(source, target, _non_blocking=False):
+def _copy(source, target, non_blocking=False):
+    for observer in observers:
+        observer("read" if target.is_cpu and not non_blocking else "copy", [source], target)
     if target.is_cpu:
         _count_read(source.numel())
     if target.numel():

@@ -78,7 +78,7 @@ def test_a_replay_raises_the_fault_of_an_earlier_one(monkeypatch):
             return "replayed"
 
     monkeypatch.setattr(faults, "_graph_classes", lambda _: [Graph])
-    faults.watch(backends.gpu_libraries()[DEVICE.type], DEVICE.type)
+    faults.watch_library(backends.gpu_libraries()[DEVICE.type], DEVICE.type)
     assert Graph().replay() == "replayed"
     ops.ind2ptr(torch.tensor([2], device=DEVICE), 2)
     torch.get_device_module(DEVICE).synchronize()

@@ -40,7 +40,7 @@ def to_padded(
     for length in max_lengths:
         check_size("max_lengths", length)
     shape = [offsets[0].numel() - 1, *max_lengths]
-    out = values.new_full([math.prod(shape), *width], _element(padding_value, values.dtype))
+    out = values.new_full([math.prod(shape), *width], padding_element(padding_value, values.dtype))
     if values.numel() > 0:
         jagged, padded = _shared_rows(offsets, max_lengths)
         if _passes(jagged, values.size(0)):
@@ -109,7 +109,7 @@ def _shared_rows(offsets: list[Tensor], max_lengths: Sequence[int]) -> tuple[Ten
     return jagged, padded
 
 
-def _element(padding_value: float, dtype: torch.dtype) -> float:
+def padding_element(padding_value: float, dtype: torch.dtype) -> float:
     if dtype == torch.bool or dtype.is_floating_point or dtype.is_complex:
         return torch.tensor(padding_value, dtype=torch.float64, device="cpu").to(dtype).item()
     limits = torch.iinfo(dtype)

@@ -45,7 +45,7 @@ def update_tables(tables: Tables, bags: Bags, grad: Tensor, optimizer: Optimizer
             check_writable(name, state)
     layout = layout_for_gradient(tables, bags, grad)
     step = 1 if optimizer.step is None else int(optimizer.step)
-    _check_optimizer(optimizer, step, tables)
+    check_optimizer(optimizer, step, tables)
     # Every table's state is checked before the first is changed.
     work = [(each, _states_of(optimizer, each[0])) for each in _sharing_a_table(layout)]
     for features, states in work:
@@ -165,7 +165,7 @@ def _states_of(optimizer: Optimizer, table: Feature) -> _States:
     return _States(*parts)
 
 
-def _check_optimizer(optimizer: Optimizer, step: int, tables: Tables) -> None:
+def check_optimizer(optimizer: Optimizer, step: int, tables: Tables) -> None:
     method = optimizer.method
     if method not in (SGD, ADAGRAD, ROWWISE_ADAGRAD, ADAM):
         raise ValueError("method is none of the optimizers")

@@ -1,0 +1,33 @@
+"""Mends Triton's interpreter where it differs from a chip, or is needlessly slow."""
+
+import functools
+
+import numpy as np
+import torch
+import triton.language as tl
+from triton.runtime import interpreter
+
+_cast = interpreter.InterpreterBuilder.cast_impl
+
+
+def _cast_as_chips_do(builder, source, target):
+    """The interpreter cuts bfloat16 short, and mangles its subnormals."""
+    if (source.dtype.scalar, target.scalar) == (tl.float32, tl.bfloat16):
+        bits = torch.from_numpy(source.data.copy()).bfloat16().view(torch.uint16).numpy()
+    elif (source.dtype.scalar, target.scalar) == (tl.bfloat16, tl.float32):
+        bits = (source.data.astype(np.uint32) << 16).view(np.float32)
+    else:
+        return _cast(builder, source, target)
+    return interpreter.TensorHandle(bits, target.scalar)
+
+
+interpreter.InterpreterBuilder.cast_impl = _cast_as_chips_do
+# Each call of a helper would patch the language again.
+interpreter._patch_lang = functools.cache(interpreter._patch_lang)
+# It is given the device's own memory, so there is nothing to copy back.
+interpreter.GridExecutor._restore_args_dev = lambda *_: None
+
+
+def run(kernel, programs, args, constants):
+    with np.errstate(all="ignore"):  # Hashes wrap around, and lanes beyond a row hold anything.
+        kernel[(programs,)](*args, **constants)
