@@ -22,17 +22,20 @@ def time_kernels(record: Recorder, note: Callable[[str], None] = lambda _: None)
         note(
             f"The portable back end serves {accelerator.type}, as {choice.reason}: {choice.remedy}."
         )
-    for device_type in ["cpu"] if accelerator is None else ["cpu", accelerator.type]:
-        for_each_kernel(functools.partial(_time_kernel, device_type, record))
+    # A vendor's package may yet register its device.
+    keys = {"CPU", "PrivateUse1", dispatch_key(accelerator.type if accelerator else "cpu")}
+    for key in keys:
+        for_each_kernel(functools.partial(_time_kernel, key, record))
 
 
-def _time_kernel(device_type: str, record: Recorder, name: str) -> None:
-    key = dispatch_key(device_type)
+def _time_kernel(key: str, record: Recorder, name: str) -> None:
     is_native = torch._C._dispatch_has_kernel_for_dispatch_key(f"sparsel::{name}", key)
     original = torch.library.get_kernel(f"sparsel::{name}", key)
-    wait = torch.get_device_module(device_type).synchronize
 
     def timed(keys: Any, *args: Any) -> Any:
+        is_private = key == "PrivateUse1"
+        device_type = torch._C._get_privateuse1_backend_name() if is_private else key.lower()
+        wait = torch.get_device_module(device_type).synchronize
         wait()
         start = time.perf_counter()
         result = original.call_boxed(keys, *args)

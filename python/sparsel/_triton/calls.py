@@ -40,6 +40,7 @@ class _Check(NamedTuple):
 
 
 _checks: list[_Check | None] = [None]
+_numbers: dict[_Check, int] = {}
 
 
 class _Record:
@@ -86,7 +87,11 @@ class Call:
 
     def check(self, argument: str, kind: type[Exception] = ValueError) -> int:
         """The number under which a kernel reports a fault in this argument."""
-        return _number_of(_Check(self.operator, argument, kind))
+        check = _Check(self.operator, argument, kind)
+        if check not in _numbers:
+            _checks.append(check)
+            _numbers[check] = _checks.index(check)
+        return _numbers[check]
 
     def launch(self, kernel: Any, steps: int, *args: Any, least: int = 1, **constants: Any) -> None:
         """A kernel's first parameters are the record, and the steps of each program."""
@@ -94,12 +99,6 @@ class Call:
         options = self.target.options(constants.get("BLOCK", 0))
         given = [self.faults, share, *(int(x) if isinstance(x, bool) else x for x in args)]
         run(kernel, max(-(-steps // share), 1), given, constants, options)
-
-
-@functools.cache
-def _number_of(check: _Check) -> int:
-    _checks.append(check)
-    return _checks.index(check)
 
 
 def run(kernel: Any, programs: int, args: Any, constants: Any, options: Any) -> None:
