@@ -5,6 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from sparsel._ops import routes
 from sparsel._ops.autograd import is_observed, is_transformed
 from sparsel._ops.backends import dispatch_key, may_displace
 from sparsel._ops.saving import is_recorded
@@ -33,7 +34,9 @@ def why_not_for(tensor: Any) -> str | None:
         return "an argument is not dense"
     if tensor.is_cpu:
         return None
-    if tensor.device.type in _SERVED_GPUS and not torch.is_autocast_enabled(tensor.device.type):
+    kind = tensor.device.type
+    is_asked_for = kind in _SERVED_GPUS or (routes.IS_FORCED and kind != "meta")
+    if is_asked_for and not torch.is_autocast_enabled(kind):
         return None
     return "it is not on the CPU"
 

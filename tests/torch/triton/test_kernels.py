@@ -119,6 +119,22 @@ def test_a_planted_masked_gather_hits_the_guard_page(width, status):
     assert (result.returncode, result.stdout) == (status, "" if status else "[2.0]\n")
 
 
+@pytest.mark.parametrize("layer", ["GCNConv", "GATConv", "GATv2Conv"])
+def test_pygs_layers_reach_the_kernels(layer):
+    program = f"""{CHIPLESS}if True:
+        import torch, torch_geometric
+        layer = torch_geometric.nn.{layer}(8, *((64,) if "GCN" in "{layer}" else (16, 4)))
+        x, edges, results = torch.randn(500, 8), torch.randint(500, [2, 12_000]), []
+        for device in ("cpu", "{DEVICE}"):
+            out = layer.to(device)(x.to(device), edges.to(device))
+            results.append([out, *torch.autograd.grad(out.square().mean(), [*layer.parameters()])])
+        torch.testing.assert_close(*results, check_device=False, rtol=1e-4, atol=1e-5)
+        print(*tests.torch.triton.chipless.launched)
+    """
+    launched = run(sys.executable, "-m", "sparsel", "run", "-c", program, cwd=ROOT).stdout
+    assert ("gather_reduce" if layer == "GCNConv" else "pass_messages") in launched
+
+
 PROGRAM = """
 import sys, torch
 from sparsel import _info
