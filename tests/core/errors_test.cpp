@@ -48,7 +48,10 @@ TEST(Errors, CarryTheirPartsAsData) {
 
 template <auto Operator>
 void expect_on_cpu(const Kernel<Operator>& kernel) {
-  EXPECT_NE(cpu_backend().find<Operator>(), nullptr) << kernel.name;
+  const std::string_view name = kernel.name;
+  const bool only_spares_a_gpu_its_sort =
+      name == "refresh_grouping" || name == "extreme_mat_grad_by_column";
+  EXPECT_EQ(cpu_backend().find<Operator>() == nullptr, only_spares_a_gpu_its_sort) << name;
 }
 
 template <class... Items>
@@ -56,7 +59,7 @@ void expect_on_cpu(const KernelList<Items...>& list) {
   (expect_on_cpu(static_cast<const Items&>(list)), ...);
 }
 
-TEST(Errors, TheCpuLacksNoKernel) { expect_on_cpu(kAllKernels); }
+TEST(Errors, TheCpuLacksNoKernelThatItUses) { expect_on_cpu(kAllKernels); }
 
 // The sanitizers do the checking here.
 TEST(Errors, CorruptIndicesNeverLeadOutsideAnArray) {

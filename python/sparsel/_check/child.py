@@ -63,8 +63,11 @@ def targets(wanted: str, is_emulated: bool) -> Iterator[dict[str, Any]]:
         }
         yield target
         if card := routes.usable_card(device):
-            families = {each.family for each in _kernels().values() if each.name in _triton.KERNELS}
-            yield target | {"library": str(_triton.FOLDER), "card": card, "families": [*families]}
+            yield target | {
+                "library": str(_triton.FOLDER),
+                "card": card,
+                "families": _triton.FAMILIES,
+            }
 
 
 @functools.cache

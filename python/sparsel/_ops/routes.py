@@ -27,7 +27,8 @@ def card_of(device: torch.device) -> verdicts.Card:
     name_of = getattr(torch.get_device_module(device), "get_device_name", lambda _: "unnamed")
     versions = f"Triton {triton.__version__}/torch {torch.__version__}"
     name = f"{name_of(device.index or 0)} ({target_of(device).name})"
-    return verdicts.Card(name, "/".join([versions, *verdicts.driver_versions()]))
+    cann = [os.path.realpath(home)] if (home := os.environ.get("ASCEND_HOME_PATH")) else []
+    return verdicts.Card(name, "/".join([versions, *cann, *verdicts.driver_versions()]))
 
 
 @functools.cache
@@ -35,7 +36,7 @@ def triton_families(device: torch.device) -> frozenset[str]:
     """Those that a check on this kind of device found right, and faster than the portable path."""
     if device.type in ("cpu", "meta"):
         is_interpreted = IS_FORCED and os.environ.get("TRITON_INTERPRET") == "1"
-        return frozenset(verdicts.FAMILIES if is_interpreted and device.type == "cpu" else ())
+        return frozenset(_triton.FAMILIES if is_interpreted and device.type == "cpu" else ())
     if not IS_FORCED and not (_MAY_CHOOSE and verdicts.knows(_triton.FOLDER)):
         return frozenset()
     try:
@@ -46,7 +47,7 @@ def triton_families(device: torch.device) -> frozenset[str]:
                 f"SPARSEL_BACKEND is 'triton', but {device} has none: {error}"
             ) from error
         return frozenset()
-    return frozenset(verdicts.FAMILIES if IS_FORCED else verdicts.passed_on(_triton.FOLDER, [card]))
+    return frozenset(_triton.FAMILIES if IS_FORCED else verdicts.passed_on(_triton.FOLDER, [card]))
 
 
 def takes_triton(name: str, family: str, device: torch.device) -> bool:

@@ -15,6 +15,7 @@ FOLDER = Path(__file__).parent
 last_call = threading.local()
 """Its `was_served` is for the profile."""
 
+FAMILIES = ("graph", "segments", "jagged", "tables")
 _KERNELS_OF_MODULE = {
     "products": "spmm spmm_with_arg sddmm extremes_by_pointers segment_reduce",
     "winners": "extreme_value_grad extreme_mat_grad extreme_mat_grad_by_column",

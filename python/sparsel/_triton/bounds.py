@@ -32,7 +32,11 @@ def check_offsets(
         ends = tl.load(offsets + done + 1 + lanes, mask=lanes < bags - done, other=0)
         lowest = tl.minimum(lowest, tl.min(ends | (ends - starts), 0))
     if (lowest < 0) | (last != entries):
-        report(record, check, last)
+        for at in range(bags + 1):
+            found = tl.load(offsets + at)
+            is_bad = (found < 0) | (found < tl.load(offsets + tl.maximum(at - 1, 0)))
+            if is_bad | (found > entries) | ((found != entries) & (bags == at)):
+                report(record, check, found)
         if may_write:
             count = (last != entries).to(tl.int32)
             start = wide(tl.load(offsets))
@@ -97,7 +101,7 @@ def bounds_check_indices(
     require(weights is None or weights.numel() == 0 or weights.shape[:1] == (entries,))
     repairs = rows.new_zeros(1 + -(-entries // call.target.share(entries, 16)), dtype=torch.int32)
     record = {_FATAL: call.faults, _WARNING: call.faults[1:]}.get(mode)
-    record = rows.new_empty(1) if record is None else record
+    record = rows.new_zeros(1) if record is None else record
     call.launch(
         check_offsets,
         1,

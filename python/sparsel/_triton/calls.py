@@ -8,6 +8,7 @@ import functools
 import inspect
 import os
 import sys
+import warnings
 from collections.abc import Callable
 from contextvars import ContextVar
 from typing import Any, NamedTuple
@@ -41,6 +42,7 @@ class _Check(NamedTuple):
 
 _checks: list[_Check | None] = [None]
 _numbers: dict[_Check, int] = {}
+_refused_by_triton: set[tuple[Any, ...]] = set()
 
 
 class _Record:
@@ -83,7 +85,7 @@ class Call:
         self.operator, self.target = operator, target_of(device)
         self.waits = os.environ.get("SPARSEL_SYNC_CHECKS") == "1"
         self.record = _record_of(device)
-        self.faults = self.record.words
+        self.faults, self.has_launched = self.record.words, False
 
     def check(self, argument: str, kind: type[Exception] = ValueError) -> int:
         """The number under which a kernel reports a fault in this argument."""
@@ -96,9 +98,20 @@ class Call:
     def launch(self, kernel: Any, steps: int, *args: Any, least: int = 1, **constants: Any) -> None:
         """A kernel's first parameters are the record, and the steps of each program."""
         share = self.target.share(steps, least)
-        options = self.target.options(constants.get("BLOCK", 0))
         given = [self.faults, share, *(int(x) if isinstance(x, bool) else x for x in args)]
-        run(kernel, max(-(-steps // share), 1), given, constants, options)
+        dtypes = (each.dtype for each in args if isinstance(each, Tensor))
+        configuration = kernel.fn.__name__, *dtypes, *constants.values()
+        require(configuration not in _refused_by_triton)
+        self.has_launched = True
+        try:
+            run(kernel, max(-(-steps // share), 1), given, constants, self.target.options())
+        except Exception as error:
+            if isinstance(error, Declined) or os.environ.get("SPARSEL_BACKEND"):
+                raise
+            # `sparsel check` has tried only some. Only an operator's last launch changes a tensor.
+            _refused_by_triton.add(configuration)
+            warnings.warn(f"{self.operator} takes the portable path: {error}", stacklevel=1)
+            raise Declined from error
 
 
 def run(kernel: Any, programs: int, args: Any, constants: Any, options: Any) -> None:
@@ -121,8 +134,12 @@ def serving(name: str, function: Callable[..., Any], portable: Callable[..., Any
             result = Declined
         finally:
             current.reset(token)
-        call.record.send(call.waits)
-        fault = call.record.take() if call.waits else None
+        # The portable path waits, and finds this call's faults again.
+        waits = call.waits or (result is Declined and call.has_launched)
+        call.record.send(waits)
+        fault = call.record.take() if waits else None
+        if fault is not None and fault.operator != name:
+            raise _late(fault)
         is_served = result is not Declined
         if not is_served or fault is not None:
             result = portable(*args)  # Which also finds where the fault is.
@@ -136,10 +153,12 @@ def serving(name: str, function: Callable[..., Any], portable: Callable[..., Any
 
 def _raise_earlier(record: _Record) -> None:
     if (fault := record.take()) is not None:
-        scope = f"found on the device in an earlier call of {fault.operator}"
-        raise fault._replace(
-            operator="", scope=f"{scope} (SPARSEL_SYNC_CHECKS=1 shows which)"
-        ).error()
+        raise _late(fault)
+
+
+def _late(fault: Refusal) -> Exception:
+    where = f"an earlier call of {fault.operator} (SPARSEL_SYNC_CHECKS=1 shows which)"
+    return fault._replace(operator="", scope=f"found on the device in {where}").error()
 
 
 @functools.cache
@@ -187,6 +206,11 @@ def dense(tensor: Tensor, dtypes: tuple[torch.dtype, ...] = FLOATS) -> Tensor:
     batches = tensor.contiguous().view(-1, *tensor.shape[-2:])
     require(max(batches.shape) < 2**30)
     return batches
+
+
+def halves(size: int) -> tuple[int, int]:
+    """For a size that may pass 2^31, as an integer's type in a kernel depends on its value."""
+    return divmod(size, 2**30)
 
 
 def as_bits(tensor: Tensor) -> Tensor:

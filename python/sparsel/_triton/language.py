@@ -16,8 +16,16 @@ def wide(number):
 
 @triton.jit
 def report(faults, check, value):
-    value = tl.minimum(tl.maximum(wide(value), -_LARGEST), _LARGEST)
-    tl.store(faults, (wide(check) << _VALUE_BITS) | (value & (2 * _LARGEST + 1)))
+    """An earlier fault stays, as it may be the cause of this one."""
+    if tl.load(faults) == 0:
+        clamped = tl.minimum(tl.maximum(wide(value), -_LARGEST), _LARGEST)
+        tl.store(faults, (wide(check) << _VALUE_BITS) | (clamped & (2 * _LARGEST + 1)))
+
+
+@triton.jit
+def joined(high, low):
+    """Undoes `halves`."""
+    return (wide(high) << 30) + low
 
 
 @triton.jit

@@ -25,8 +25,8 @@ from sparsel._ops.tables.arguments import (
     result_shape,
 )
 
-from .calls import current, kernel, pointers, require, vector
-from .language import own_steps, report, wide
+from .calls import current, halves, kernel, pointers, require, vector
+from .language import joined, own_steps, report, wide
 from .targets import block_for
 
 # The words of a feature's description. One that is refused has no rows and no width.
@@ -52,13 +52,13 @@ def _row_bytes(form, width):
 
 @kernel
 def describe(
-    faults, share, starts, columns, first_rows, formats, offsets, sizes, described, features, batch,
-    size, pooling, has_first_rows, alignment, check,
+    faults, share, starts, columns, first_rows, formats, offsets, high, low, described, features,
+    batch, size, pooling, has_first_rows, alignment, check,
 ):  # fmt: skip
-    """Tables are packed if there is an `alignment`. `sizes` holds that of the weights."""
+    """Tables are packed if there is an `alignment`. `high` and `low` are the weights' size."""
     first, end = own_steps(share, features)
     for feature in range(first, end):
-        elements = tl.load(sizes)
+        elements = joined(high, low)
         start, first_row = tl.load(starts + feature), tl.load(first_rows + feature)
         column = tl.load(columns + feature)
         width = tl.load(columns + feature + 1) - column
@@ -181,12 +181,11 @@ def layout_of(tables: Tables, packing: Packing | None, bags: Bags, size: int) ->
         require(1 <= packing.exponent_bits <= 7 and 0 <= packing.exponent_bias < 127)
 
     described, batch = starts.new_empty(features, WORDS.value), count // features
-    # An integer's type in a kernel would depend on its value.
-    sizes = starts.new_full([1], len(weights))
     call.launch(
         describe,
         features,
-        *(starts, columns, first_rows, formats, offsets, sizes, described, features, batch, size),
+        *(starts, columns, first_rows, formats, offsets, *halves(len(weights))),
+        *(described, features, batch, size),
         *(bags.pooling, tables.first_rows is not None, alignment, call.check("the list of tables")),
         least=0,
     )

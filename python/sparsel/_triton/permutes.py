@@ -3,6 +3,7 @@
 import torch
 import triton.language as tl
 from torch import Tensor
+from torch.utils.weak import WeakTensorKeyDictionary
 
 from sparsel._ops.jagged.permute import Jagged
 
@@ -148,12 +149,27 @@ def permute_2d_flat(
     return _permute(permute, lengths, stride, values, weights, total)
 
 
+_VALID_LISTS = WeakTensorKeyDictionary()
+
+
+def _require_permutation(offsets: Tensor, permute: Tensor, width: int) -> None:
+    """FBGEMM takes repeated blocks too, whose result has another shape. So the host must read the
+    lists, but only once: they are a module's buffers."""
+    versions = (None if each.is_inference() else each._version for each in (offsets, permute))
+    stamp = offsets.data_ptr(), width, *versions
+    if _VALID_LISTS.get(permute) != stamp:
+        ends = offsets[:: len(permute)].tolist()
+        require(ends == [0, width] and sorted(permute.tolist()) == list(range(len(permute))))
+        _VALID_LISTS[permute] = stamp
+
+
 def permute_pooled_embs(
     pooled_embs: Tensor, offset_dim_list: Tensor, permute_list: Tensor
 ) -> Tensor:
     call, picks = current.get(), vector(permute_list).long()
     offsets, source = vector(offset_dim_list, length=len(picks) + 1).long(), as_bits(pooled_embs)
     require(source.dim() == 2 and source.size(1) * _ROWS < 2**31)
+    _require_permutation(offset_dim_list, permute_list, source.size(1))
     target = torch.empty_like(source)
     call.launch(
         copy_blocks,

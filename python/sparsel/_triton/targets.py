@@ -22,8 +22,9 @@ class Target(NamedTuple):
             return max(-(-steps // self.vector_cores), 1)
         return max(-(-steps // _MOST_PROGRAMS), _STEPS_OF_A_SMALL_PROGRAM * least, 1)
 
-    def options(self, block: int) -> dict[str, int]:
-        return {} if self.vector_cores is not None else {"num_warps": max(block // 256, 1)}
+    def options(self) -> dict[str, int]:
+        """One warp, as several could read a scalar at different times, and then part ways."""
+        return {} if self.vector_cores is not None else {"num_warps": 1}
 
 
 def is_interpreted() -> bool:

@@ -12,8 +12,18 @@ from sparsel._ops.tables import arguments
 from sparsel._ops.tables.arguments import Bags, Optimizer, Tables
 from sparsel._ops.tables.update import check_optimizer
 
-from .calls import Declined, current, kernel, require, vector
-from .language import entries_of, expm1, load_tile, own_rows, own_steps, report, store_tile, wide
+from .calls import Declined, current, halves, kernel, require, vector
+from .language import (
+    entries_of,
+    expm1,
+    joined,
+    load_tile,
+    own_rows,
+    own_steps,
+    report,
+    store_tile,
+    wide,
+)
 from .layout import (
     MEANS,
     OWNER,
@@ -64,8 +74,8 @@ def write_keys(
 
 
 @triton.jit
-def _lacks_room(starts, sizes, feature, needed, faults, check, WHICH: tl.constexpr):
-    size, start = tl.load(sizes + WHICH), tl.load(starts + feature)
+def _lacks_room(starts, size, feature, needed, faults, check):
+    start = tl.load(starts + feature)
     is_bad = (size >= 0) & ((start < 0) | (start > size - needed))
     if is_bad:
         report(faults, check, start)
@@ -74,29 +84,25 @@ def _lacks_room(starts, sizes, feature, needed, faults, check, WHICH: tl.constex
 
 @kernel
 def open_gate(
-    faults, share, described, offsets, first_starts, second_starts, steps_starts, sizes, step, gate,
-    features, batch, is_rowwise, has_step, counts_step, room_check, step_check,
+    faults, share, described, offsets, first_starts, second_starts, steps_starts, high0, low0,
+    high1, low1, high2, low2, step, gate, features, batch, is_rowwise, has_step, counts_step,
+    room_check, step_check,
 ):  # fmt: skip
     """One program decides, so that no update stops half way. `gate` gets the step, or 0."""
+    size0, size1, size2 = joined(high0, low0), joined(high1, low1), joined(high2, low2)
     is_shut = tl.load(faults) != 0
     for feature in range(features):
         rows, width = word(described, feature, ROWS), word(described, feature, WIDTH)
         has_ids = tl.load(offsets + (feature + 1) * batch) > tl.load(offsets + feature * batch)
         if has_ids & (width > 0) & (word(described, feature, OWNER) == feature):
             needed = rows * tl.where(is_rowwise != 0, 1, width.to(tl.int32))
-            is_shut |= _lacks_room(first_starts, sizes, feature, needed, faults, room_check, 0)
-            is_shut |= _lacks_room(
-                second_starts, sizes, feature, rows * width, faults, room_check, 1
-            )
-            is_shut |= _lacks_room(steps_starts, sizes, feature, rows, faults, room_check, 2)
+            is_shut |= _lacks_room(first_starts, size0, feature, needed, faults, room_check)
+            is_shut |= _lacks_room(second_starts, size1, feature, rows * width, faults, room_check)
+            is_shut |= _lacks_room(steps_starts, size2, feature, rows, faults, room_check)
     number = tl.load(step) * has_step + tl.where((has_step == 0) | (counts_step != 0), 1, 0)
     if number < 1:
         report(faults, step_check, number)
-    tl.debug_barrier()
-    is_open = (is_shut == 0) & (number >= 1)
-    tl.store(gate, number * wide(is_open))
-    if is_open & (has_step != 0) & (counts_step != 0):
-        tl.store(step, number)
+    tl.store(gate, number * wide((is_shut == 0) & (number >= 1)))
 
 
 @triton.jit
@@ -121,10 +127,12 @@ def _moved(state, left, sample, gain, BLOCK: tl.constexpr):
 def apply_to_rows(
     faults, share, weights, described, keys, order, places, scales, owners, grad, entries, gate,
     rates, seeds, first_state, first_starts, second_state, second_starts, row_steps, steps_starts,
-    has_seed, has_row_steps, eps, l2_decay, decay, max_norm, gain1, gain2, log_beta1, log_beta2,
-    METHOD: tl.constexpr, BLOCK: tl.constexpr,
+    steps_taken, counts_step, has_seed, has_row_steps, eps, l2_decay, decay, max_norm, gain1, gain2,
+    log_beta1, log_beta2, METHOD: tl.constexpr, BLOCK: tl.constexpr,
 ):  # fmt: skip
     step = tl.load(gate)
+    if (tl.program_id(0) == 0) & (counts_step != 0) & (step > 0):
+        tl.store(steps_taken, step)
     begin, stop = own_steps(share, tl.where(step > 0, entries, 0))
     for at in range(begin, stop):
         key = tl.load(keys + at)
@@ -225,7 +233,7 @@ def lookup_tables_grad(tables: Tables, bags: Bags, grad: Tensor) -> Tensor:
         apply_to_rows,
         layout.entries,
         *(out, layout.described, *_sorted_uses(layout), grad, layout.entries, gate, grad, gate),
-        *((grad, gate) * 3 + (False, False) + (0.0,) * 8),
+        *((grad, gate) * 3 + (gate, False, False, False) + (0.0,) * 8),
         METHOD=_STORE.value,
         BLOCK=layout.block(),
     )
@@ -252,14 +260,13 @@ def _update(tables: Tables, bags: Bags, grad: Tensor, given: Optimizer, counts_s
     )
     given_starts = given.first_starts, given.second_starts, given.row_steps_starts
     starts = [layout.offsets if each is None else vector(each).long() for each in given_starts]
-    lengths = [-1 if each is None else len(each) for each in states]
-    sizes = torch.tensor(lengths, device="cpu").to(gate.device, non_blocking=True)
+    sizes = [half for each in states for half in halves(-1 if each is None else len(each))]
 
     uses = _sorted_uses(layout)
     call.launch(
         open_gate,
         1,
-        *(layout.described, layout.offsets, *starts, sizes, step, gate, len(layout.described)),
+        *(layout.described, layout.offsets, *starts, *sizes, step, gate, len(layout.described)),
         *(layout.batch, given.method == arguments.ROWWISE_ADAGRAD, given.step is not None),
         *(counts_step, call.check("the start of a state"), call.check("step")),
     )
@@ -271,6 +278,7 @@ def _update(tables: Tables, bags: Bags, grad: Tensor, given: Optimizer, counts_s
         layout.entries,
         *(tables.weights, layout.described, *uses, grad, layout.entries, gate, rate, seed),
         *(x for pair in zip(states, starts, strict=True) for x in _or(*pair, grad)),
+        *(step, counts_step and given.step is not None),
         *(given.rounding_seed is not None, given.row_steps is not None),
         *map(float, (given.eps, *decays, given.max_norm, *(1 - beta for beta in betas))),
         *(math.log(max(beta, 1e-300)) for beta in betas),

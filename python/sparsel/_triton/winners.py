@@ -9,19 +9,31 @@ from sparsel._ops.checks import INT64
 
 from .calls import current, dense, kernel, pointers, require, vector
 from .indices import grouped
-from .language import entries_of, load_id, load_tile, own_rows, own_steps, store_tile, wide
+from .language import entries_of, load_id, load_tile, own_rows, own_steps, report, store_tile, wide
 from .targets import block_for
 
 
 @kernel
-def mark_winners(faults, share, arg, row_of, lines, rows, width, entries, check):
-    """Gives each entry that has won anywhere its row. The others keep their -1."""
+def mark_winners(
+    faults, share, arg, row_of, lines, rows, width, entries, check, BLOCK: tl.constexpr
+):
+    """Gives each entry that has won anywhere its row. All else goes to a spare element."""
+    lanes = tl.arange(0, BLOCK)
     first, end = own_steps(share, lines)
     for line in range(first, end):
-        for column in range(width):
-            entry = load_id(arg, wide(line) * width + column, entries + 1, faults, check)
-            if (entry >= 0) & (entry < entries):
-                tl.store(row_of + entry, tl.cast(line, tl.int32) % rows)
+        row = tl.zeros([BLOCK], tl.int32) + tl.cast(line, tl.int32) % rows
+        for column in range(0, width, BLOCK):
+            at = arg + wide(line) * width + column
+            found = tl.load(at + lanes, mask=lanes < width - column, other=0)
+            lowest, highest = tl.min(found, 0), tl.max(found, 0)
+            if lowest < 0:
+                report(faults, check, lowest)
+            elif highest > entries:
+                report(faults, check, highest)
+            else:
+                tl.store(
+                    row_of + tl.where(lanes < width - column, found.to(tl.int32), entries), row
+                )
 
 
 @triton.jit
@@ -79,9 +91,11 @@ def _marked(arg: Tensor, grad: Tensor, entries: int) -> tuple[Tensor, Tensor, Te
     call, arg, grad = current.get(), dense(arg, INT64), dense(grad, (torch.float32,))
     batches, rows, width = arg.shape
     require(batches * rows < 2**30)
-    row_of = arg.new_full([entries], -1, dtype=torch.int32)
+    row_of = arg.new_full([entries + 1], -1, dtype=torch.int32)
     sizes = batches * rows, rows, width, entries
-    call.launch(mark_winners, sizes[0], arg, row_of, *sizes, call.check("arg", IndexError))
+    call.launch(
+        mark_winners, sizes[0], arg, row_of, *sizes, call.check("arg", IndexError), BLOCK=64
+    )
     return row_of, arg, grad
 
 

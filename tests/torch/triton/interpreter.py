@@ -8,6 +8,7 @@ import triton.language as tl
 from triton.runtime import interpreter
 
 _cast = interpreter.InterpreterBuilder.cast_impl
+_to_tensor = interpreter.ReduceScanOpIneterface.to_tensor
 
 
 def _cast_as_chips_do(builder, source, target):
@@ -21,7 +22,13 @@ def _cast_as_chips_do(builder, source, target):
     return interpreter.TensorHandle(bits, target.scalar)
 
 
+def _with_its_own_dtype(scan, result, dtype):
+    """NumPy widens sums of int32. The interpreter would then store 8 bytes for each."""
+    return _to_tensor(scan, np.asarray(result).astype(interpreter._get_np_dtype(dtype)), dtype)
+
+
 interpreter.InterpreterBuilder.cast_impl = _cast_as_chips_do
+interpreter.ReduceScanOpIneterface.to_tensor = _with_its_own_dtype
 # Each call of a helper would patch the language again.
 interpreter._patch_lang = functools.cache(interpreter._patch_lang)
 # It is given the device's own memory, so there is nothing to copy back.

@@ -19,6 +19,8 @@ IS_ASCEND = (Path(triton.__file__).parent / "backends" / "ascend").exists()
 HOT_LOOPS = (
     "gather_reduce",
     "gather_dot",
+    "dot_where_won",
+    "dot_rows",
     "sum_where_won",
     "pass_messages",
     "pool",
@@ -56,7 +58,7 @@ if IS_ASCEND:
     def test_ascends_compiler_accepts_it(line, generation, tmp_path):
         kernel, types, constants = configurations.parsed(line)
         text = ascend.lowered(kernel, types, constants, generation)
-        assert "DiscreteMemAccess" not in text
+        assert ("DiscreteMemAccess" in text) <= (kernel.fn.__name__ == "mark_winners")
         plan = ascend.planned(text, generation, tmp_path)
         # A5 is compiled without double buffers.
         if kernel.fn.__name__ in HOT_LOOPS and generation != "A5":
@@ -84,6 +86,6 @@ else:
     def test_it_compiles_for_a_gpu(line, chip):
         kernel, types, constants = configurations.parsed(line)
         source = ASTSource(kernel, types | dict.fromkeys(constants, "constexpr"), constants)
-        options = Target(chip, None).options(constants.get("BLOCK", 0))
+        options = Target(chip, None).options()
         compiled = triton.compile(source, target=TARGETS[chip], options=options)
         assert compiled.asm["cubin" if chip == "sm_90" else "hsaco"]

@@ -13,7 +13,7 @@ from sparsel import _triton, nn
 from sparsel._check import cases, child, command, verdicts
 from sparsel._ops import routes
 from sparsel._ops.graph import ops
-from sparsel._triton import targets
+from sparsel._triton import calls, targets
 from tests.processes import ROOT, profile_rows, run
 from tests.torch.ops.cases import DEVICE, ids, tensor
 from tests.torch.triton import chipless
@@ -86,6 +86,47 @@ def test_a_bad_id_is_skipped_and_the_next_call_raises_once():
     with pytest.raises(IndexError, match=r"earlier call of spmm.*col has an id out of range, -7$"):
         next_call()
     assert next_call() == [0, 0, 1]
+
+
+def test_the_first_fault_is_the_one_that_is_told():
+    child._usual("segment_reduce")(ids([0, 1, 9, 2]), tensor([[1.0]] * 4), 3, 0)
+    with pytest.raises(IndexError, match=r"segment_ids has an id out of range, 9$"):
+        next_call()
+    torch.ops.fbgemm.bounds_check_indices(ids([5]), ids([0] * 3), ids([1, 9, 3]), 0, ids([0]))
+    with pytest.raises((ValueError, RuntimeError), match=r"offsets has a bad value, 9$"):
+        next_call()
+
+
+def test_a_call_that_waits_raises_at_once_and_only_once():
+    with pytest.raises(IndexError, match=r"permute\[0\] is 5"):
+        child._usual("permute_2d")(ids([5]), ids([[1], [1]]), ids([7, 8]), None, None)
+    assert next_call() == [0, 0, 1]
+
+
+@pytest.mark.parametrize(("offsets", "order"), [([0, 2, 5], [1, 1]), ([0, 2, 4], [1, 0])])
+def test_fbgemms_loose_lists_of_blocks_are_served(offsets, order):
+    given = torch.arange(10.0).view(2, 5), *map(torch.tensor, (offsets, order, offsets, order))
+    actual = torch.ops.fbgemm.permute_pooled_embs(*(each.to(DEVICE) for each in given))
+    assert actual.tolist() == torch.ops.fbgemm.permute_pooled_embs(*given).tolist()
+    assert next_call() == [0, 0, 1]
+
+
+def test_a_kernel_that_does_not_compile_leaves_the_step_to_the_portable_path(monkeypatch):
+    def run_but_one(kernel, *others):
+        if kernel.fn.__name__ == "apply_to_rows":
+            raise RuntimeError("no room")
+        chipless._run(kernel, *others)
+
+    case = next(each for each in all_cases() if each.label == "step_tables")
+    operator = child._usual("step_tables")
+    expected = child._outcome(operator, case, CPU, waits=True)
+    monkeypatch.setattr(calls, "run", run_but_one)
+    monkeypatch.setattr(calls, "_refused_by_triton", set())
+    with pytest.raises(RuntimeError, match="no room"):
+        child._outcome(operator, case, DEVICE, waits=False)
+    monkeypatch.delenv("SPARSEL_BACKEND")
+    with pytest.warns(UserWarning, match="takes the portable path: no room"):
+        child._compare(child._outcome(operator, case, DEVICE, waits=False), expected, "the CPU's")
 
 
 def test_a_refused_update_changes_nothing():
