@@ -1,7 +1,8 @@
 set(CMAKE_UNITY_BUILD ON)  # As in src/net.
 
 # What needs no plugin around it, and so can be tested alone.
-add_library(sparsel_plugin_parts STATIC common/frames.cpp common/registry.cpp common/transport.cpp)
+add_library(sparsel_plugin_parts STATIC
+  common/frames.cpp common/registry.cpp common/transport.cpp roce/tuning.cpp)
 target_include_directories(sparsel_plugin_parts PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(sparsel_plugin_parts PUBLIC sparsel_net_support)
 
@@ -30,4 +31,5 @@ endfunction()
 add_custom_target(sparsel_plugins)
 sparsel_plugin(shm shm/plugin.cpp shm/ring_pipe.cpp)
 sparsel_plugin(tcp tcp/plugin.cpp)
-sparsel_plugin(roce roce/plugin.cpp roce/port.cpp roce/queue_pair.cpp roce/verbs.cpp)
+sparsel_plugin(roce common/rdma.cpp roce/plugin.cpp roce/port.cpp roce/queue_pair.cpp roce/verbs.cpp)
+sparsel_plugin(ub common/rdma.cpp ub/device.cpp ub/jetty.cpp ub/plugin.cpp ub/urma.cpp)

@@ -42,11 +42,12 @@ struct GroupOptions {
   std::chrono::milliseconds timeout = std::chrono::minutes(30);
 
   /// Plugin names or protocol numbers in order of preference, separated by commas. If empty,
-  /// SPARSEL_NET_PROTOCOL, or else: shared memory, plugins that are not bundled, RoCE, TCP.
+  /// SPARSEL_NET_PROTOCOL, or else: shared memory, plugins that are not bundled, RoCE, TCP. Two
+  /// ranks go on to the next if one without streams fails a trial exchange between them.
   std::string protocols;
 
-  /// The network interface. If empty, SPARSEL_NET_IFNAME, or else loopback when all ranks share a
-  /// host, or else the one that leads to `meeting_host`.
+  /// The network interface, or an address of one. If empty, SPARSEL_NET_IFNAME, or else loopback
+  /// when all ranks share a host, or else the one that leads to `meeting_host`.
   std::string interface;
   std::string meeting_host;
 

@@ -62,10 +62,10 @@ void Channel::require_index(uint32_t index) const {
   if (index >= completions_.notify_count()) throw Error(HCCL_E_PARA, "no such notify index");
 }
 
-uint64_t Channel::remote_key(uint64_t address, uint64_t bytes) const {
-  if (const auto region = endpoint_.registry().imported(peer_, address, bytes)) return region->key;
+Region Channel::remote_region(uint64_t address, uint64_t bytes) const {
+  if (const auto region = endpoint_.registry().imported(peer_, address, bytes)) return *region;
   for (const Region& region : reachable_) {
-    if (region.holds(address, bytes)) return region.key;
+    if (region.holds(address, bytes)) return region;
   }
   throw Error(HCCL_E_NOT_FOUND, "the remote range is not inside one of the peer's regions");
 }
@@ -79,7 +79,7 @@ void Channel::post(bool is_read, const void* local, const void* remote, uint64_t
     transfer.local = reinterpret_cast<uint64_t>(local);
     transfer.remote = reinterpret_cast<uint64_t>(remote);
     transfer.local_key = endpoint_.registry().local_key(transfer.local, bytes);
-    transfer.remote_key = remote_key(transfer.remote, bytes);
+    transfer.region = remote_region(transfer.remote, bytes);
   } else if (notify == kNoNotify) {
     return;
   }

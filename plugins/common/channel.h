@@ -26,7 +26,7 @@ class Channel {
   void trade_regions(const Connection& connection);
   void require_ready() const;
   void require_index(uint32_t index) const;
-  uint64_t remote_key(uint64_t address, uint64_t bytes) const;
+  Region remote_region(uint64_t address, uint64_t bytes) const;
   void post(bool is_read, const void* local, const void* remote, uint64_t bytes, uint32_t notify);
 
   Endpoint& endpoint_;

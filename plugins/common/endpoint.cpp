@@ -41,4 +41,13 @@ uint16_t Endpoint::listen_anywhere() {
   return free_port_;
 }
 
+const char* obstacle(const EndpointDesc* desc, void (*find_devices)()) noexcept try {
+  desc == nullptr ? find_devices() : make_endpoint(*desc).reset();
+  return nullptr;
+} catch (const std::exception& error) {
+  thread_local std::array<char, 512> message;
+  std::snprintf(message.data(), message.size(), "%s", error.what());
+  return message.data();
+}
+
 }  // namespace sparsel::net

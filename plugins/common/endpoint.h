@@ -51,6 +51,9 @@ class Endpoint {
 
 std::unique_ptr<Endpoint> make_endpoint(const EndpointDesc& desc);
 
+/// The body of SparselNetPluginGetObstacle. `find_devices` throws if the host has none.
+const char* obstacle(const EndpointDesc* desc, void (*find_devices)()) noexcept;
+
 constexpr HcommNicPluginInfo plugin_info(const char* name,
                                          std::initializer_list<CommProtocol> protocols) {
   HcommNicPluginInfo info{};

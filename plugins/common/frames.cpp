@@ -18,7 +18,7 @@ uint64_t payload_of(const Frame& frame) { return frame.kind == Frame::kRead ? 0 
 
 void Framer::request(const Transfer& transfer) {
   const Frame frame{transfer.is_read ? Frame::kRead : Frame::kWrite, transfer.notify,
-                    transfer.remote_key, transfer.remote, transfer.bytes};
+                    transfer.region.key, transfer.remote, transfer.bytes};
   outgoing_.push_back({frame, transfer.local});
   unanswered_.push_back(transfer);
 }

@@ -13,7 +13,7 @@ namespace sparsel::net {
 
 /// The first bytes of a connection. The name is the only secret: whoever knows it is the peer.
 struct Greeting {
-  static constexpr uint64_t kMagic = 0x316C657372617073;  // "sparsel1"
+  static constexpr uint64_t kMagic = 0x326C657372617073;  // "sparsel2"
 
   uint64_t magic = kMagic;
   CommAddr client{};

@@ -16,7 +16,8 @@ Region parse(const void* blob, uint32_t bytes) {
 }  // namespace
 
 HcommMemHandle Registry::add(const CommMem& memory, Pin pin) {
-  const Region region{id_, reinterpret_cast<uint64_t>(memory.addr), memory.size, pin.remote_key};
+  const Region region{id_, reinterpret_cast<uint64_t>(memory.addr), memory.size, pin.remote_key,
+                      pin.description};
   const std::lock_guard lock(mutex_);
   entries_.push_back({region, std::move(pin)});
   return &entries_.back();
@@ -47,7 +48,7 @@ std::vector<Region> Registry::regions() const {
   return all;
 }
 
-uint32_t Registry::local_key(uint64_t address, uint64_t bytes) const {
+uint64_t Registry::local_key(uint64_t address, uint64_t bytes) const {
   const std::shared_lock lock(mutex_);
   for (const Entry& entry : entries_) {
     if (entry.region.holds(address, bytes)) return entry.pin.local_key;

@@ -1,6 +1,7 @@
 // The memory that an endpoint has registered, and what it has imported from peers.
 #pragma once
 
+#include <array>
 #include <list>
 #include <memory>
 #include <mutex>
@@ -14,12 +15,16 @@
 
 namespace sparsel::net {
 
+/// What a peer's device needs beside the key, if anything.
+using Description = std::array<uint64_t, 6>;
+
 /// A registered range, as peers learn of it. Reaching it takes the key.
 struct Region {
   uint64_t owner;  ///< The registry's id.
   uint64_t address;
   uint64_t size;
   uint64_t key;
+  Description description;
 
   bool holds(uint64_t start, uint64_t bytes) const {
     return start >= address && bytes <= size && start - address <= size - bytes;
@@ -30,8 +35,9 @@ struct Region {
 /// What a device made of a registration.
 struct Pin {
   uint64_t remote_key = 0;
-  uint32_t local_key = 0;
+  uint64_t local_key = 0;
   std::shared_ptr<void> hold;
+  Description description{};
 };
 
 class Registry {
@@ -45,7 +51,7 @@ class Registry {
   std::vector<Region> regions() const;
 
   /// The local key of a region that holds the range. Throws if none does.
-  uint32_t local_key(uint64_t address, uint64_t bytes) const;
+  uint64_t local_key(uint64_t address, uint64_t bytes) const;
 
   Region import(const void* blob, uint32_t bytes);
   void unimport(const void* blob, uint32_t bytes);

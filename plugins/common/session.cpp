@@ -31,7 +31,8 @@ Session::Session(Endpoint& endpoint, const HcommChannelDesc& desc, bool is_strea
     : terms_{HcommNicPluginGetInfo()->protocols[0], desc.notifyNum, is_stream} {
   const CommAddr remote = canonical(desc.remoteEndpoint.commAddr);
   const uint16_t port = desc.port == 0 ? kDefaultPort : desc.port;
-  if (desc.channelName != nullptr) {
+  // All ones is unset, and not every loader turns that into null.
+  if (desc.channelName != nullptr && reinterpret_cast<uintptr_t>(desc.channelName) != UINTPTR_MAX) {
     std::strncpy(greeting_.name.data(), desc.channelName, HCOMM_CHANNEL_NAME_MAX_LEN);
   }
   if (is_server(desc.role, endpoint.address(), remote)) {

@@ -5,6 +5,7 @@
 #include <mutex>
 #include <vector>
 
+#include "common/registry.h"
 #include "net/support/posix.h"
 #include "sparsel/net/types.h"
 
@@ -21,8 +22,8 @@ struct Transfer {
   uint64_t bytes = 0;
   uint64_t local = 0;
   uint64_t remote = 0;
-  uint32_t local_key = 0;
-  uint64_t remote_key = 0;
+  uint64_t local_key = 0;
+  Region region{};  ///< The peer's.
 };
 
 /// Where a channel's progress thread reports, and its user waits. Waits throw when they fail.

@@ -1,6 +1,4 @@
 // The RoCE plugin, on libibverbs. It has run on Soft-RoCE, and not on a real NIC.
-#include <cstdlib>
-
 #include "common/endpoint.h"
 #include "roce/queue_pair.h"
 
@@ -10,11 +8,14 @@ namespace {
 class RoceEndpoint final : public Endpoint {
  public:
   explicit RoceEndpoint(const EndpointDesc& desc)
-      : Endpoint(desc), port_(Port::with_address(address())) {}
+      : Endpoint(desc),
+        tuning_(Tuning::from_environment()),
+        port_(Port::with_address(address(), tuning_.gid_index)) {}
 
   std::unique_ptr<Transport> open(Connection connection, const HcommChannelDesc& desc,
                                   Completions& completions) override {
-    return std::make_unique<QueuePairTransport>(port_, std::move(connection), desc, completions);
+    return std::make_unique<QueuePairTransport>(port_, std::move(connection),
+                                                tuning_.for_channel(desc), completions);
   }
 
  protected:
@@ -27,19 +28,14 @@ class RoceEndpoint final : public Endpoint {
   }
 
  private:
+  Tuning tuning_;
   Port port_;
 };
 
 }  // namespace
 
-std::unique_ptr<Endpoint> make_endpoint(const EndpointDesc& desc) try {
+std::unique_ptr<Endpoint> make_endpoint(const EndpointDesc& desc) {
   return std::make_unique<RoceEndpoint>(desc);
-} catch (const Error& error) {
-  // Most hosts have no device, which is news only to someone who chose the plugins.
-  if (error.result() == HCCL_E_UNAVAIL && std::getenv("SPARSEL_NET_PROTOCOL") != nullptr) {
-    log("roce: ", error.what());
-  }
-  throw;
 }
 
 }  // namespace sparsel::net
@@ -48,4 +44,11 @@ const HcommNicPluginInfo* HcommNicPluginGetInfo() {
   static constexpr auto kInfo =
       sparsel::net::plugin_info("roce", {COMM_PROTOCOL_ROCE, SPARSEL_NET_PROTOCOL_ROCE});
   return &kInfo;
+}
+
+const char* SparselNetPluginGetObstacle(const EndpointDesc* desc) {
+  return sparsel::net::obstacle(desc, [] {
+    sparsel::net::Tuning::from_environment();
+    sparsel::net::open_rdma_devices();
+  });
 }

@@ -1,29 +1,27 @@
 #pragma once
 
 #include <memory>
+#include <optional>
+#include <vector>
 
-#include "net/support/error.h"
 #include "roce/verbs.h"
+#include "sparsel/net/types.h"
 
 namespace sparsel::net {
 
-/// Owns a verbs object, and keeps the one that it was made from alive. Throws if it is null.
-template <class T>
-std::shared_ptr<T> own(T* object, int (*destroy)(T*), std::string_view what,
-                       std::shared_ptr<void> parent = nullptr) {
-  if (object == nullptr) fail_with_errno(what);
-  return {object, [destroy, parent = std::move(parent)](T* owned) { destroy(owned); }};
-}
-
-/// The port of an RDMA device that has a given IP address.
+/// An active port of an RDMA device, and the GID that it sends from.
 struct Port {
-  /// Throws HCCL_E_UNAVAIL if there is none that is active.
-  static Port with_address(const CommAddr& address);
+  /// The one with this IP address, whose RoCE v2 GID is taken unless an index names another. Throws
+  /// HCCL_E_UNAVAIL if there is none.
+  static Port with_address(const CommAddr& address, std::optional<uint8_t> gid_index);
 
   std::shared_ptr<verbs::Context> context;
   std::shared_ptr<verbs::ProtectionDomain> domain;
   verbs::GidEntry gid;
   verbs::PortAttributes attributes;
 };
+
+/// Throws HCCL_E_UNAVAIL if none can be opened.
+std::vector<std::shared_ptr<verbs::Context>> open_rdma_devices();
 
 }  // namespace sparsel::net

@@ -71,7 +71,8 @@ def _plugin_line(plugin: Section) -> str:
     if "reason" in plugin:
         return f"{plugin['path']}: {plugin['reason']}"
     protocols = ", ".join(map(str, plugin["protocols"]))
-    return f"{plugin['name'] or 'unnamed'} (protocol {protocols}), {plugin['path']}"
+    line = f"{plugin['name'] or 'unnamed'} (protocol {protocols}), {plugin['path']}"
+    return f"{line}; unusable here: {plugin['unusable']}" if plugin["unusable"] else line
 
 
 def _instruction_set() -> Section:
@@ -167,6 +168,7 @@ def _plugins() -> Section:
     return {
         "loaded": [
             {key: plugin[key] for key in ("name", "protocols", "path")}
+            | {"unusable": _native.plugin_obstacle(plugin["protocols"][0])}
             for plugin in found
             if not plugin["skipped"]
         ],

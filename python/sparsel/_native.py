@@ -49,6 +49,14 @@ def plugins() -> list[dict[str, Any]]:
     ]
 
 
+def plugin_obstacle(protocol: int) -> str | None:
+    """Why the plugin of this protocol cannot work on this host, if it says so."""
+    ask = net().SparselNetGetObstacle
+    ask.restype = ctypes.c_char_p
+    obstacle: bytes | None = ask(protocol, None)
+    return None if obstacle is None else os.fsdecode(obstacle)
+
+
 def supported_instruction_sets() -> list[str]:
     """What both this build and this processor can run, fastest first."""
     names: bytes = _core().sparsel_supported_instruction_sets()

@@ -25,10 +25,13 @@ add_library(sparsel_net SHARED
   group/group.cpp
   group/health.cpp
   group/host.cpp
+  group/joining.cpp
   group/mailbox.cpp
   group/mesh.cpp
+  group/proof.cpp
   group/protocols.cpp
   group/reduce.cpp
+  group/route.cpp
   group/signature.cpp)
 add_library(sparsel::net ALIAS sparsel_net)
 set_target_properties(sparsel_net PROPERTIES EXPORT_NAME net)

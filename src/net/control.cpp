@@ -96,7 +96,7 @@ Instance<Ops>* instantiate(const Plugin& plugin, CommProtocol protocol, const Ta
 }
 
 void apply_protocol_defaults(HcommChannelDesc& desc, CommProtocol protocol) {
-  if (protocol == COMM_PROTOCOL_ROCE) {
+  if (protocol == COMM_PROTOCOL_ROCE || protocol == SPARSEL_NET_PROTOCOL_ROCE) {
     if (desc.roceAttr.queueNum == kUnset) desc.roceAttr.queueNum = 1;
     if (desc.roceAttr.cqAttrFlags == kUnset) desc.roceAttr.cqAttrFlags = 0;
     if (desc.qos != kUnset) {  // A priority is a service level, and the class selector of a DSCP.
@@ -104,7 +104,7 @@ void apply_protocol_defaults(HcommChannelDesc& desc, CommProtocol protocol) {
       desc.roceAttr.tc = desc.roceAttr.sl << 5U;
     }
   } else if (protocol == COMM_PROTOCOL_UB_CTP || protocol == COMM_PROTOCOL_UBC_TP ||
-             protocol == COMM_PROTOCOL_UB_RTP) {
+             protocol == COMM_PROTOCOL_UB_RTP || protocol == SPARSEL_NET_PROTOCOL_UB) {
     uint32_t& depth = desc.ubAttr.sqDepth;
     if (depth != kUnset) depth = std::bit_ceil(std::min(depth, 1U << 31U));
   }
@@ -117,7 +117,7 @@ HcommChannelDesc upgraded(const HcommChannelDesc* given, CommProtocol protocol) 
     throw Error(HCCL_E_PARA, "the channel descriptor was not initialised");
   }
   const size_t known = header.version <= 1  ? offsetof(HcommChannelDesc, qos)
-                       : header.version < 4 ? offsetof(HcommChannelDesc, channelName)
+                       : header.version < 3 ? offsetof(HcommChannelDesc, channelName)
                                             : sizeof(HcommChannelDesc);
   HcommChannelDesc desc;
   HcommChannelDescInit(&desc, 1);
@@ -125,6 +125,7 @@ HcommChannelDesc upgraded(const HcommChannelDesc* given, CommProtocol protocol) 
   std::memcpy(&desc, given, std::min<size_t>(header.size, known));
   desc.header = current;
   if (header.version < 4) desc.roceAttr.srcPortList = nullptr;
+  if (reinterpret_cast<uintptr_t>(desc.channelName) == UINTPTR_MAX) desc.channelName = nullptr;
   if (desc.channelName != nullptr &&
       strnlen(desc.channelName, HCOMM_CHANNEL_NAME_MAX_LEN + 1) > HCOMM_CHANNEL_NAME_MAX_LEN) {
     throw Error(HCCL_E_PARA, "the channel's name is too long");

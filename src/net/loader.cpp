@@ -88,6 +88,8 @@ Plugin load(const std::string& path) {
     plugin.protocols = claimed_protocols(info);
     plugin.name = info->name == nullptr ? "" : info->name;
     plugin.streams = stream_ops(library, path);
+    plugin.obstacle =
+        reinterpret_cast<decltype(plugin.obstacle)>(dlsym(library, "SparselNetPluginGetObstacle"));
   } catch (const Error& error) {
     plugin.skipped = error.what();
     log("skipped ", path, ": ", plugin.skipped);
@@ -191,4 +193,13 @@ HcommResult SparselNetGetPlugins(const SparselNetPlugin** plugins, uint32_t* cou
     *plugins = kDescribed.data();
     *count = kDescribed.size();
   });
+}
+
+const char* SparselNetGetObstacle(CommProtocol protocol, const EndpointDesc* desc) {
+  const char* obstacle = nullptr;
+  sparsel::net::guarded([&] {
+    const auto* plugin = sparsel::net::plugin_for(protocol);
+    if (plugin != nullptr && plugin->obstacle != nullptr) obstacle = plugin->obstacle(desc);
+  });
+  return obstacle;
 }

@@ -17,6 +17,7 @@ struct Plugin {
   decltype(&HcommNicPluginCreateEndpoint) create_endpoint = nullptr;
   decltype(&HcommNicPluginCreateChannel) create_channel = nullptr;
   const SparselNetStreamOps* streams = nullptr;
+  decltype(&SparselNetPluginGetObstacle) obstacle = nullptr;
 
   const std::string& title() const { return name.empty() ? path : name; }
 };

@@ -21,12 +21,6 @@ void with_plugins(const std::string& paths, const char* fault, const std::functi
   });
 }
 
-std::string stderr_of(const std::function<void()>& body) {
-  testing::internal::CaptureStderr();
-  body();
-  return testing::internal::GetCapturedStderr();
-}
-
 /// The file name of each plugin in the order of loading, and its protocols or why it is skipped.
 std::vector<std::string> listing() {
   const SparselNetPlugin* plugins = nullptr;
@@ -75,8 +69,8 @@ TEST(Loader, GivesEachProtocolToTheLastPlugin) {
   with_plugins(":" EXAMPLE_PLUGIN "::" ODD_PLUGIN ":", "", [] {
     EXPECT_EQ(listing(),
               (std::vector<std::string>{"libsparsel_roce.so: 21003", "libsparsel_shm.so: 21001",
-                                        "libsparsel_tcp.so: 21002", "libexample_plugin.so: 1042",
-                                        "libodd_plugin.so: 1 1000"}));
+                                        "libsparsel_tcp.so: 21002", "libsparsel_ub.so: 5 4 21004",
+                                        "libexample_plugin.so: 1042", "libodd_plugin.so: 1 1000"}));
   });
 }
 
@@ -91,11 +85,11 @@ TEST(Loader, TakesOnlyTheAscendFolderWhenThereIsOne) {
       setenv("ASCEND_HOME_PATH", home.c_str(), 1);
       stderr_of(listing);
       const std::vector<std::string> lines = listing();
-      ASSERT_EQ(lines.size(), exists ? 6U : 4U);
+      ASSERT_EQ(lines.size(), exists ? 7U : 5U);
       EXPECT_PRED2(contains, lines.back(), "is ignored while ASCEND_HOME_PATH is set");
       if (!exists) return;
-      EXPECT_PRED2(contains, lines[3], "a.so: its protocols went to");
-      EXPECT_EQ(lines[4], "b.so: 1 1000");
+      EXPECT_PRED2(contains, lines[4], "a.so: its protocols went to");
+      EXPECT_EQ(lines[5], "b.so: 1 1000");
     });
     fs::remove_all(home);
   }
@@ -132,22 +126,24 @@ TEST(Control, UpgradesDescriptorsAndUndoesAFailedBatch) {
   with_plugins(ODD_PLUGIN, "channel short", [] {
     EndpointHandle endpoint = nullptr;
     stderr_of([&] { create_endpoint(COMM_PROTOCOL_ROCE, endpoint); });
-    std::array<HcommChannelDesc, 4> descs{};
-    std::array<ChannelHandle, 4> channels{};
+    std::array<HcommChannelDesc, 6> descs{};
+    std::array<ChannelHandle, 6> channels{};
     HcommChannelDescInit(descs.data(), descs.size());
     const std::string overlong(HCOMM_CHANNEL_NAME_MAX_LEN + 1, 'n');
     for (uint32_t i = 0; i < descs.size(); ++i) {
-      descs[i].header.version = std::array{1, 3, 4, 4}[i];
+      descs[i].header.version = std::array{1, 2, 3, 4, 4, 4}[i];
       descs[i].qos = 5;
-      descs[i].channelName = i == 3 ? overlong.c_str() : "given";
+      descs[i].channelName = i == 5 ? overlong.c_str() : "given";
     }
+    descs[4].channelName = reinterpret_cast<const char*>(UINTPTR_MAX);
     const auto create = [&](uint32_t count) {
       return HcommChannelCreate(endpoint, COMM_ENGINE_CPU, descs.data(), count, channels.data());
     };
-    EXPECT_EQ(stderr_of([&] { EXPECT_EQ(create(4), HCCL_E_PARA); }),
+    EXPECT_EQ(stderr_of([&] { EXPECT_EQ(create(6), HCCL_E_PARA); }),
               "channel v4 qos -1 queues 1 name none;channel v4 qos 5 queues 1 name none;"
-              "channel v4 qos 5 queues 1 name given;"
-              "destroy channel;destroy channel;destroy channel;");
+              "channel v4 qos 5 queues 1 name given;channel v4 qos 5 queues 1 name given;"
+              "channel v4 qos 5 queues 1 name none;"
+              "destroy channel;destroy channel;destroy channel;destroy channel;destroy channel;");
     stderr_of([&] {
       ASSERT_EQ(create(1), HCCL_SUCCESS);
       EXPECT_EQ(channels[0] >> 63, 1U);

@@ -24,6 +24,9 @@ void run_ranks(int size, const std::function<void(GroupOptions&)>& body, int vic
     options.timeout = std::chrono::seconds(30);
     const char* streams = std::getenv("SPARSEL_TEST_STREAMS");
     options.streams = streams == nullptr || std::string_view(streams) != "0";
+    if (const char* network = std::getenv("SPARSEL_TEST_NETWORK")) {
+      options.interface = network + std::to_string(rank + 1);
+    }
     try {
       body(options);
     } catch (const std::exception& error) {
@@ -62,6 +65,12 @@ std::string failure_of(const std::function<void()>& call) {
   } catch (const GroupError& error) {
     return error.what();
   }
+}
+
+std::string stderr_of(const std::function<void()>& body) {
+  testing::internal::CaptureStderr();
+  body();
+  return testing::internal::GetCapturedStderr();
 }
 
 bool contains(const std::string& text, const std::string& part) {

@@ -16,6 +16,7 @@ namespace sparsel::net {
 /// with no failed expectation, or if it is `victim`, which is killed at the end.
 ///
 /// SPARSEL_NET_PROTOCOL picks the plugin, and SPARSEL_TEST_STREAMS=0 leaves its streams unused.
+/// With SPARSEL_TEST_NETWORK=127.0.0. the ranks have the addresses 127.0.0.1, 127.0.0.2 and so on.
 void run_ranks(int size, const std::function<void(GroupOptions&)>& body, int victim = -1);
 
 void run_group(int size, const std::function<void(Group&)>& body);
@@ -29,6 +30,8 @@ inline void run_alone(const std::function<void()>& body) {
 
 /// The message of the GroupError that `call` throws. Empty if it throws none.
 std::string failure_of(const std::function<void()>& call);
+
+std::string stderr_of(const std::function<void()>& body);
 
 bool contains(const std::string& text, const std::string& part);
 

@@ -23,16 +23,16 @@ make_guest() {
   depmod -b unpacked "$version"
   # rdma_rxe needs crc32_generic, but does not say so.
   modprobe -d "$PWD/unpacked" -S "$version" --show-depends -a \
-    virtio_pci 9pnet_virtio 9p dummy crc32_generic rdma_rxe ib_uverbs |
+    virtio_pci 9pnet_virtio 9p dummy veth sch_ingress cls_u32 act_gact crc32_generic rdma_rxe ib_uverbs |
     awk '$1 == "insmod" && !seen[$2]++ { print $2 }' | while read -r module; do
     cp "$module" initrd
     basename "$module"
   done >initrd/modules
   cp unpacked/bin/busybox initrd
-  mv "unpacked/boot/vmlinuz-$version" vmlinuz
+  cp "unpacked/boot/vmlinuz-$version" vmlinuz
   rm -rf unpacked ./*.deb
 }
-[ -f vmlinuz ] || make_guest
+[ vmlinuz -nt "$source/tests/net/soft_roce.sh" ] || make_guest
 
 cat >initrd/init <<'END'
 #!/busybox sh
@@ -71,6 +71,28 @@ src/net/sparsel-conformance src/net/sparsel_plugins/libsparsel_roce.so 192.0.2.1
 SPARSEL_NET_PROTOCOL=roce SPARSEL_NET_IFNAME=d0 SPARSEL_TEST_CALLS=100 tests/net/net_tests \
   --gtest_brief=1 --gtest_color=no \
   --gtest_filter='Collectives.Survive*:Messages.*Order:Messages.*Collectives:KilledPeer.IsNamedByRanks*'
+
+# Two devices on a cable, which drops RoCE packets unless their traffic class is 104.
+ip link add v1 type veth peer name v2
+for end in 1 2; do
+  echo 1 >/proc/sys/net/ipv4/conf/v\$end/accept_local
+  ip link set v\$end up
+  ip address add 198.51.100.\$end/24 dev v\$end
+  rdma link add rxe\$end type rxe netdev v\$end
+  tc qdisc add dev v\$end ingress
+  filter="tc filter add dev v\$end ingress protocol ip"
+  \$filter priority 1 u32 match ip dsfield 104 0xfc action pass
+  \$filter priority 2 u32 match ip protocol 17 0xff match ip dport 4791 0xffff action drop
+done
+leads_to() {
+  env SPARSEL_TEST_ROUTE=\$1 SPARSEL_NET_PROTOCOL=roce,tcp SPARSEL_TEST_NETWORK=198.51.100. \
+    "\${@:2}" tests/net/net_tests --gtest_brief=1 --gtest_color=no --gtest_filter='Fabric.*'
+}
+leads_to tcp
+leads_to roce SPARSEL_IB_TC=104 SPARSEL_IB_SL=3 SPARSEL_IB_TIMEOUT=18 SPARSEL_IB_RETRY_CNT=5
+leads_to roce SPARSEL_IB_TC=104 SPARSEL_IB_GID_INDEX=1
+SPARSEL_IB_GID_INDEX=9 src/net/sparsel-conformance src/net/sparsel_plugins/libsparsel_roce.so \
+  192.0.2.1 2>&1 | grep 'SPARSEL_IB_GID_INDEX is 9, but the port'
 END
 
 timeout 600 qemu-system-x86_64 -accel tcg,thread=multi -cpu max -smp 2 -m 1024 \

@@ -99,6 +99,10 @@ struct SparselNetPlugin {
 /* Loads the plugins, and lists them in that order. The list lasts as long as the process. */
 HcommResult SparselNetGetPlugins(const struct SparselNetPlugin** plugins, uint32_t* count);
 
+/* Why the plugin of this protocol cannot make an endpoint from `desc`, or for NULL, any on this
+ * host. Gives NULL if it can, or does not say. The text lasts until the thread's next call. */
+const char* SparselNetGetObstacle(CommProtocol protocol, const EndpointDesc* desc);
+
 #pragma GCC visibility pop
 
 #ifdef __cplusplus

@@ -96,6 +96,10 @@ int32_t HcommNicPluginCreateEndpoint(const EndpointDesc* desc, void** ctx,
 int32_t HcommNicPluginCreateChannel(void* endpointCtx, const HcommChannelDesc* desc, void** ctx,
                                     HcommNicChannelOps** ops);
 
+/* Ours, and optional: why no endpoint can be made from `desc`, or for NULL, why none can on this
+ * host. Gives NULL if nothing is in the way. The text lasts until the thread's next call. */
+const char* SparselNetPluginGetObstacle(const EndpointDesc* desc);
+
 #pragma GCC visibility pop
 
 /* NOLINTEND(modernize-use-using) */

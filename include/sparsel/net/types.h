@@ -57,10 +57,12 @@ enum {
   COMM_PROTOCOL_UB_RTP = 9,
   COMM_PROTOCOL_UBG = 9,
   COMM_PROTOCOL_CUSTOM_BASE = 1000,
-  /* Those of the bundled plugins. The RoCE one also serves COMM_PROTOCOL_ROCE. */
+  /* Those of the bundled plugins. The RoCE one also serves COMM_PROTOCOL_ROCE. The UB one also
+   * serves COMM_PROTOCOL_UB_CTP, and COMM_PROTOCOL_UBC_TP, which its own number means. */
   SPARSEL_NET_PROTOCOL_SHM = 21001,
   SPARSEL_NET_PROTOCOL_TCP = 21002,
-  SPARSEL_NET_PROTOCOL_ROCE = 21003
+  SPARSEL_NET_PROTOCOL_ROCE = 21003,
+  SPARSEL_NET_PROTOCOL_UB = 21004
 };
 
 typedef int32_t CommAddrType;

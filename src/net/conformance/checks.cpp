@@ -202,6 +202,29 @@ void notifies_after_earlier_writes(Side& side) {
   }
 }
 
+/// A network that reorders may well get one notification right.
+void notifies_in_order_every_time(Side& side) {
+  constexpr size_t kRounds = 50;
+  constexpr size_t kBytes = 64;
+  Memory& memory = side.add_memory(2 * kBytes);
+  const ChannelHandle channel = side.connect();
+  for (size_t round = 0; round < kRounds; ++round) {
+    const size_t seed = 2 * round;
+    fill(memory.local(), kBytes, seed + (side.is_first() ? 1 : 0));
+    for (size_t at = 0; at < kBytes; at += kBytes / 4) {
+      write(channel, memory.remote + kBytes + at, memory.local() + at, kBytes / 4);
+    }
+    record(channel, 0);
+    wait(channel, 0);
+    expect(holds(memory.local() + kBytes, kBytes, seed + (side.is_first() ? 0 : 1)),
+           "all earlier writes have arrived");
+    fence(channel);
+    record(channel, 1);
+    wait(channel, 1);
+  }
+  fence(channel);
+}
+
 void counts_notifications(Side& side) {
   constexpr std::array<uint32_t, 6> kIndices{0, 0, 3, 1, 3, 0};
   side.add_memory(8);
@@ -359,6 +382,7 @@ std::span<const Check> checks() {
       Check{"moves much both ways", moves_much_both_ways},
       Check{"needs no help from the target", needs_no_help_from_the_target},
       Check{"notifies after earlier writes", notifies_after_earlier_writes},
+      Check{"notifies in order every time", notifies_in_order_every_time},
       Check{"counts notifications", counts_notifications},
       Check{"refuses bad notify arguments", refuses_bad_notify_arguments},
       Check{"takes a thread argument", takes_a_thread_argument},

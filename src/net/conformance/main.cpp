@@ -1,4 +1,5 @@
-// sparsel-conformance PLUGIN [ADDRESS]: runs each check in two new processes that load the plugin.
+// sparsel-conformance PLUGIN [ADDRESS [ADDRESS]]: runs each check in two new processes that load
+// the plugin.
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -28,11 +29,27 @@ const SparselNetPlugin& plugin_under_test() {
   return plugin;
 }
 
-void loads() {
+using Addresses = std::array<CommAddr, 2>;
+
+/// The first, unless SPARSEL_NET_PROTOCOL gives the number of another.
+CommProtocol protocol_under_test() {
+  const SparselNetPlugin& plugin = plugin_under_test();
+  const char* chosen = std::getenv("SPARSEL_NET_PROTOCOL");
+  for (const CommProtocol protocol : std::span(plugin.protocols, plugin.protocolCount)) {
+    if (chosen != nullptr && text(protocol) == chosen) return protocol;
+  }
+  return plugin.protocols[0];
+}
+
+void loads(const Addresses& addresses) {
   const SparselNetPlugin& plugin = plugin_under_test();
   expect(*std::max_element(plugin.protocols, plugin.protocols + plugin.protocolCount) >=
              COMM_PROTOCOL_CUSTOM_BASE,
          "it lists a protocol from 1000 on, so that loaders of layout A refuse it");
+  for (const CommAddr& address : addresses) {
+    const EndpointDesc desc = host_endpoint(protocol_under_test(), address);
+    if (const char* obstacle = SparselNetGetObstacle(desc.protocol, &desc)) fail(obstacle);
+  }
 }
 
 template <class Body>
@@ -55,14 +72,13 @@ bool succeeds(pid_t child, bool may_kill_itself = false) {
   return false;
 }
 
-bool passes(const Check& check, const CommAddr& address) {
+bool passes(const Check& check, const Addresses& addresses) {
   std::array<int, 2> sockets{};
   checked(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, sockets.data()), "socketpair");
   const auto start_side = [&](int index) {
     return start([&] {
       close(sockets[1 - index]);
-      Side side(index == 0, sockets[index],
-                host_endpoint(plugin_under_test().protocols[0], address));
+      Side side(index == 0, sockets[index], host_endpoint(protocol_under_test(), addresses[index]));
       check.run(side);
       side.finish();
     });
@@ -82,14 +98,13 @@ bool report(const char* name, bool passed) {
   return passed;
 }
 
-int run(const std::string& path, const CommAddr& address) {
+int run(const std::string& path, const Addresses& addresses) {
   unsetenv("ASCEND_HOME_PATH");
-  setenv("SPARSEL_NET_PROTOCOL", "", 1);  // Has the RoCE plugin say why it finds no device.
   setenv("HCOMM_NIC_PLUGIN_SO", std::filesystem::absolute(path).c_str(), 1);
-  if (!report("loads", succeeds(start(loads)))) return 1;
+  if (!report("loads", succeeds(start([&] { loads(addresses); })))) return 1;
   int failures = 0;
   for (const Check& check : checks())
-    failures += report(check.name, passes(check, address)) ? 0 : 1;
+    failures += report(check.name, passes(check, addresses)) ? 0 : 1;
   std::printf("%d of %zu checks failed\n", failures, checks().size() + 1);
   return failures == 0 ? 0 : 1;
 }
@@ -98,12 +113,14 @@ int run(const std::string& path, const CommAddr& address) {
 }  // namespace sparsel::net::conformance
 
 int main(int argc, char** argv) try {
-  const auto address = sparsel::net::parse_ip(argc > 2 ? argv[2] : "127.0.0.1");
-  if (argc < 2 || argc > 3 || argv[1][0] == '\0' || argv[1][0] == '-' || !address) {
-    std::fputs("usage: sparsel-conformance PLUGIN.so [IP address of this host]\n", stderr);
+  const auto first = sparsel::net::parse_ip(argc > 2 ? argv[2] : "127.0.0.1");
+  const auto second = argc > 3 ? sparsel::net::parse_ip(argv[3]) : first;
+  if (argc < 2 || argc > 4 || argv[1][0] == '\0' || argv[1][0] == '-' || !first || !second) {
+    std::fputs("usage: sparsel-conformance PLUGIN.so [IP address or EID of this host [another]]\n",
+               stderr);
     return 2;
   }
-  return sparsel::net::conformance::run(argv[1], *address);
+  return sparsel::net::conformance::run(argv[1], {*first, *second});
 } catch (const std::exception& error) {
   std::fprintf(stderr, "sparsel-conformance: %s\n", error.what());
   return 2;

@@ -26,7 +26,7 @@ void expect_result(int32_t result, int32_t expected, const char* call) {
 }
 
 Side::Side(bool is_first, int socket, const EndpointDesc& desc)
-    : is_first_(is_first), socket_(socket), desc_(desc) {
+    : is_first_(is_first), socket_(socket), peer_(trade_value(desc)) {
   expect_success(HcommEndpointCreate(&desc, &endpoint_), "creating an endpoint");
   uint32_t port = 0;
   expect_success(HcommEndpointGetListenPort(endpoint_, &port), "getListenPort");
@@ -62,7 +62,7 @@ void Side::unregister(Memory& memory) {
 HcommChannelDesc Side::describe(const char* name) const {
   HcommChannelDesc desc;
   HcommChannelDescInit(&desc, 1);
-  desc.remoteEndpoint = desc_;
+  desc.remoteEndpoint = peer_;
   desc.notifyNum = kNotifyCount;
   desc.exchangeAllMems = true;
   desc.role = is_first_ ? HCOMM_SOCKET_ROLE_SERVER : HCOMM_SOCKET_ROLE_CLIENT;

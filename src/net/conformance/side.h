@@ -73,7 +73,7 @@ class Side {
   bool is_first_;
   int socket_;
   bool is_alone_ = false;
-  EndpointDesc desc_;
+  EndpointDesc peer_;
   EndpointHandle endpoint_ = nullptr;
   uint16_t server_port_ = 0;
   std::list<Memory> memories_;

@@ -19,32 +19,33 @@ Attachment::Attachment(CommProtocol protocol, const CommAddr& address, std::shar
     : token_(std::move(token)), plugin_(*plugin_for(protocol)) {
   const EndpointDesc desc = host_endpoint(protocol, address);
   EndpointHandle endpoint = nullptr;
-  require_success(HcommEndpointCreate(&desc, &endpoint), plugin_, "an endpoint at ",
-                  to_string(address));
+  const HcommResult result = HcommEndpointCreate(&desc, &endpoint);
+  const char* obstacle = result == HCCL_SUCCESS ? nullptr : SparselNetGetObstacle(protocol, &desc);
+  if (obstacle != nullptr) throw Error(result, plugin_.title(), ": ", obstacle);
+  require_success(result, plugin_, "an endpoint at ", to_string(address));
   endpoint_.reset(endpoint, HcommEndpointDestroy);
   require_success(HcommEndpointGetListenPort(endpoint, &port_), plugin_, "a port at ",
                   to_string(address));
 }
 
-Attachment::~Attachment() {
-  if (arena_handle_ != nullptr) HcommMemUnreg(endpoint(), arena_handle_);
+Arena::Arena(std::shared_ptr<Attachment> attachment, size_t bytes)
+    : attachment_(std::move(attachment)), pages_(bytes) {
+  const CommMem memory{COMM_MEM_TYPE_HOST, pages_.data(), bytes};
+  require_success(HcommMemReg(attachment_->endpoint(), "sparsel", &memory, &handle_),
+                  attachment_->plugin(), "registering ", bytes, " bytes (see `ulimit -l`)");
 }
 
-void Attachment::register_arena(size_t bytes) {
-  const CommMem memory{COMM_MEM_TYPE_HOST, arena_.emplace(bytes).data(), bytes};
-  require_success(HcommMemReg(endpoint(), "sparsel", &memory, &arena_handle_), plugin_,
-                  "registering ", bytes, " bytes (see `ulimit -l`)");
-}
+Arena::~Arena() { HcommMemUnreg(attachment_->endpoint(), handle_); }
 
 OwnedChannel::OwnedChannel(std::shared_ptr<Attachment> attachment, HcommChannelDesc desc,
-                           bool is_stream)
-    : attachment_(std::move(attachment)) {
-  if (is_stream) {
+                           std::shared_ptr<Arena> arena)
+    : attachment_(std::move(attachment)), arena_(std::move(arena)) {
+  if (!arena_) {
     channel_ = &channel_of(create_stream(attachment_->endpoint(), desc));
     return;
   }
   desc.notifyNum = 1;
-  desc.memHandles = attachment_->arena_handle();
+  desc.memHandles = arena_->handle();
   desc.memHandleNum = 1;
   ChannelHandle created = 0;
   require_success(HcommChannelCreate(attachment_->endpoint(), COMM_ENGINE_CPU, &desc, 1, &created),

@@ -2,43 +2,51 @@
 #pragma once
 
 #include <memory>
-#include <optional>
 
 #include "net/handles.h"
 #include "net/support/posix.h"
 
 namespace sparsel::net {
 
-/// An endpoint that listens, and the one region that it may have registered. Errors are thrown.
+/// An endpoint that listens. Errors are thrown.
 class Attachment {
  public:
   /// Holds `token` until everything is closed.
   Attachment(CommProtocol protocol, const CommAddr& address, std::shared_ptr<void> token);
-  Attachment(const Attachment&) = delete;
-  Attachment& operator=(const Attachment&) = delete;
-  ~Attachment();
 
   const Plugin& plugin() const { return plugin_; }
   EndpointHandle endpoint() const { return endpoint_.get(); }
   uint16_t port() const { return port_; }
 
-  void register_arena(size_t bytes);
-  std::byte* arena() const { return arena_ ? arena_->data() : nullptr; }
-  HcommMemHandle* arena_handle() { return &arena_handle_; }
-
  private:
   std::shared_ptr<void> token_;
   const Plugin& plugin_;
-  std::optional<Pages> arena_;
   std::shared_ptr<void> endpoint_;
-  HcommMemHandle arena_handle_ = nullptr;
   uint32_t port_ = 0;
 };
 
-/// A channel or a stream, which keeps its endpoint alive.
+/// Registered memory, which keeps its endpoint alive.
+class Arena {
+ public:
+  Arena(std::shared_ptr<Attachment> attachment, size_t bytes);
+  Arena(const Arena&) = delete;
+  Arena& operator=(const Arena&) = delete;
+  ~Arena();
+
+  std::byte* data() const { return pages_.data(); }
+  HcommMemHandle* handle() { return &handle_; }
+
+ private:
+  std::shared_ptr<Attachment> attachment_;
+  Pages pages_;
+  HcommMemHandle handle_ = nullptr;
+};
+
+/// A channel that offers an arena, or without one a stream. It keeps what it uses alive.
 class OwnedChannel {
  public:
-  OwnedChannel(std::shared_ptr<Attachment> attachment, HcommChannelDesc desc, bool is_stream);
+  OwnedChannel(std::shared_ptr<Attachment> attachment, HcommChannelDesc desc,
+               std::shared_ptr<Arena> arena);
   OwnedChannel(const OwnedChannel&) = delete;
   OwnedChannel& operator=(const OwnedChannel&) = delete;
   ~OwnedChannel();
@@ -47,6 +55,7 @@ class OwnedChannel {
 
  private:
   std::shared_ptr<Attachment> attachment_;
+  std::shared_ptr<Arena> arena_;
   ChannelInstance* channel_ = nullptr;  ///< Not the handle, whose tag hides it from leak checkers.
 };
 

@@ -12,6 +12,8 @@
 
 namespace sparsel::net {
 
+inline constexpr int kMaxRanks = 128;
+
 class Health {
  public:
   /// A peer that leaves says goodbye. One that is lost was killed, or ended without closing.

@@ -48,6 +48,7 @@ HostId this_host() {
 }
 
 CommAddr address_of_interface(const std::string& name) {
+  if (const auto address = parse_ip(name)) return canonical(*address);
   const auto address = find_address([&](const ifaddrs& entry) { return entry.ifa_name == name; });
   if (address) return *address;
   throw Error(HCCL_E_NOT_FOUND, "no interface named '", name,

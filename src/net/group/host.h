@@ -20,6 +20,7 @@ struct HostId {
 HostId this_host();
 
 /// The interface's IPv4 address, or else an IPv6 one that is not link-local. Throws if it has none.
+/// The name may also be the address itself.
 CommAddr address_of_interface(const std::string& name);
 
 /// The address that packets to there would come from, unless that is loopback. Sends nothing.

@@ -1,4 +1,4 @@
-// Connects a rank to all the others: picks addresses, and the best plugin for each pair.
+// Connects a rank to all the others: picks its address, and the plugins for each pair to try.
 #pragma once
 
 #include <future>

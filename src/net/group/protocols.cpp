@@ -22,10 +22,11 @@ CommProtocol protocol_named(const std::string& name) {
               "', but the plugins are: ", known);
 }
 
-/// Huawei's own buses are left out: their plugins need no IP address, and may lack notifications.
+/// Huawei's own buses are left out. Its plugins for them may lack notifications, and ours for UB
+/// has not run on hardware.
 std::vector<CommProtocol> default_protocols() {
   const std::vector<CommProtocol> bundled{SPARSEL_NET_PROTOCOL_SHM, SPARSEL_NET_PROTOCOL_TCP,
-                                          SPARSEL_NET_PROTOCOL_ROCE};
+                                          SPARSEL_NET_PROTOCOL_ROCE, SPARSEL_NET_PROTOCOL_UB};
   std::vector<CommProtocol> order{SPARSEL_NET_PROTOCOL_SHM};
   for (auto plugin = plugins().rbegin(); plugin != plugins().rend(); ++plugin) {
     const auto own = std::find_if(plugin->protocols.begin(), plugin->protocols.end(), [&](auto p) {

@@ -29,10 +29,16 @@ CommAddr make_ip(CommAddrType type, const void* bytes) {
 }  // namespace
 
 CommAddr canonical(const CommAddr& address) {
-  if (address.type != COMM_ADDR_TYPE_IP_V4 && address.type != COMM_ADDR_TYPE_IP_V6) {
-    throw Error(HCCL_E_PARA, "address type ", address.type, " is neither IPv4 nor IPv6");
+  if (address.type == COMM_ADDR_TYPE_IP_V4) return make_ip(address.type, address.raws);
+  if (address.type != COMM_ADDR_TYPE_IP_V6 && address.type != COMM_ADDR_TYPE_EID) {
+    throw Error(HCCL_E_PARA, "address type ", address.type, " is not IPv4, IPv6 or an EID");
   }
-  return make_ip(address.type, address.raws);
+  // liburma maps an IPv4 address as IPv6 does. HCOMM puts it behind twelve zeros, as in ::1.
+  const uint8_t* ipv4 = address.raws + 12;
+  const bool is_ipv4 = IN6_IS_ADDR_V4MAPPED(&address.addr6) ||
+                       (IN6_IS_ADDR_V4COMPAT(&address.addr6) && ipv4[0] != 0);
+  return is_ipv4 ? make_ip(COMM_ADDR_TYPE_IP_V4, ipv4)
+                 : make_ip(COMM_ADDR_TYPE_IP_V6, address.raws);
 }
 
 SocketAddress ip_socket_address(const CommAddr& address, uint16_t port) {

@@ -18,7 +18,8 @@ struct SocketAddress {
   sockaddr* get() { return reinterpret_cast<sockaddr*>(&storage); }
 };
 
-/// The address with its unused bytes zeroed, so that it can be compared. Throws unless it is IP.
+/// The address in the one form that can be compared. An EID becomes the IP address that it spells.
+/// Throws for other types.
 CommAddr canonical(const CommAddr& address);
 
 SocketAddress ip_socket_address(const CommAddr& address, uint16_t port);

@@ -1,6 +1,7 @@
 // Errors that carry an ABI result code, and the log.
 #pragma once
 
+#include <atomic>
 #include <cerrno>
 #include <concepts>
 #include <cstdio>
@@ -27,6 +28,14 @@ std::string text(const Parts&... parts) {
 template <class... Parts>
 void log(const Parts&... parts) {
   std::fputs(text("[NicPlugin] ", parts..., "\n").c_str(), stderr);
+}
+
+/// For a fault that each of many channels meets.
+template <class... Parts>
+void log_once(const Parts&... parts) {
+  static std::atomic<size_t> last;
+  const size_t message = std::hash<std::string>()(text(parts...));
+  if (last.exchange(message) != message) log(parts...);
 }
 
 class Error : public std::runtime_error {

@@ -17,7 +17,12 @@ def test_json_describes_this_environment():
     [cpu] = report["devices"]["found"]
     assert (cpu["device"], cpu["backend"]) == ("cpu", "cpu")
     assert report["torch_sparse"]["provider"] == "sparsel"
-    assert [plugin["name"] for plugin in report["plugins"]["loaded"]] == ["roce", "shm", "tcp"]
+    assert [plugin["name"] for plugin in report["plugins"]["loaded"]] == [
+        "roce",
+        "shm",
+        "tcp",
+        "ub",
+    ]
     # TensorFlow has an environment of its own.
     assert [title for title, section in report.items() if "remedy" in section] == ["tensorflow"]
 

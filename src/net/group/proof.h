@@ -1,0 +1,24 @@
+// A short exchange, which shows that channels carry data. Their handshake does not: it goes over
+// TCP, and a fabric may pass that and drop RDMA.
+#pragma once
+
+#include <span>
+#include <string>
+
+#include "net/group/channel_pipe.h"
+
+namespace sparsel::net {
+
+/// What one pipe is to be made of.
+struct Lane {
+  ChannelHandle outgoing;
+  ChannelHandle incoming;
+  PipeMemory* ours;
+  uint64_t theirs;
+};
+
+/// Both ends call it at the same time. Returns what went wrong, or nothing if the lanes are fit for
+/// use, as they were before.
+std::string fault_of(std::span<const Lane> lanes, uint32_t seconds);
+
+}  // namespace sparsel::net

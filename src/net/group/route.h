@@ -1,0 +1,43 @@
+// The way to one peer over one plugin, from its channels to its pipes.
+#pragma once
+
+#include "net/group/proof.h"
+
+namespace sparsel::net {
+
+/// An endpoint that a rank has opened.
+struct Offer {
+  CommProtocol protocol;
+  CommAddr address;
+  uint32_t port;
+  bool has_streams;
+  std::array<char, 63> title;  ///< Other ranks may not have the plugin.
+};
+
+struct Route {
+  static constexpr int kLanes = 2;  // One for collectives and one for messages.
+
+  bool has_streams() const { return ours.has_streams && theirs.has_streams; }
+  const std::string& title() const { return attachment->plugin().title(); }
+  std::string describe() const;
+
+  /// For each lane a stream, or else an outgoing and an incoming channel. Throws.
+  void open_channels(int rank, const std::string& secret);
+  /// The worst of its channels'.
+  int32_t status() const;
+  /// Only without streams.
+  std::string prove(uint32_t seconds) const;
+  std::unique_ptr<Pipe> take_pipe(int lane);
+
+  int peer;
+  Offer ours;
+  Offer theirs;
+  std::shared_ptr<Attachment> attachment;
+  // Unless it has streams, one PipeMemory for each lane, here and in the peer.
+  std::shared_ptr<Arena> arena = nullptr;
+  PipeMemory* memory = nullptr;
+  uint64_t their_memory = 0;
+  std::vector<std::unique_ptr<OwnedChannel>> channels = {};
+};
+
+}  // namespace sparsel::net
