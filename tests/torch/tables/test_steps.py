@@ -159,11 +159,11 @@ def test_a_thread_may_read_the_gradient_during_a_step():
 
 @pytest.mark.parametrize("in_backward", [False, True])
 def test_an_interrupt_waits_for_the_whole_update(in_backward, monkeypatch):
-    def interrupted(*args, update=ops.update_tables):
+    def interrupted(*args, update=ops.step_tables):
         update(*args)
         signal.raise_signal(signal.SIGINT)
 
-    monkeypatch.setattr(ops, "update_tables", interrupted)
+    monkeypatch.setattr(ops, "step_tables", interrupted)
     tables = ones(update_in_backward=in_backward)
     before = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
