@@ -8,7 +8,7 @@ PIP_INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 GOOGLETEST := /usr/src/googletest
 ORIGINAL_ENV := build/envs/original
 
-.PHONY: help build demo test test-core test-python test-roce test-release bench
+.PHONY: help build build-demo demo test test-core test-python test-roce test-release bench wheels
 .NOTPARALLEL:
 
 help:
@@ -19,8 +19,15 @@ build: .venv/.sparsel ## compile the libraries and install the checkout into .ve
 	$(BIN)/cmake --build --preset release
 	$(BIN)/cmake --install build/release --prefix python/sparsel --component libraries
 
-demo: build .venv/.group-demo ## train a PyG model with and without sparsel
+# Until there has been a whole build, the demo compiles only what it runs.
+demo: $(if $(wildcard python/sparsel/lib/libsparsel_net.so),build,build-demo)
+demo: .venv/.group-demo ## train a PyG model with and without sparsel
 	$(BIN)/python examples/demo.py $(ARGS)
+
+build-demo: .venv/.sparsel
+	$(BIN)/cmake --preset demo --log-level=WARNING
+	$(BIN)/cmake --build --preset demo
+	$(BIN)/cmake --install build/demo --prefix python/sparsel --component libraries
 
 test: test-core test-python ## run the C++ and Python tests
 ifeq ($(wildcard $(GOOGLETEST)),)
@@ -47,11 +54,14 @@ bench test-release: export SPARSEL_ORIGINAL_PYTHON := $(CURDIR)/$(ORIGINAL_ENV)/
 bench test-release: $(ORIGINAL_ENV)/bin/python
 endif
 
-test-release: build .venv/.group-test ## run the slow checks of installs and of other versions
+test-release: build .venv/.group-test .venv/.group-wheels ## run the slow checks of installs and of other versions
 	$(BIN)/python -m pytest tests/release $(ARGS)
 
 bench: build .venv/.group-bench .venv/.peers ## time sparsel against its peers
 	$(BIN)/python -m benchmarks $(ARGS)
+
+wheels: .venv/.group-wheels ## write wheels and source archives to dist/; ARGS=--cuda adds the CUDA kernels
+	$(BIN)/python make/wheels.py $(ARGS)
 
 include make/*.mk
 
@@ -63,6 +73,9 @@ include make/*.mk
 .venv/.group-%: pyproject.toml .venv/.pip
 	$(PIP_INSTALL) --group $*
 	@touch $@
+
+# torch takes minutes to download, which a newcomer should see.
+.venv/.group-demo .venv/.group-test: private PIP_INSTALL := $(filter-out --quiet,$(PIP_INSTALL))
 
 .venv/.group-bench .venv/.group-test: .venv/.torchrec
 .venv/.torchrec: .venv/.pip

@@ -17,3 +17,6 @@ foreach(chip IN LISTS gpu_chips)
   list(APPEND gpu_flags --generate-code=arch=compute_${number},code=sm_${number}
     --generate-code=arch=compute_${number},code=compute_${number})
 endforeach()
+if(SPARSEL_REPLACED_COMPILER)
+  list(APPEND gpu_flags -ccbin=${CMAKE_CXX_COMPILER})
+endif()

@@ -54,8 +54,9 @@ struct GroupOptions {
   /// Whether to use a plugin's streams (sparsel/net/stream.h) where it has them.
   bool streams = true;
 
-  /// A call that is kept waiting runs this every 100 ms, on its own thread. What it throws ends the
-  /// wait. That fails the group in a collective, but leaves a message in progress.
+  /// A call that is kept waiting, the constructor too, runs this every 100 ms on its own thread.
+  /// What it throws ends the wait. That fails the group in a collective, but leaves a message in
+  /// progress.
   std::function<void()> while_waiting;
 };
 

@@ -7,6 +7,8 @@
 
 namespace sparsel::net {
 
+constexpr std::chrono::milliseconds kTimeToClose{200};
+
 DeviceLibrary::DeviceLibrary(const char* file)
     : file_(file), handle_(dlopen(file, RTLD_NOW | RTLD_LOCAL)) {
   if (handle_ == nullptr) throw Error(HCCL_E_UNAVAIL, dlerror());
@@ -71,6 +73,15 @@ void RdmaTransport::received(uint64_t index) {
   completions_.notify(index);
 }
 
+void RdmaTransport::failed(std::string_view fabric, uint32_t status) const {
+  // A peer that closes frees its queues before its socket, and that is no fault of the fabric's.
+  std::array closing{socket_.readable()};
+  if (!wait_for_any(closing, Clock::now() + kTimeToClose)) {
+    log_once("a ", fabric, " transfer failed with completion status ", status);
+  }
+  throw Error(HCCL_E_NETWORK, "a transfer failed");
+}
+
 void RdmaTransport::watch(const Event& stop) {
   std::array waits{stop.readable(), socket_.readable(), pollfd{event_descriptor_, POLLIN, 0}};
   Deadline end = kNever;
@@ -79,7 +90,7 @@ void RdmaTransport::watch(const Event& stop) {
     if (!wait_for_any(waits, end)) throw Error(HCCL_E_NETWORK, "the peer is gone");
     if (waits[1].revents != 0) {  // Its last acknowledgements may be slower than its socket.
       waits[1].fd = -1;
-      end = Clock::now() + std::chrono::milliseconds(200);
+      end = Clock::now() + kTimeToClose;
     }
     if (waits[2].revents != 0) acknowledge_event();
   }

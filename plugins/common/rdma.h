@@ -32,7 +32,8 @@ class DeviceLibrary {
 template <class T>
 std::shared_ptr<T> own(T* object, int (*destroy)(T*), std::string_view what,
                        std::shared_ptr<void> parent = nullptr) {
-  if (object == nullptr) fail_with_errno(what);
+  // Some providers refuse arguments without setting errno, so that is only a hint.
+  if (object == nullptr) fail_with_errno(text(what, " failed; the last system error"));
   return {object, [destroy, parent = std::move(parent)](T* owned) { destroy(owned); }};
 }
 
@@ -73,10 +74,11 @@ class RdmaTransport : public Transport {
   /// Frees the queues, so that the device touches no more memory.
   virtual void close() = 0;
 
-  /// Asks for an event at the next completion, and passes those before it to the next two.
+  /// Asks for an event at the next completion, and passes those before it to the next three.
   virtual void collect() = 0;
   void sent(uint64_t receipt);
   void received(uint64_t index);
+  [[noreturn]] void failed(std::string_view fabric, uint32_t status) const;
   virtual void acknowledge_event() = 0;
 
   bool is_idle() const { return pieces_ == 0; }

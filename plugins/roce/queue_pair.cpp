@@ -119,10 +119,7 @@ void QueuePairTransport::collect() {
   while (const int count = queue_->context->poll_cq(queue_.get(), batch.size(), batch.data())) {
     if (count < 0) throw Error(HCCL_E_ROCE_TRANSFER, "ibv_poll_cq failed");
     for (const verbs::Completion& done : std::span(batch).first(count)) {
-      if (done.status != verbs::kSuccess) {
-        log_once("a RoCE transfer failed with work completion status ", done.status);
-        throw Error(HCCL_E_ROCE_TRANSFER, "a transfer failed");
-      }
+      if (done.status != verbs::kSuccess) failed("RoCE", done.status);
       if (done.wr_id != kNotification) {
         sent(done.wr_id);
         continue;

@@ -15,7 +15,10 @@ std::optional<uint8_t> number_in(const char* variable, int most) {
   const std::string_view digits = given == nullptr ? "" : given;
   if (digits.empty() || digits == "-1") return std::nullopt;
   int number = -1;
-  const char* end = std::from_chars(digits.begin(), digits.end(), number).ptr;
+  const bool is_hex = digits.starts_with("0x");
+  const char* end =
+      std::from_chars(digits.begin() + (is_hex ? 2 : 0), digits.end(), number, is_hex ? 16 : 10)
+          .ptr;
   if (end == digits.end() && number >= 0 && number <= most) return number;
   throw Error(HCCL_E_PARA, variable, " is '", digits, "', and not a number from 0 to ", most);
 }

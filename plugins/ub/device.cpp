@@ -44,7 +44,8 @@ UbDevice open_device(urma::Device* found, const urma::EidEntry& entry,
   device.eid = entry.eid;
   device.is_bonded = name.starts_with("bonding_dev");
   device.path = device.is_bonded ? urma::kCompactPath : wanted;
-  const std::optional<uint8_t> priority = priority_for(attributes, device.path.priority_bit);
+  std::optional<uint8_t> priority = priority_for(attributes, device.path.priority_bit);
+  if (device.is_bonded) priority = priority.value_or(0);  // It need not list any.
   if (!priority || (attributes.modes & urma::kReliableToAnyPeer) == 0) {
     throw Error(HCCL_E_UNAVAIL, name, " offers no reliable messages over ", device.path.name,
                 "; protocol 5 is RTP, and 4 is CTP");

@@ -192,10 +192,7 @@ void JettyTransport::collect() {
   while (const int count = urma.poll_jfc(queue_.get(), batch.size(), batch.data())) {
     if (count < 0) throw Error(HCCL_E_NETWORK, "urma_poll_jfc failed");
     for (const urma::Completion& done : std::span(batch).first(count)) {
-      if (done.status != urma::kSuccess) {
-        log_once("a UB transfer failed with completion status ", done.status);
-        throw Error(HCCL_E_NETWORK, "a transfer failed");
-      }
+      if (done.status != urma::kSuccess) failed("UB", done.status);
       if ((done.flags & urma::kIsReceive) == 0) {
         sent(done.tag);
         continue;

@@ -81,8 +81,10 @@ using Ticket = std::shared_ptr<Message>;
 extern "C" {
 
 const char* sparsel_group_create(int rank, int size, int64_t timeout_ms, const char* interface,
-                                 const char* meeting_host, AllGather all_gather, Group** group) {
+                                 const char* meeting_host, AllGather all_gather,
+                                 bool is_interruptible, Group** group) {
   return message_of([&] {
+    const InterruptWatch watch(is_interruptible);
     GroupOptions options;
     options.rank = rank;
     options.size = size;
@@ -91,8 +93,10 @@ const char* sparsel_group_create(int rank, int size, int64_t timeout_ms, const c
     options.meeting_host = meeting_host;
     options.while_waiting = InterruptWatch::check;
     options.all_gather = [&](const std::string& own) {
+      InterruptWatch::check();  // Python would raise as the callback starts, where none can catch.
       std::vector<Buffer> all(size);
       if (!all_gather(own.data(), own.size(), all.data())) throw MeetingFailed();
+      if (all[rank].data == nullptr) throw Interrupted();  // It did so just now.
       std::vector<std::string> entries;
       entries.reserve(size);
       for (const auto& [data, bytes] : all)

@@ -126,11 +126,12 @@ TEST(StoppedPeer, EndsInTheTimeout) {
 
 TEST(InterruptedWait, LeavesAMessageInProgressButFailsACollective) {
   run_ranks(2, [](GroupOptions& options) {
-    bool gives_up = options.rank == 0;
+    bool gives_up = false;
     options.while_waiting = [&] {
       if (gives_up) throw GroupError("no more patience");
     };
     Group group(options);
+    gives_up = options.rank == 0;
     std::vector<float> data{static_cast<float>(group.rank())};
     if (group.rank() == 0) {
       const auto message = group.receive(bytes_of(data), 1, 0);

@@ -225,6 +225,29 @@ TEST(Fallback, TakesTheNextPluginOnlyWhereOneFails) {
   }
 }
 
+TEST(Fallback, ComesWellWithinTheTimeout) {
+  run_ranks(2, [](GroupOptions& options) {
+    setenv("URMA_STAND_IN", "small-mtu", 1);
+    options.protocols = "ub";
+    options.timeout = std::chrono::seconds(4);
+    EXPECT_PRED2(contains, failure_of([&] { const Group group(options); }),
+                 "nothing arrived in 2 s");
+  });
+}
+
+TEST(Fallback, CanBeInterrupted) {
+  run_ranks(2, [](GroupOptions& options) {
+    setenv("URMA_STAND_IN", "small-mtu", 1);
+    options.protocols = "ub";
+    const Stopwatch watch;
+    options.while_waiting = [&] {
+      if (watch.seconds() > 1.5) throw std::domain_error("enough");
+    };
+    EXPECT_THROW(Group{options}, std::domain_error);
+    EXPECT_LT(watch.seconds(), 10);
+  });
+}
+
 TEST(Fallback, IsAnErrorOnAllRanksIfNothingIsLeft) {
   run_ranks(3, [](GroupOptions& options) {
     if (options.rank == 2) setenv("URMA_STAND_IN", "dead", 1);
@@ -267,7 +290,7 @@ TEST(Tuning, ComesFromTheDescriptorThenTheEnvironmentThenNccl) {
     };
     setenv("SPARSEL_IB_GID_INDEX", "-1", 1);
     EXPECT_EQ(values(), "0 0 20 7 99");
-    setenv("SPARSEL_IB_TC", "255", 1);
+    setenv("SPARSEL_IB_TC", "0xff", 1);
     setenv("SPARSEL_IB_SL", "3", 1);
     setenv("SPARSEL_IB_TIMEOUT", "0", 1);
     setenv("SPARSEL_IB_RETRY_CNT", "2", 1);
@@ -282,7 +305,7 @@ TEST(Tuning, ComesFromTheDescriptorThenTheEnvironmentThenNccl) {
 }
 
 TEST(Tuning, ThatIsWrongOnOneRankIsAnErrorOnAll) {
-  for (const char* value : {"256", "-2", "0x68", "1 ", "99999999999"}) {
+  for (const char* value : {"256", "-2", "0x", "1 ", "99999999999"}) {
     run_ranks(2, [&](GroupOptions& options) {
       if (options.rank == 1) setenv("SPARSEL_IB_TC", value, 1);
       EXPECT_EQ(

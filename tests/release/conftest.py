@@ -1,4 +1,6 @@
+import os
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -6,8 +8,16 @@ from tests.processes import ROOT, run
 
 
 @pytest.fixture(scope="session")
-def wheels(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("wheels")
-    sources = [ROOT, *sorted((ROOT / "packaging").iterdir())]
-    run(sys.executable, "-m", "pip", "wheel", "--no-deps", "--wheel-dir", folder, *sources)
-    return {path.name.partition("-")[0]: path for path in folder.iterdir()}
+def dist(tmp_path_factory):
+    """What `make wheels` writes. SPARSEL_DIST names a folder that it has written already."""
+    if "SPARSEL_DIST" in os.environ:
+        return Path(os.environ["SPARSEL_DIST"]).resolve()
+    folder = tmp_path_factory.mktemp("dist")
+    run(sys.executable, ROOT / "make" / "wheels.py", "--dist", folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def wheels(dist):
+    found = [*dist.glob("*-any.whl"), *dist.glob("*_x86_64.whl")]
+    return {path.name.partition("-")[0]: path for path in found}

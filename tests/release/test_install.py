@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from tests.processes import ROOT, printed_accuracy, run, served_calls
-from tests.release.environments import Environment, with_torch
+from tests.release.environments import STACKS, Environment, with_torch
 
 WITHOUT_PYG = """
 import torch, torch_sparse
@@ -41,6 +41,12 @@ def check_example(environment):
     assert Path(info(environment)["sparsel"]["path"]).is_relative_to(environment.path)
 
 
+def check_without_pyg(environment):
+    result = environment.run("sparsel", "run", "--profile", "-c", WITHOUT_PYG)
+    assert result.stdout == "[[4.0], [6.0]] [[6.0], [4.0]]\n"
+    assert served_calls(result.stderr) == 4
+
+
 def check_plain_import(environment):
     code = "import torch_sparse as t; print(t.__version__, t.backend_name())"
     assert environment.evaluate(code) == "0.6.18 cpu"
@@ -66,7 +72,7 @@ def check_distributed(environment):
 
 
 def test_wheel_is_tied_to_no_python_and_no_framework(wheels):
-    assert re.fullmatch(r"sparsel-[\d.]+-py3-none-linux_\w+\.whl", wheels["sparsel"].name)
+    assert re.fullmatch(r"sparsel-[\d.]+-py3-none-manylinux_2_28_\w+\.whl", wheels["sparsel"].name)
     assert wheels["torch_sparse"].name == "torch_sparse-0.6.18+sparsel-py3-none-any.whl"
     with zipfile.ZipFile(wheels["sparsel"]) as wheel:
         names = wheel.namelist()
@@ -99,10 +105,7 @@ def test_same_wheel_on_the_newest_torch(wheels, tmp_path):
     environment = with_torch("newest", tmp_path)
     environment.pip("install", "--no-index", *wheels.values())
     check_plain_import(environment)
-
-    result = environment.run("sparsel", "run", "--profile", "-c", WITHOUT_PYG)
-    assert result.stdout == "[[4.0], [6.0]] [[6.0], [4.0]]\n"
-    assert served_calls(result.stderr) == 4
+    check_without_pyg(environment)
 
     suites = ROOT / "tests" / "torch"
     tests = suites / "takeover" / "test_sparse_mm.py", suites / "ops" / "test_declarations.py"
@@ -133,12 +136,58 @@ def test_fbgemm_for_another_torch_is_explained(wheels, tmp_path):
     assert "is built for torch 2.14, and this is torch 2.10" in result.stderr
 
 
-def test_install_from_git(tmp_path):
-    environment = with_torch("newest-with-pyg", tmp_path)
+@pytest.mark.parametrize("source", ["archive", "git"])
+def test_install_from_source(dist, source, tmp_path):
     url = f"git+{ROOT.as_uri()}"
-    environment.pip("install", url, f"{url}#subdirectory=packaging/torch-sparse")
-    check_plain_import(environment)
-    check_example(environment)
+    from_git = url, f"{url}#subdirectory=packaging/torch-sparse"
+    archives = *dist.glob("sparsel-*.tar.gz"), *dist.glob("torch_sparse-*.tar.gz")
+    builder = Environment(sys.executable, tmp_path / "builder")
+    builder.pip("wheel", "--no-deps", *(from_git if source == "git" else archives))
+    for stack in STACKS:
+        environment = with_torch(stack, tmp_path / stack)
+        environment.pip("install", "--no-index", *builder.path.glob("*.whl"))
+        check_plain_import(environment)
+        (check_without_pyg if stack == "newest" else check_example)(environment)
+
+
+def test_uninstalling_leaves_nothing(wheels, tmp_path):
+    environment = with_torch("oldest", tmp_path / "environment")
+    environment.pip("list")
+    before = set(environment.path.rglob("*"))
+    environment.pip("install", "--no-index", *wheels.values())
+    imports = f"import torch_geometric, {', '.join(wheels)}, sparsel.distributed, sparsel.nn"
+    environment.run("sparsel", "run", "--profile", "-c", imports)
+    environment.pip("uninstall", "--yes", *wheels)
+    assert set(environment.path.rglob("*")) == before
+
+
+@pytest.mark.parametrize("is_uninstalled_first", [False, True])
+def test_the_originals_install_over_ours(wheels, original_python, is_uninstalled_first, tmp_path):
+    environment = Environment(original_python, tmp_path / "environment")
+    environment.pip("install", "--no-index", *wheels.values())
+    code = "import sysconfig; print(sysconfig.get_path('platlib'))"
+    originals = Path(run(original_python, "-c", code).stdout.strip())
+    (environment.site_packages / "torch.pth").write_text(str(originals))
+    for name in ("torch_sparse", "torch_scatter", "torch_cluster", "pyg_lib"):
+        if is_uninstalled_first:
+            environment.pip("uninstall", "--yes", name)
+        environment.pip(
+            "install", "--no-deps", "--force-reinstall", repacked(name, originals, tmp_path)
+        )
+        where = environment.evaluate(f"import {name} as m; print(m.__file__)")
+        assert Path(where) == environment.site_packages / name / "__init__.py"
+        assert Path(where).read_text() == (originals / name / "__init__.py").read_text()
+        assert not list(environment.site_packages.glob(f"{name}*sparsel*"))
+
+
+def repacked(name, site_packages, folder):
+    """A wheel of an installed package. The originals' own are on no index."""
+    (metadata,) = site_packages.glob(f"{name}-*.dist-info")
+    path = folder / f"{metadata.name.removesuffix('.dist-info')}-py3-none-any.whl"
+    with zipfile.ZipFile(path, "w") as wheel:
+        for file in (*(site_packages / name).rglob("*"), *metadata.rglob("*")):
+            wheel.write(file, file.relative_to(site_packages))
+    return path
 
 
 def test_install_over_the_original(wheels, original_python, tmp_path):

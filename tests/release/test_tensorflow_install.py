@@ -49,9 +49,10 @@ def install(environment, *requirements):
 
 
 @pytest.fixture(scope="module")
-def wheel(tmp_path_factory):
+def wheel(dist, tmp_path_factory):
     folder = tmp_path_factory.mktemp("wheel")
-    with_tensorflow(folder / "builder").pip("wheel", "--wheel-dir", folder, SOURCE)
+    (archive,) = dist.glob("sparsel_tensorflow-*.tar.gz")
+    with_tensorflow(folder / "builder").pip("wheel", "--wheel-dir", folder, archive)
     (path,) = folder.glob("*.whl")
     return path
 

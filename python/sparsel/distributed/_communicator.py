@@ -55,7 +55,16 @@ def _function(name: str, result: type | None, *arguments: type) -> Callable:
 
 
 _create = _function(
-    "group_create", c_char_p, c_int, c_int, c_int64, c_char_p, c_char_p, _AllGather, c_void_p
+    "group_create",
+    c_char_p,
+    c_int,
+    c_int,
+    c_int64,
+    c_char_p,
+    c_char_p,
+    _AllGather,
+    c_bool,
+    c_void_p,
 )
 _destroy = _function("group_destroy", None, c_void_p)
 _abort = _function("group_abort", None, c_void_p, c_char_p)
@@ -119,10 +128,15 @@ class Communicator:
 
         handle = c_void_p()
         names = os.fsencode(interface), os.fsencode(meeting_host)
-        message = _create(rank, size, timeout_ms, *names, _AllGather(meet), byref(handle))
+        message = _create(
+            rank, size, timeout_ms, *names, _AllGather(meet), not handles_ctrl_c(), byref(handle)
+        )
         if errors:
             raise errors.pop()
-        _check(message)
+        try:
+            _check(message)
+        except _Interrupted as error:  # The main thread has had its KeyboardInterrupt by now.
+            raise DistBackendError(*error.args) from None
         self._handle = handle
         self.pid = os.getpid()
         # The memory of each message in flight, whether or not anyone still holds its ticket.

@@ -13,8 +13,8 @@ namespace {
 
 // How long a route without streams may take, if there is another to go on to.
 constexpr std::chrono::seconds kTimeToConnect{30};
-constexpr uint32_t kSecondsToProve = 5;  // RoCE first sends a lost packet again after 4.3.
-constexpr uint32_t kSecondsToProveTheLast = 30;
+constexpr std::chrono::seconds kTimeToProve{5};  // RoCE first sends a lost packet again after 4.3.
+constexpr std::chrono::seconds kTimeToProveTheLast{30};
 
 /// What a rank says after each step.
 struct Report {
@@ -60,6 +60,17 @@ class Attempt {
     return pair.low == options_.rank || pair.high == options_.rank;
   }
   int peer_in(const RankPair& pair) const { return pair.low + pair.high - options_.rank; }
+
+  /// Other ranks wait for our report meanwhile, and must not time out first.
+  std::chrono::milliseconds within_timeout(std::chrono::milliseconds time) const {
+    return std::min(time, options_.timeout / 2);
+  }
+
+  void keep_waiting() {
+    if (!options_.while_waiting || Clock::now() < next_check_) return;
+    next_check_ = Clock::now() + Health::kTimeBetweenChecks;
+    options_.while_waiting();
+  }
 
   void give_up(const Route& route, const std::string& fault) {
     if (route.has_streams()) throw Error(HCCL_E_NETWORK, fault);
@@ -129,6 +140,7 @@ class Attempt {
     }
     const Clock::time_point start = Clock::now();
     while (is_any_connecting(Clock::now() - start)) {
+      keep_waiting();
       std::this_thread::sleep_for(std::chrono::milliseconds(1));
     }
   }
@@ -138,10 +150,8 @@ class Attempt {
     for (const auto& [peer, route] : routes_) {
       const int32_t status = report_.given_up[peer] ? HCOMM_CHANNEL_STATUS_READY : route.status();
       if (status == HCOMM_CHANNEL_STATUS_READY) continue;
-      std::chrono::milliseconds patience = options_.timeout;
-      if (!route.has_streams() && !is_last_choice_[peer]) {
-        patience = std::min<std::chrono::milliseconds>(patience / 2, kTimeToConnect);
-      }
+      const bool can_go_on = !route.has_streams() && !is_last_choice_[peer];
+      const auto patience = can_go_on ? within_timeout(kTimeToConnect) : options_.timeout;
       if (status >= HCOMM_CHANNEL_STATUS_FAILED) {
         give_up(route, text("cannot connect to ", route.describe(),
                             "; see SPARSEL_NET_IFNAME and SPARSEL_NET_PROTOCOL"));
@@ -167,13 +177,23 @@ class Attempt {
   /// Each on a thread, since a wait is for one channel, and the timeouts would add up.
   void prove() {
     std::map<int, std::future<std::string>> faults;
+    std::stop_source stop;
     for (const auto& [peer, route] : routes_) {
       if (route.has_streams()) continue;
+      const auto time = within_timeout(is_last_choice_[peer] ? kTimeToProveTheLast : kTimeToProve);
       faults[peer] = std::async(std::launch::async, &Route::prove, &route,
-                                is_last_choice_[peer] ? kSecondsToProveTheLast : kSecondsToProve);
+                                std::chrono::floor<std::chrono::seconds>(time), stop.get_token());
     }
-    for (auto& [peer, future] : faults) {
-      if (const std::string fault = future.get(); !fault.empty()) give_up(routes_.at(peer), fault);
+    try {
+      for (auto& [peer, future] : faults) {
+        while (future.wait_for(Health::kTimeBetweenChecks) != std::future_status::ready)
+          keep_waiting();
+        if (const std::string fault = future.get(); !fault.empty())
+          give_up(routes_.at(peer), fault);
+      }
+    } catch (...) {
+      stop.request_stop();
+      throw;
     }
   }
 
@@ -182,6 +202,7 @@ class Attempt {
   std::map<int, Route> routes_;
   std::bitset<kMaxRanks> is_last_choice_;
   Report report_{};
+  Deadline next_check_ = Clock::now() + Health::kTimeBetweenChecks;
   std::string first_news_;
 };
 

@@ -89,7 +89,10 @@ class MeshBuilder {
         const bool has_streams = options_.streams && attachment->plugin().streams != nullptr;
         Offer& offer =
             offers.emplace_back(Offer{protocol, address, attachment->port(), has_streams, {}});
-        attachment->plugin().title().copy(offer.title.data(), offer.title.size() - 1);
+        const Plugin& plugin = attachment->plugin();
+        const bool is_usual = protocol == plugin.protocols.front();
+        (is_usual ? plugin.title() : text(plugin.title(), "'s protocol ", protocol))
+            .copy(offer.title.data(), offer.title.size() - 1);
       } catch (const Error& error) {
         // One that explains itself has found a wrong setting, which is no reason to do without it.
         if (error.result() == HCCL_E_PARA && plugin_for(protocol)->obstacle != nullptr) throw;

@@ -19,7 +19,16 @@ std::array<std::byte, kProofBytes> proof_data() {
 
 }  // namespace
 
-std::string fault_of(std::span<const Lane> lanes, uint32_t seconds) try {
+std::string fault_of(std::span<const Lane> lanes, std::chrono::seconds patience,
+                     const std::stop_token& stop) try {
+  int64_t seconds = 0;
+  const auto wait = [&](ChannelHandle channel) {
+    int32_t result = HCCL_E_TIMEOUT;
+    do {
+      result = HcommChannelNotifyWait(channel, 0, 1);
+    } while (result == HCCL_E_TIMEOUT && ++seconds < patience.count() && !stop.stop_requested());
+    return result;
+  };
   const auto on_each_lane = [&](const auto& call) {
     for (const Lane& lane : lanes) {
       const int32_t result = call(lane);
@@ -34,14 +43,14 @@ std::string fault_of(std::span<const Lane> lanes, uint32_t seconds) try {
     auto* place = reinterpret_cast<void*>(lane.theirs + offsetof(PipeMemory, incoming));
     return HcommWriteWithNotifyNbi(lane.outgoing, place, slot.data.data(), data.size(), 0);
   });
-  on_each_lane([&](const Lane& lane) { return HcommChannelNotifyWait(lane.incoming, 0, seconds); });
+  on_each_lane([&](const Lane& lane) { return wait(lane.incoming); });
   on_each_lane([&](const Lane& lane) {
     if (std::memcmp(lane.ours->incoming.data(), data.data(), data.size()) != 0) {
       throw Error(HCCL_E_REMOTE, "a trial transfer arrived with wrong data");
     }
     return HcommChannelNotifyRecord(lane.incoming, 0);
   });
-  on_each_lane([&](const Lane& lane) { return HcommChannelNotifyWait(lane.outgoing, 0, seconds); });
+  on_each_lane([&](const Lane& lane) { return wait(lane.outgoing); });
   // Only now, since a fence takes no timeout.
   on_each_lane([](const Lane& lane) { return HcommChannelFence(lane.outgoing); });
   on_each_lane([](const Lane& lane) { return HcommChannelFence(lane.incoming); });

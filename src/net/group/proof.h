@@ -3,6 +3,7 @@
 #pragma once
 
 #include <span>
+#include <stop_token>
 #include <string>
 
 #include "net/group/channel_pipe.h"
@@ -18,7 +19,8 @@ struct Lane {
 };
 
 /// Both ends call it at the same time. Returns what went wrong, or nothing if the lanes are fit for
-/// use, as they were before.
-std::string fault_of(std::span<const Lane> lanes, uint32_t seconds);
+/// use, as they were before. It takes up to a second to stop.
+std::string fault_of(std::span<const Lane> lanes, std::chrono::seconds patience,
+                     const std::stop_token& stop);
 
 }  // namespace sparsel::net

@@ -47,13 +47,13 @@ int32_t Route::status() const {
   return worst;
 }
 
-std::string Route::prove(uint32_t seconds) const {
+std::string Route::prove(std::chrono::seconds patience, const std::stop_token& stop) const {
   std::array<Lane, kLanes> lanes{};
   for (size_t lane = 0; lane < lanes.size(); ++lane) {
     lanes[lane] = {channels[2 * lane]->handle(), channels[2 * lane + 1]->handle(), memory + lane,
                    their_memory + lane * sizeof(PipeMemory)};
   }
-  return fault_of(lanes, seconds);
+  return fault_of(lanes, patience, stop);
 }
 
 std::unique_ptr<Pipe> Route::take_pipe(int lane) {

@@ -26,7 +26,7 @@ struct Route {
   /// The worst of its channels'.
   int32_t status() const;
   /// Only without streams.
-  std::string prove(uint32_t seconds) const;
+  std::string prove(std::chrono::seconds patience, const std::stop_token& stop) const;
   std::unique_ptr<Pipe> take_pipe(int lane);
 
   int peer;

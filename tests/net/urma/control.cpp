@@ -169,7 +169,7 @@ int urma_query_device(Device* /*device*/, std::byte* attr) {
   put(kReadSize, limits().read_size);
   put(kWriteSize, limits().write_size);
   put(kTransMode, uint16_t{7});
-  if (has("25.12")) return 0;
+  if (has("25.12") || has("bonded")) return 0;
   if (!has("only-ctp")) put(kPriorityInfo + 8 * kRtpPriority + 4, uint32_t{1});
   put(kPriorityInfo + 8 * kCtpPriority + 4, uint32_t{2});
   return 0;

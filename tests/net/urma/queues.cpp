@@ -52,9 +52,9 @@ Request request_of(Jetty& jetty, const JfsWr& wr) {
   demand(world().targets.contains(wr.tjetty) && wr.tjetty->context == jetty.context,
          "every request names its target");
   const uint8_t priority = jetty.cfg.jfs_cfg.priority;
-  demand(
-      has("25.12") || priority == (wr.tjetty->remote.tp_type == kRtp ? kRtpPriority : kCtpPriority),
-      "the priority is one of the TP's type");
+  demand(has("25.12") || has("bonded") ||
+             priority == (wr.tjetty->remote.tp_type == kRtp ? kRtpPriority : kCtpPriority),
+         "the priority is one of the TP's type");
   const Sge& local = only_entry(is_read ? wr.dst : wr.src, jetty.context, false);
   const Sge& remote = only_entry(is_read ? wr.src : wr.dst, jetty.context, true);
   demand(

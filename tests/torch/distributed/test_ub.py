@@ -37,7 +37,6 @@ def sanitizer_settings():
     return {
         "LD_PRELOAD": " ".join(first),
         "ASAN_OPTIONS": "detect_leaks=0",  # Python frees little. The stand-in counts its own.
-        "TSAN_OPTIONS": "ignore_noninstrumented_modules=1",
     }
 
 

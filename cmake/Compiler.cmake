@@ -1,0 +1,48 @@
+# Included before project(). Where the usual compiler is too old, takes a newer one from PATH.
+
+function(sparsel_is_new_enough result compiler)
+  separate_arguments(command UNIX_COMMAND "${compiler}")
+  execute_process(COMMAND ${command} -std=c++20 -E ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/new_enough.cpp
+    RESULT_VARIABLE status OUTPUT_QUIET ERROR_QUIET)
+  if(NOT status EQUAL 0)
+    set(${result} FALSE PARENT_SCOPE)
+  endif()
+endfunction()
+
+function(sparsel_choose_compiler)
+  # pip fills in CXX from how Python was built, so that is no firm wish.
+  set(usual "$ENV{CXX}")
+  if(usual STREQUAL "")
+    set(usual c++)
+  endif()
+  if(CMAKE_CXX_COMPILER)
+    set(usual "\"${CMAKE_CXX_COMPILER}\"")
+  endif()
+  set(is_usable TRUE)
+  sparsel_is_new_enough(is_usable "${usual}")
+  if(is_usable)
+    return()
+  endif()
+  if(NOT CMAKE_CXX_COMPILER)
+    set(names g++ clang++)
+    foreach(version RANGE 30 12 -1)
+      list(APPEND names g++-${version} clang++-${version})
+    endforeach()
+    list(SORT names COMPARE NATURAL ORDER DESCENDING)  # GCC first: the kernels are tuned with it.
+    find_program(newer NAMES ${names} VALIDATOR sparsel_is_new_enough NO_CACHE)
+  endif()
+  if(NOT newer)
+    message(FATAL_ERROR "sparsel needs GCC 12 or Clang 16, or later ones, but ${usual} is older or "
+      "missing. Install one, and try again:\n"
+      "  Debian, Ubuntu:  sudo apt-get install g++-12\n"
+      "  RHEL, Rocky:     sudo dnf install gcc-toolset-13 && source /opt/rh/gcc-toolset-13/enable\n"
+      "  Anywhere:        conda install -c conda-forge gxx")
+  endif()
+  message(NOTICE "sparsel is built with ${newer}, since ${usual} is too old or missing")
+  set(CMAKE_CXX_COMPILER ${newer} CACHE FILEPATH "" FORCE)
+  set(SPARSEL_REPLACED_COMPILER ON CACHE INTERNAL "")
+endfunction()
+
+if(NOT CMAKE_TOOLCHAIN_FILE AND NOT DEFINED ENV{CMAKE_TOOLCHAIN_FILE})
+  sparsel_choose_compiler()
+endif()

@@ -1,0 +1,162 @@
+"""Writes a wheel and a source archive of each distribution. `make wheels` runs it."""
+
+import argparse
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tarfile
+import tempfile
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[1]
+TOOLCHAINS = ROOT / "build" / "toolchains"
+MACHINES = {"x86_64": "linux-64", "aarch64": "linux-aarch64"}
+# CUDA 12 runs on drivers from 525 on. Code for sm_80 also serves sm_86 and sm_89.
+CUDA_PACKAGES = ["cuda-version=12.9", "cuda-nvcc-impl", "cuda-cudart-static"]
+CUDA_CHIPS = "sm_75,sm_80,sm_90,sm_100,sm_120"
+# What manylinux_2_28 lets a wheel ask of the system's libstdc++.
+NEWEST_VERSIONS = {"GLIBCXX": (3, 4, 24), "CXXABI": (1, 3, 11)}
+
+
+def run(*command: object, **settings: object) -> None:
+    env = os.environ | {name: str(value) for name, value in settings.items()}
+    subprocess.run([str(part) for part in command], env=env, check=True)
+
+
+def output_of(*command: object) -> str:
+    return subprocess.check_output([str(part) for part in command], text=True).strip()
+
+
+def conda_packages(name: str, packages: list[str]) -> Path:
+    prefix = TOOLCHAINS / name
+    if not (prefix / "complete").exists():
+        shutil.rmtree(prefix, ignore_errors=True)
+        options = ["--yes", "--quiet", "--override-channels", "--channel", "conda-forge"]
+        run("micromamba", "create", *options, "--prefix", prefix, *packages)
+        (prefix / "complete").touch()
+    return prefix
+
+
+def tools_for(machine: str) -> str:
+    """The start of each tool's path, for a GCC that links against glibc 2.28."""
+    platform = MACHINES[machine]
+    prefix = conda_packages(machine, [f"gxx_impl_{platform}=14", f"sysroot_{platform}=2.28"])
+    return f"{prefix}/bin/{machine}-conda-linux-gnu-"
+
+
+def old_libstdcxx(tools: str, folder: Path) -> str:
+    """Linker options that take from libstdc++ only what old systems have, and link in the rest.
+
+    Linking in all of it would give each library its own count of exceptions in flight, and ours
+    are caught by torch. So this writes an empty library with the old symbols, to link first.
+    """
+    real = output_of(f"{tools}g++", "-print-file-name=libstdc++.so")
+    symbols: dict[str, tuple[tuple[int, ...], str, str, int]] = {}
+    row = r" (\d+) (FUNC|OBJECT|TLS) .* \d+ (\w+)@@?((GLIBCXX|CXXABI)_([\d.]+))$"
+    table = output_of(f"{tools}readelf", "--dyn-syms", "--wide", real)
+    for size, kind, name, version, family, number in re.findall(row, table, re.MULTILINE):
+        age = tuple(map(int, number.split(".")))
+        if age <= NEWEST_VERSIONS[family] and age > symbols.get(name, ((),))[0]:
+            symbols[name] = age, version, kind, int(size)
+
+    source, versions = "", dict[str, str]()
+    for name, (_, version, kind, size) in symbols.items():
+        section = {"FUNC": ".text", "OBJECT": ".data", "TLS": ".tbss"}[kind]
+        source += f".section {section}\n.balign 16\n.globl {name}\n.type {name} STT_{kind}\n"
+        source += f".size {name}, {size}\n{name}: .zero {size}\n"
+        versions[version] = f"{versions.get(version, '')}{name}; "
+    (folder / "old.s").write_text(source)
+    (folder / "old.map").write_text(
+        "".join(f"{v} {{ {names}}};\n" for v, names in versions.items())
+    )
+    library = folder / "libold.so"
+    options = f"-Wl,-soname,libstdc++.so.6,--version-script,{folder / 'old.map'}"
+    run(f"{tools}gcc", "-shared", "-nostdlib", options, folder / "old.s", "-o", library)
+    return f"-Wl,--as-needed {library} -l:libstdc++.a"
+
+
+def cmake_settings(machine: str, folder: Path) -> dict[str, str]:
+    tools = tools_for(machine)
+    linking = "-nostdlib++ -Wl,--exclude-libs,libstdc++.a"
+    return {
+        "CMAKE_SYSTEM_NAME": "Linux",
+        "CMAKE_SYSTEM_PROCESSOR": machine,
+        "CMAKE_CXX_COMPILER": f"{tools}g++",
+        "CMAKE_CXX_STANDARD_LIBRARIES": old_libstdcxx(tools, folder),
+        **{f"CMAKE_{kind}_LINKER_FLAGS": linking for kind in ("EXE", "MODULE", "SHARED")},
+    }
+
+
+def native_wheel(source: Path, machine: str, has_cuda: bool, dist: Path) -> None:
+    folder = source.parent / machine
+    folder.mkdir()
+    settings = cmake_settings(machine, folder)
+    env = {"_PYTHON_HOST_PLATFORM": f"linux-{machine}", "SPARSEL_GPU": "none"}
+    if has_cuda:
+        cuda = conda_packages("cuda", CUDA_PACKAGES)
+        settings["CUDAToolkit_ROOT"] = f"{cuda}/targets/x86_64-linux"
+        env |= {"SPARSEL_GPU": "cuda", "SPARSEL_GPU_ARCH": CUDA_CHIPS}
+        env["NVCC_CCBIN"] = settings["CMAKE_CXX_COMPILER"]
+    options = [f"-Ccmake.define.{name}={value}" for name, value in settings.items()]
+    build("wheel", source, folder, *options, **env)
+    (wheel,) = folder.glob("*.whl")
+    platform = ["--plat", f"manylinux_2_28_{machine}", "--only-plat"]
+    run("auditwheel", "repair", *platform, "--exclude", "libtorch_*", "--wheel-dir", dist, wheel)
+
+
+def build(kind: str, project: Path, into: Path, *options: str, **env: str) -> None:
+    command = [sys.executable, "-m", "build", "--no-isolation", f"--{kind}", "--outdir", into]
+    run(*command, *options, project, **env)
+
+
+def unpacked_source(scratch: Path, dist: Path) -> Path:
+    """Wheels are built from the archive, so that nothing can be missing from it."""
+    build("sdist", ROOT, scratch)
+    (archive,) = scratch.glob("*.tar.gz")
+    with tarfile.open(shutil.copy(archive, dist)) as contents:
+        contents.extractall(scratch, filter="data")
+    return scratch / archive.name.removesuffix(".tar.gz")
+
+
+def tensorflow_archive(source: Path, dist: Path) -> None:
+    """It builds the whole tree, so its archive is that tree with its own project at the top."""
+    tree = shutil.copytree(source, source.parent / "tensorflow")
+    (tree / "PKG-INFO").unlink()
+    project = (tree / "frontends/tensorflow/pyproject.toml").read_text()
+    project = project.replace('"../..', '".')
+    project = project.replace(
+        '["sparsel_tensorflow"]', '["frontends/tensorflow/sparsel_tensorflow"]'
+    )
+    (tree / "pyproject.toml").write_text(project)
+    build("sdist", tree, dist)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--machine", choices=MACHINES, help="build only for this one")
+    parser.add_argument("--cuda", action="store_true", help=f"add {CUDA_CHIPS} for x86_64")
+    parser.add_argument("--dist", type=Path, default=ROOT / "dist", help="where to write")
+    arguments = parser.parse_args()
+    if arguments.cuda and arguments.machine == "aarch64":
+        parser.error("--cuda is only for x86_64")
+    if shutil.which("micromamba") is None:
+        parser.error("install micromamba, which fetches the compilers from conda-forge")
+
+    # Nothing reaches `dist` unless everything was built.
+    with tempfile.TemporaryDirectory() as scratch:
+        done = Path(scratch, "done")
+        done.mkdir()
+        source = unpacked_source(Path(scratch), done)
+        tensorflow_archive(source, done)
+        for project in sorted((source / "packaging").iterdir()):
+            build("sdist", project, done)
+            build("wheel", project, done)
+        for machine in [arguments.machine] if arguments.machine else MACHINES:
+            native_wheel(source, machine, arguments.cuda and machine == "x86_64", done)
+        shutil.copytree(done, arguments.dist, dirs_exist_ok=True)
+
+
+if __name__ == "__main__":
+    main()

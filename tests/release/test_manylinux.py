@@ -1,0 +1,119 @@
+"""The wheels of `make wheels` on glibc 2.28, and on Arm under qemu."""
+
+import re
+import sys
+import zipfile
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+
+from make import wheels as making
+from tests.processes import ROOT, run
+
+GOOGLETEST = Path("/usr/src/googletest/googletest")
+
+
+class OldSystem:
+    """Runs programs on glibc 2.28, with one wheel's libraries."""
+
+    def __init__(self, machine, dist, folder):
+        (self.wheel,) = dist.glob(f"sparsel-*_{machine}.whl")
+        zipfile.ZipFile(self.wheel).extractall(folder)
+        self.machine, self.folder, self.package = machine, folder, folder / "sparsel"
+        self.tools = making.tools_for(machine)
+        sysroot = Path(making.output_of(f"{self.tools}g++", "-print-sysroot"))
+        if machine == "x86_64":  # RHEL 8's. conda-forge has none as old for Arm.
+            runtime = making.conda_packages("gcc8", ["libstdcxx-ng=8.5", "libgcc-ng=8.5"]) / "lib"
+        else:
+            runtime = Path(run(f"{self.tools}g++", "-print-libgcc-file-name").stdout).parent
+        (loader,) = (sysroot / "lib64").glob("ld-linux-*")
+        path = f"{sysroot / 'lib64'}:{runtime}:{self.package / 'lib'}:{folder}"
+        self.start = [loader, "--inhibit-cache", "--library-path", path]
+
+    def run(self, *command, **settings):
+        if self.machine == "x86_64":
+            return run(*self.start, *command, env=settings)
+        guest = [f"-E{name}={value}" for name, value in settings.items()]
+        guest = [part for setting in guest for part in (setting[:2], setting[2:])]
+        return run(f"qemu-{self.machine}", *guest, *self.start, *command)
+
+
+@pytest.fixture(scope="module", params=making.MACHINES)
+def system(request, dist, tmp_path_factory):
+    return OldSystem(request.param, dist, tmp_path_factory.mktemp(request.param))
+
+
+def test_each_distribution_has_its_files(dist):
+    names = {re.sub(r"-[\d.]+(\+sparsel)?(?=-|\.tar)", "", path.name) for path in dist.iterdir()}
+    drop_ins = [path.name.replace("-", "_") for path in (ROOT / "packaging").iterdir()]
+    assert names == {
+        *(f"{name}.tar.gz" for name in ["sparsel", "sparsel_tensorflow", *drop_ins]),
+        *(f"{name}-py3-none-any.whl" for name in drop_ins),
+        *(f"sparsel-py3-none-manylinux_2_28_{machine}.whl" for machine in making.MACHINES),
+    }
+
+
+def test_the_wheel_brings_no_library_of_others(system):
+    names = [path.name for path in system.folder.rglob("*.so*")]
+    assert "libsparsel_ub.so" in names
+    assert all(name.startswith("libsparsel") for name in names)
+
+
+def test_every_symbol_is_found_but_torchs(system):
+    empty = ["-shared", "-x", "c", "/dev/null", "-o", system.folder / "libtorch_cpu.so"]
+    run(f"{system.tools}gcc", *empty)
+    for library in system.package.rglob("*.so"):
+        result = system.run(library, LD_TRACE_LOADED_OBJECTS=1, LD_BIND_NOW=1, LD_WARN=1)
+        report = result.stdout + result.stderr
+        assert "libc.so.6" in report
+        assert "not found" not in report
+        assert "/usr/lib" not in report
+        missing = re.findall(r"undefined symbol: (\S+)", report)
+        assert all(name.startswith(("aoti_torch_", "torch_")) for name in missing), library
+
+
+def test_exceptions_are_counted_by_the_systems_runtime(system):
+    for library in system.package.rglob("*.so"):
+        wanted = run(f"{system.tools}nm", "--dynamic", "--undefined-only", library).stdout
+        assert "__cxa_throw@" in wanted, library
+
+
+def test_the_plugins_conform(system):
+    for name in ("shm", "tcp"):
+        plugin = system.package / f"lib/sparsel_plugins/libsparsel_{name}.so"
+        assert "0 of" in system.run(system.package / "bin/sparsel-conformance", plugin).stdout
+
+
+def test_the_cores_cases_pass(system):
+    sources = [*(ROOT / "tests/core").glob("*.cpp"), GOOGLETEST / "src/gtest-all.cc"]
+    folders = [system.package / "include", ROOT / "src", GOOGLETEST / "include", GOOGLETEST]
+    compiler = [f"{system.tools}g++", "-std=c++20", "-pthread", *(f"-I{f}" for f in folders)]
+
+    def compiled(source):
+        run(*compiler, "-c", source, "-o", target := system.folder / f"{source.stem}.o")
+        return target
+
+    with ThreadPoolExecutor(2) as pool:
+        objects = list(pool.map(compiled, sources))
+    runtime = ["-nostdlib++", *making.old_libstdcxx(system.tools, system.folder).split()]
+    program = system.folder / "core_tests"
+    run(*compiler, *objects, system.package / "lib/libsparsel.so", *runtime, "-o", program)
+    for isa in ("baseline", "neon" if system.machine == "aarch64" else "avx2"):
+        assert "PASSED" in system.run(program, "--gtest_brief=1", SPARSEL_ISA=isa).stdout
+
+
+def test_the_cuda_wheel_works_without_a_driver(tmp_path):
+    options = ["--cuda", "--machine", "x86_64", "--dist", tmp_path / "dist"]
+    run(sys.executable, making.__file__, *options)
+    system = OldSystem("x86_64", tmp_path / "dist", tmp_path)
+    kernels = system.package / "lib/libsparsel_gpu.so"
+    assert (system.package / "lib/libsparsel_torch_cuda.so").exists()
+    result = system.run(kernels, LD_TRACE_LOADED_OBJECTS=1, LD_BIND_NOW=1, LD_WARN=1)
+    assert not re.search("libcu|not found|undefined", result.stdout + result.stderr)
+    code = f"""
+import ctypes, torch, sparsel, sparsel.fbgemm
+ctypes.CDLL({str(kernels)!r})
+print(sparsel.__path__[0], torch.ops.fbgemm.invert_permute(torch.tensor([1, 2, 0])).tolist())"""
+    result = run(sys.executable, "-c", code, env={"PYTHONPATH": tmp_path})
+    assert result.stdout == f"{system.package} [2, 0, 1]\n"
