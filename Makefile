@@ -5,6 +5,11 @@ BIN := .venv/bin
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 PIP_INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
+# Tests run in JOBS processes, whose idle threads must not spin on each other's cores.
+JOBS ?= auto
+IN_PARALLEL = OMP_WAIT_POLICY=passive $(1) -m pytest -n $(JOBS) --maxprocesses 8 --dist worksteal
+PYTEST = $(call IN_PARALLEL,$(BIN)/python)
+
 GOOGLETEST := /usr/src/googletest
 ORIGINAL_ENV := build/envs/original
 
@@ -41,8 +46,10 @@ ifneq ($(wildcard $(GOOGLETEST)),)
 	$(BIN)/ctest --preset test
 endif
 
+# Some of these have deadlines, so a busy machine may want fewer at once.
+test-python: JOBS := $(or $(JOBS_WITH_DEADLINES),$(JOBS))
 test-python: build .venv/.group-test
-	$(BIN)/python -m pytest $(ARGS)
+	$(PYTEST) $(ARGS)
 
 test-roce: .venv/.group-build ## test the RoCE plugin on Soft-RoCE, in a QEMU guest
 	$(BIN)/cmake --preset test --log-level=WARNING

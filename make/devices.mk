@@ -1,4 +1,4 @@
-ON_DEVICE := $(BIN)/python -m pytest -p tests.torch.devices.simulated tests/torch/ops
+ON_DEVICE = $(PYTEST) -p tests.torch.devices.simulated tests/torch/ops
 
 # The portable code has no special widths, and a second name changes only the dispatch.
 test-devices: build .venv/.group-test ## run the operators' tests on simulated npu and flagos devices
@@ -8,7 +8,7 @@ test-devices: build .venv/.group-test ## run the operators' tests on simulated n
 # That kernel is SpMM. Tables and jagged operators never call it, and so run as on `portable`.
 test-one-kernel: build .venv/.group-test ## run them on a back end that has a single kernel
 	$(BIN)/cmake --build --preset release --target one_kernel
-	$(BIN)/python -m pytest -p tests.torch.devices.one_kernel tests/torch/ops \
+	$(PYTEST) -p tests.torch.devices.one_kernel tests/torch/ops \
 		-k 'not (every_width or jagged or test_table or test_lookup or row_gradients)' $(ARGS)
 
 .PHONY: test-devices test-one-kernel

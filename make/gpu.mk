@@ -1,6 +1,6 @@
 test: test-emulator
 
-EMULATED := SPARSEL_BACKEND=gpu-emulator $(BIN)/python -m pytest
+EMULATED = SPARSEL_BACKEND=gpu-emulator $(PYTEST)
 GPU_SUITES := tests/torch/ops tests/torch/gpu
 # How torch compiles and checks an operator does not depend on the width of a warp.
 ONLY_KERNELS := -k 'not compil and not opcheck and not schemas'

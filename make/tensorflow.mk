@@ -29,7 +29,7 @@ EMULATED_TF_TESTS := -k "not each_optimizer" \
 
 # `make test` gives ARGS to pytest in .venv. Only its options make sense in both environments.
 TF_ARGS = $(if $(filter test-tensorflow%,$(MAKECMDGOALS)),$(ARGS),$(filter --no-skips -x -q -v,$(ARGS)))
-tf_pytest = $(TF_PYTHON) -m pytest $(if $(filter tests/%,$(TF_ARGS)),,$(1)) $(TF_ARGS)
+tf_pytest = $(call IN_PARALLEL,$(TF_PYTHON)) $(if $(filter tests/%,$(TF_ARGS)),,$(1)) $(TF_ARGS)
 
 test: test-tensorflow test-tensorflow-device test-tensorflow-emulator
 bench test-release: build-tensorflow

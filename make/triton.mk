@@ -1,7 +1,7 @@
 # triton-ascend installs as `triton`, as torch's own does. So it lives in a folder that hides that.
 ASCEND := .venv-ascend
 LAUNCHES := $(CURDIR)/build/triton/launches.jsonl
-TRITON_PYTEST := SPARSEL_TEST_LAUNCHES=$(LAUNCHES) $(BIN)/python -m pytest
+TRITON_PYTEST := SPARSEL_TEST_LAUNCHES=$(LAUNCHES) $(PYTEST)
 ON_ASCEND := PYTHONPATH=$(CURDIR)/$(ASCEND):$$PYTHONPATH
 CHIPLESS := $(ON_ASCEND) SPARSEL_BACKEND=triton $(TRITON_PYTEST) \
 	-p tests.torch.devices.simulated -p tests.torch.triton.chipless
@@ -10,7 +10,7 @@ TRITON_CASES := tests/torch/ops -k 'not (on_the_threads or neighbors or segment_
 
 test-triton: prepare-triton ## test the Triton kernels in every way that needs no chip
 	SPARSEL_TEST_DEVICE=npu $(CHIPLESS) tests/torch/triton/test_kernels.py $(ARGS)
-	SPARSEL_TEST_DEVICE=npu $(INTERPRETED) tests/torch/triton/test_costs.py $(ARGS)
+	SPARSEL_TEST_DEVICE=npu $(INTERPRETED) tests/torch/triton/test_costs.py -n 0 $(ARGS)
 	set -e; for device in npu flagos; do export SPARSEL_TEST_DEVICE=$$device; \
 		$(CHIPLESS) $(TRITON_CASES) $(ARGS); $(INTERPRETED) $(TRITON_CASES) $(ARGS); done
 	$(ON_ASCEND) $(TRITON_PYTEST) tests/torch/triton/test_compile.py $(ARGS)
