@@ -100,10 +100,20 @@ def native_wheel(source: Path, machine: str, has_cuda: bool, dist: Path) -> None
         env |= {"SPARSEL_GPU": "cuda", "SPARSEL_GPU_ARCH": CUDA_CHIPS}
         env["NVCC_CCBIN"] = settings["CMAKE_CXX_COMPILER"]
     options = [f"-Ccmake.define.{name}={value}" for name, value in settings.items()]
-    build("wheel", source, folder, *options, **env)
-    (wheel,) = folder.glob("*.whl")
-    platform = ["--plat", f"manylinux_2_28_{machine}", "--only-plat"]
-    run("auditwheel", "repair", *platform, "--exclude", "libtorch_*", "--wheel-dir", dist, wheel)
+    build("wheel", source, folder, f"-Cbuild-dir={folder / 'build'}", *options, **env)
+    shutil.copy(audited(next(folder.glob("*.whl")), machine), dist)
+
+
+def audited(wheel: Path, machine: str) -> Path:
+    """auditwheel takes no wish for another machine's tag, so it finds the oldest that fits."""
+    folder = wheel.parent / "audited"
+    run("auditwheel", "repair", "--only-plat", "--exclude", "libtorch_*", "-w", folder, wheel)
+    (fitting,) = folder.iterdir()
+    glibc = min(map(int, re.findall(r"manylinux_2_(\d+)_", fitting.name)))
+    if glibc > 28:
+        sys.exit(f"{fitting.name} does not fit manylinux_2_28")
+    run("wheel", "tags", "--remove", "--platform-tag", f"manylinux_2_28_{machine}", fitting)
+    return next(folder.iterdir())
 
 
 def build(kind: str, project: Path, into: Path, *options: str, **env: str) -> None:

@@ -24,7 +24,12 @@ def configure_with(tmp_path, **programs):
     for name, program in programs.items():
         (tmp_path / name).symlink_to(shutil.which(program))
     options = ["-B", tmp_path / "build", "-DCMAKE_FIND_USE_CMAKE_SYSTEM_PATH=OFF"]
-    return run(*CONFIGURE, *options, env={"PATH": tmp_path, "CXX": ""}, check=False)
+    return run(
+        *CONFIGURE,
+        *options,
+        env={"PATH": tmp_path, "CXX": "", "CMAKE_CXX_COMPILER_LAUNCHER": ""},
+        check=False,
+    )
 
 
 def test_an_old_compiler_gives_way_to_a_newer_one(tmp_path):
