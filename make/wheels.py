@@ -74,7 +74,7 @@ def old_libstdcxx(tools: str, folder: Path) -> str:
     library = folder / "libold.so"
     options = f"-Wl,-soname,libstdc++.so.6,--version-script,{folder / 'old.map'}"
     run(f"{tools}gcc", "-shared", "-nostdlib", options, folder / "old.s", "-o", library)
-    return f"-Wl,--as-needed {library} -l:libstdc++.a"
+    return f"-Wl,--as-needed {library} -l:libstdc++.a -lm"
 
 
 def cmake_settings(machine: str, folder: Path) -> dict[str, str]:

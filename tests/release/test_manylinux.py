@@ -73,10 +73,11 @@ def test_every_symbol_is_found_but_torchs(system):
         assert all(name.startswith(("aoti_torch_", "torch_")) for name in missing), library
 
 
-def test_exceptions_are_counted_by_the_systems_runtime(system):
+def test_exceptions_and_mathematics_are_the_systems(system):
     for library in system.package.rglob("*.so"):
         wanted = run(f"{system.tools}nm", "--dynamic", "--undefined-only", library).stdout
         assert "__cxa_throw@" in wanted, library
+        assert not re.search(r" U (exp|pow|sqrt)f?$", wanted, re.MULTILINE), library
 
 
 def test_the_plugins_conform(system):
