@@ -80,7 +80,7 @@ HcommResult guarded(const Body& body) noexcept {
 
 template <class... Pointers>
 void require_pointers(const Pointers*... pointers) {
-  if (((pointers == nullptr) || ...)) throw Error(HCCL_E_PTR, "a pointer is null");
+  if ((!pointers || ...)) throw Error(HCCL_E_PTR, "a pointer is null");
 }
 
 }  // namespace sparsel::net

@@ -12,6 +12,7 @@ from triton.backends.compiler import GPUTarget
 from triton.compiler import ASTSource
 
 from sparsel import _triton
+from sparsel._triton import messages
 from sparsel._triton.targets import Target
 from tests.torch.triton import configurations
 
@@ -63,7 +64,10 @@ if IS_ASCEND:
         # A5 is compiled without double buffers.
         if kernel.fn.__name__ in HOT_LOOPS and generation != "A5":
             assert re.search(r"call @v\w+_float", plan) or constants.get("LENGTH") == 1
-            assert double_buffered_loads(plan)
+            if constants.get("LENGTH") == 1 and constants["FORMS"] % 4 == messages._SCALAR:
+                assert "call @load_gm_to_ubuf" not in plan  # One number an entry needs no buffer.
+            else:
+                assert double_buffered_loads(plan)
 
     def double_buffered_loads(plan):
         """Those whose target is one of two buffers, in turn."""
