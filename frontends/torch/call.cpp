@@ -42,7 +42,7 @@ void unpack(const Parameter& parameter, uint64_t word, Arguments::Given& given) 
 Arguments::Arguments(std::span<const Parameter> parameters, const uint64_t* stack)
     : parameters_(parameters) {
   for (size_t at = 0; at < parameters.size(); ++at)
-    unpack(parameters[at], stack[at], given_[at].emplace());
+    unpack(parameters[at], stack[at], given_[at].emplace(Given{}));
 }
 
 Device Arguments::first_device() const {

@@ -9,6 +9,7 @@ from triton.runtime import interpreter
 
 _cast = interpreter.InterpreterBuilder.cast_impl
 _to_tensor = interpreter.ReduceScanOpIneterface.to_tensor
+_reduce = interpreter.ReduceOps.apply_impl
 
 
 def _cast_as_chips_do(builder, source, target):
@@ -27,6 +28,15 @@ def _with_its_own_dtype(scan, result, dtype):
     return _to_tensor(scan, np.asarray(result).astype(interpreter._get_np_dtype(dtype)), dtype)
 
 
+def _reduce_in_numpy(reduction, operands):
+    """It does not know Ascend's own min and max, and would take their lanes one by one."""
+    name = reduction.combine_fn.fn.__name__
+    if name.startswith("_elementwise_m") and operands[0].dtype.is_int():
+        return reduction.min_max(operands[0], np.max if "max" in name else np.min)
+    return _reduce(reduction, operands)
+
+
+interpreter.ReduceOps.apply_impl = _reduce_in_numpy
 interpreter.InterpreterBuilder.cast_impl = _cast_as_chips_do
 interpreter.ReduceScanOpIneterface.to_tensor = _with_its_own_dtype
 # Each call of a helper would patch the language again.
