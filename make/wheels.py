@@ -97,6 +97,7 @@ def native_wheel(source: Path, machine: str, has_cuda: bool, dist: Path) -> None
     if has_cuda:
         cuda = conda_packages("cuda", CUDA_PACKAGES)
         settings["CUDAToolkit_ROOT"] = f"{cuda}/targets/x86_64-linux"
+        settings["CUDAToolkit_NVCC_EXECUTABLE"] = f"{cuda}/bin/nvcc"  # Its link finds no headers.
         env |= {"SPARSEL_GPU": "cuda", "SPARSEL_GPU_ARCH": CUDA_CHIPS}
         env["NVCC_CCBIN"] = settings["CMAKE_CXX_COMPILER"]
     options = [f"-Ccmake.define.{name}={value}" for name, value in settings.items()]

@@ -17,8 +17,7 @@ std::optional<urma::EidEntry> find_eid(urma::Device* device, const CommAddr& add
     CommAddr candidate{};
     candidate.type = COMM_ADDR_TYPE_EID;
     std::copy(entry.eid.begin(), entry.eid.end(), candidate.eid);
-    candidate = canonical(candidate);
-    if (std::memcmp(&candidate, &address, sizeof address) == 0) return entry;
+    if (to_string(canonical(candidate)) == to_string(address)) return entry;
   }
   return std::nullopt;
 }

@@ -6,6 +6,7 @@ import re
 import shutil
 import sys
 import zipfile
+from importlib.metadata import PathDistribution
 from pathlib import Path
 
 import pytest
@@ -168,12 +169,12 @@ def test_the_originals_install_over_ours(wheels, original_python, is_uninstalled
     code = "import sysconfig; print(sysconfig.get_path('platlib'))"
     originals = Path(run(original_python, "-c", code).stdout.strip())
     (environment.site_packages / "torch.pth").write_text(str(originals))
-    for name in ("torch_sparse", "torch_scatter", "torch_cluster", "pyg_lib"):
-        if is_uninstalled_first:
-            environment.pip("uninstall", "--yes", name)
-        environment.pip(
-            "install", "--no-deps", "--force-reinstall", repacked(name, originals, tmp_path)
-        )
+    names = "torch_sparse", "torch_scatter", "torch_cluster", "pyg_lib"
+    if is_uninstalled_first:
+        environment.pip("uninstall", "--yes", *names)
+    theirs = [repacked(name, originals, tmp_path) for name in names]
+    environment.pip("install", "--no-deps", "--force-reinstall", *theirs)
+    for name in names:
         where = environment.evaluate(f"import {name} as m; print(m.__file__)")
         assert Path(where) == environment.site_packages / name / "__init__.py"
         assert Path(where).read_text() == (originals / name / "__init__.py").read_text()
@@ -185,8 +186,9 @@ def repacked(name, site_packages, folder):
     (metadata,) = site_packages.glob(f"{name}-*.dist-info")
     path = folder / f"{metadata.name.removesuffix('.dist-info')}-py3-none-any.whl"
     with zipfile.ZipFile(path, "w") as wheel:
-        for file in (*(site_packages / name).rglob("*"), *metadata.rglob("*")):
-            wheel.write(file, file.relative_to(site_packages))
+        for file in PathDistribution(metadata).files:
+            if file.suffix != ".pyc" and file.locate().exists():
+                wheel.write(file.locate(), str(file))
     return path
 
 

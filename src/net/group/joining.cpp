@@ -32,7 +32,7 @@ class Attempt {
       auto [ours, theirs] = pair.choices.front();
       if (options.rank == pair.high) std::swap(ours, theirs);
       const int peer = peer_in(pair);
-      routes_.emplace(peer, Route{peer, ours, theirs, attachments.at(ours.protocol)});
+      routes_.emplace(peer, Route{peer, ours, theirs, attachments.at(ours.protocol), {}});
       is_last_choice_[peer] = pair.choices.size() == 1;
     }
   }
@@ -176,13 +176,13 @@ class Attempt {
 
   /// Each on a thread, since a wait is for one channel, and the timeouts would add up.
   void prove() {
+    std::atomic<bool> stop = false;
     std::map<int, std::future<std::string>> faults;
-    std::stop_source stop;
     for (const auto& [peer, route] : routes_) {
       if (route.has_streams()) continue;
       const auto time = within_timeout(is_last_choice_[peer] ? kTimeToProveTheLast : kTimeToProve);
       faults[peer] = std::async(std::launch::async, &Route::prove, &route,
-                                std::chrono::floor<std::chrono::seconds>(time), stop.get_token());
+                                std::chrono::floor<std::chrono::seconds>(time), std::cref(stop));
     }
     try {
       for (auto& [peer, future] : faults) {
@@ -192,7 +192,7 @@ class Attempt {
           give_up(routes_.at(peer), fault);
       }
     } catch (...) {
-      stop.request_stop();
+      stop = true;
       throw;
     }
   }

@@ -13,7 +13,7 @@ namespace sparsel::net {
 struct RankPair {
   int low;
   int high;
-  std::list<std::pair<Offer, Offer>> choices = {};
+  std::list<std::pair<Offer, Offer>> choices;
   bool has_failed = false;  ///< On its first choice.
 };
 

@@ -110,7 +110,7 @@ class MeshBuilder {
   /// The lower rank's order of preference counts.
   RankPair pair_of(int low, int high) const {
     const bool share_a_host = cards_[low].host == cards_[high].host;
-    RankPair pair{low, high};
+    RankPair pair{low, high, {}};
     for (const Offer& a : offers_[low]) {
       for (const Offer& b : offers_[high]) {
         if (a.protocol == b.protocol && (a.protocol != SPARSEL_NET_PROTOCOL_SHM || share_a_host)) {

@@ -20,13 +20,13 @@ std::array<std::byte, kProofBytes> proof_data() {
 }  // namespace
 
 std::string fault_of(std::span<const Lane> lanes, std::chrono::seconds patience,
-                     const std::stop_token& stop) try {
+                     const std::atomic<bool>& stop) try {
   int64_t seconds = 0;
   const auto wait = [&](ChannelHandle channel) {
     int32_t result = HCCL_E_TIMEOUT;
     do {
       result = HcommChannelNotifyWait(channel, 0, 1);
-    } while (result == HCCL_E_TIMEOUT && ++seconds < patience.count() && !stop.stop_requested());
+    } while (result == HCCL_E_TIMEOUT && ++seconds < patience.count() && !stop);
     return result;
   };
   const auto on_each_lane = [&](const auto& call) {

@@ -2,8 +2,8 @@
 // TCP, and a fabric may pass that and drop RDMA.
 #pragma once
 
+#include <atomic>
 #include <span>
-#include <stop_token>
 #include <string>
 
 #include "net/group/channel_pipe.h"
@@ -21,6 +21,6 @@ struct Lane {
 /// Both ends call it at the same time. Returns what went wrong, or nothing if the lanes are fit for
 /// use, as they were before. It takes up to a second to stop.
 std::string fault_of(std::span<const Lane> lanes, std::chrono::seconds patience,
-                     const std::stop_token& stop);
+                     const std::atomic<bool>& stop);
 
 }  // namespace sparsel::net

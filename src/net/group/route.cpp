@@ -47,7 +47,7 @@ int32_t Route::status() const {
   return worst;
 }
 
-std::string Route::prove(std::chrono::seconds patience, const std::stop_token& stop) const {
+std::string Route::prove(std::chrono::seconds patience, const std::atomic<bool>& stop) const {
   std::array<Lane, kLanes> lanes{};
   for (size_t lane = 0; lane < lanes.size(); ++lane) {
     lanes[lane] = {channels[2 * lane]->handle(), channels[2 * lane + 1]->handle(), memory + lane,

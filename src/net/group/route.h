@@ -26,18 +26,18 @@ struct Route {
   /// The worst of its channels'.
   int32_t status() const;
   /// Only without streams.
-  std::string prove(std::chrono::seconds patience, const std::stop_token& stop) const;
+  std::string prove(std::chrono::seconds patience, const std::atomic<bool>& stop) const;
   std::unique_ptr<Pipe> take_pipe(int lane);
 
   int peer;
   Offer ours;
   Offer theirs;
   std::shared_ptr<Attachment> attachment;
+  std::vector<std::unique_ptr<OwnedChannel>> channels;
   // Unless it has streams, one PipeMemory for each lane, here and in the peer.
   std::shared_ptr<Arena> arena = nullptr;
   PipeMemory* memory = nullptr;
   uint64_t their_memory = 0;
-  std::vector<std::unique_ptr<OwnedChannel>> channels = {};
 };
 
 }  // namespace sparsel::net

@@ -200,7 +200,7 @@ int urma_delete_context(Context* context) {
 Jfce* urma_create_jfce(Context* context) {
   const std::lock_guard lock(world().mutex);
   return add(world().jfces,
-             new Jfce{context, eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK | EFD_SEMAPHORE)});
+             new Jfce{context, eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK | EFD_SEMAPHORE), {}});
 }
 
 int urma_delete_jfce(Jfce* jfce) {
@@ -216,7 +216,7 @@ Jfc* urma_create_jfc(Context* context, JfcCfg* cfg) {
   demand(cfg->depth >= 1 && cfg->depth <= limits().jfc_depth, "a JFC's depth is within the limit");
   demand(cfg->flag == 0 && cfg->ceqn == 0 && world().jfces.contains(cfg->jfce),
          "a JFC has a JFCE, and no flags");
-  return add(world().jfcs, new Jfc{context, *cfg});
+  return add(world().jfcs, new Jfc{context, *cfg, {}});
 }
 
 int urma_delete_jfc(Jfc* jfc) {
@@ -234,7 +234,7 @@ Jfr* urma_create_jfr(Context* context, JfrCfg* cfg) {
          "a JFR is in RM mode, with lists of one");
   demand_fresh_token(cfg->flag, cfg->token_value);
   promise(cfg->jfc, cfg->depth);
-  return add(world().jfrs, new Jfr{context, *cfg});
+  return add(world().jfrs, new Jfr{context, *cfg, {}});
 }
 
 int urma_delete_jfr(Jfr* jfr) {

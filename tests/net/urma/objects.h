@@ -44,7 +44,7 @@ struct Jetty;
 struct Jfce {
   Context* context;
   int fd;
-  std::deque<Jfc*> events = {};
+  std::deque<Jfc*> events;
 };
 
 struct Jfc {
@@ -58,7 +58,7 @@ struct Jfc {
 
   Context* context;
   JfcCfg cfg;
-  std::deque<Entry> entries = {};
+  std::deque<Entry> entries;
   uint32_t promised = 0;  ///< To its queues.
   uint32_t unacknowledged = 0;
   bool is_armed = false;
@@ -68,7 +68,7 @@ struct Jfc {
 struct Jfr {
   Context* context;
   JfrCfg cfg;
-  std::deque<uint64_t> posted = {};
+  std::deque<uint64_t> posted;
 };
 
 struct TargetSeg {

@@ -237,7 +237,6 @@ def test_the_environment_turns_a_pass_off(monkeypatch):
         ({"allow": ["ResourceApplyAdam"]}, ValueError, "stay in float32"),
         ({"allow": ["Cast"]}, ValueError, "no dtype attribute T"),
     ],
-    ids=str,
 )
 def test_bad_settings_change_nothing(settings, error, message):
     with pytest.raises(error, match=message):
