@@ -5,14 +5,15 @@ TRITON_PYTEST := SPARSEL_TEST_LAUNCHES=$(LAUNCHES) $(PYTEST)
 ON_ASCEND := PYTHONPATH=$(CURDIR)/$(ASCEND):$$PYTHONPATH
 CHIPLESS := $(ON_ASCEND) SPARSEL_BACKEND=triton $(TRITON_PYTEST) \
 	-p tests.torch.devices.simulated -p tests.torch.triton.chipless
-INTERPRETED := TRITON_INTERPRET=1 SPARSEL_TEST_MOST_STEPS=400 $(CHIPLESS)
+INTERPRETED := TRITON_INTERPRET=1 $(CHIPLESS)
 TRITON_CASES := tests/torch/ops -k 'not (on_the_threads or neighbors or segment_products or row_gradients)'
 
 test-triton: prepare-triton ## test the Triton kernels in every way that needs no chip
 	SPARSEL_TEST_DEVICE=npu $(CHIPLESS) tests/torch/triton/test_kernels.py $(ARGS)
 	SPARSEL_TEST_DEVICE=npu $(INTERPRETED) tests/torch/triton/test_costs.py -n 0 $(ARGS)
 	set -e; for device in npu flagos; do export SPARSEL_TEST_DEVICE=$$device; \
-		$(CHIPLESS) $(TRITON_CASES) $(ARGS); $(INTERPRETED) $(TRITON_CASES) $(ARGS); done
+		$(CHIPLESS) $(TRITON_CASES) $(ARGS); \
+		SPARSEL_TEST_MOST_STEPS=400 $(INTERPRETED) $(TRITON_CASES) $(ARGS); done
 	$(ON_ASCEND) $(TRITON_PYTEST) tests/torch/triton/test_compile.py $(ARGS)
 	$(TRITON_PYTEST) tests/torch/triton/test_compile.py $(ARGS)
 
