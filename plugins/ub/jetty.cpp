@@ -215,7 +215,7 @@ void JettyTransport::close() {
   const urma::Library& urma = urma::library();
   urma::JettyChange change{urma::kSetsState, 0, urma::kErrorState};
   if (urma.modify_jetty(jetty_.get(), &change) == 0) {
-    const Deadline deadline = Clock::now() + std::chrono::seconds(1);
+    const Deadline deadline = Clock::now() + std::chrono::seconds(5);
     urma::Completion done{};
     while (done.status != urma::kFlushDone && Clock::now() < deadline) {
       if (urma.poll_jfc(queue_.get(), 1, &done) != 1) {

@@ -30,13 +30,16 @@ def stand_in(tmp_path_factory):
     return liburma(tmp_path_factory.mktemp("urma"), source)
 
 
-def sanitizer_settings():
+def sanitizer_settings(folder):
+    # glibc frees an ended thread's variables under a lock of its own, which TSan cannot see.
+    (folder / "suppressions").write_text("race:_dl_deallocate_tls\n")
     needed = run("ldd", Path(SANITIZED, "src/net/libsparsel_net.so")).stdout.split()
     # Python has no C++ runtime of its own, and the sanitizer must find one when it starts.
     first = [name for name in needed if name.startswith(("libasan", "libtsan", "libstdc++"))]
     return {
         "LD_PRELOAD": " ".join(first),
         "ASAN_OPTIONS": "detect_leaks=0",  # Python frees little. The stand-in counts its own.
+        "TSAN_OPTIONS": f"suppressions={folder / 'suppressions'}",
     }
 
 
@@ -46,7 +49,7 @@ def test_ddp_learns_what_one_process_does(stand_in, device, tmp_path):
         "LD_LIBRARY_PATH": stand_in,
         "URMA_STAND_IN": f"leaks,{device}",
         "SPARSEL_NET_PROTOCOL": "ub",
-        **(sanitizer_settings() if SANITIZED else {}),
+        **(sanitizer_settings(tmp_path) if SANITIZED else {}),
     }
 
     def rank(number):
@@ -57,7 +60,9 @@ def test_ddp_learns_what_one_process_does(stand_in, device, tmp_path):
 
     with ThreadPoolExecutor() as pool:
         results = list(pool.map(rank, range(2)))
-    assert [(result.returncode, result.stderr) for result in results] == [(0, "")] * 2
+    errors = "".join(result.stderr for result in results)
+    assert not errors, errors
+    assert [result.returncode for result in results] == [0, 0]
 
 
 def test_info_says_why_ub_is_unusable(stand_in, tmp_path):
