@@ -84,6 +84,7 @@ def cmake_settings(machine: str, folder: Path) -> dict[str, str]:
         "CMAKE_SYSTEM_NAME": "Linux",
         "CMAKE_SYSTEM_PROCESSOR": machine,
         "CMAKE_CXX_COMPILER": f"{tools}g++",
+        "CMAKE_INSTALL_REMOVE_ENVIRONMENT_RPATH": "ON",  # This compiler adds its own folder.
         "CMAKE_CXX_STANDARD_LIBRARIES": old_libstdcxx(tools, folder),
         **{f"CMAKE_{kind}_LINKER_FLAGS": linking for kind in ("EXE", "MODULE", "SHARED")},
     }

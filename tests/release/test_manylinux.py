@@ -58,6 +58,8 @@ def test_the_wheel_brings_no_library_of_others(system):
     names = [path.name for path in system.folder.rglob("*.so*")]
     assert "libsparsel_ub.so" in names
     assert all(name.startswith("libsparsel") for name in names)
+    for file in (*system.package.rglob("*.so"), system.package / "bin/sparsel-conformance"):
+        assert str(making.TOOLCHAINS) not in run(f"{system.tools}readelf", "-d", file).stdout
 
 
 def test_every_symbol_is_found_but_torchs(system):
@@ -100,6 +102,7 @@ def test_the_cores_cases_pass(system):
     runtime = ["-nostdlib++", *making.old_libstdcxx(system.tools, system.folder).split()]
     program = system.folder / "core_tests"
     run(*compiler, *objects, system.package / "lib/libsparsel.so", *runtime, "-o", program)
+    run("patchelf", "--remove-rpath", program)  # It leads to the compiler's new libstdc++.
     for isa in ("baseline", "neon" if system.machine == "aarch64" else "avx2"):
         assert "PASSED" in system.run(program, "--gtest_brief=1", SPARSEL_ISA=isa).stdout
 
