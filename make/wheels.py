@@ -84,7 +84,6 @@ def cmake_settings(machine: str, folder: Path) -> dict[str, str]:
         "CMAKE_SYSTEM_NAME": "Linux",
         "CMAKE_SYSTEM_PROCESSOR": machine,
         "CMAKE_CXX_COMPILER": f"{tools}g++",
-        "CMAKE_INSTALL_REMOVE_ENVIRONMENT_RPATH": "ON",  # This compiler adds its own folder.
         "CMAKE_CXX_STANDARD_LIBRARIES": old_libstdcxx(tools, folder),
         **{f"CMAKE_{kind}_LINKER_FLAGS": linking for kind in ("EXE", "MODULE", "SHARED")},
     }
@@ -103,7 +102,20 @@ def native_wheel(source: Path, machine: str, has_cuda: bool, dist: Path) -> None
         env["NVCC_CCBIN"] = settings["CMAKE_CXX_COMPILER"]
     options = [f"-Ccmake.define.{name}={value}" for name, value in settings.items()]
     build("wheel", source, folder, f"-Cbuild-dir={folder / 'build'}", *options, **env)
-    shutil.copy(audited(next(folder.glob("*.whl")), machine), dist)
+    (wheel,) = folder.glob("*.whl")
+    forget_the_compilers_folder(wheel)
+    shutil.copy(audited(wheel, machine), dist)
+
+
+def forget_the_compilers_folder(wheel: Path) -> None:
+    """conda-forge's GCC adds it to the search path of everything that it links."""
+    run("wheel", "unpack", "--dest", wheel.parent / "unpacked", wheel)
+    (tree,) = (wheel.parent / "unpacked").iterdir()
+    for file in (*tree.rglob("*.so"), *tree.glob("sparsel/bin/*")):
+        folders = output_of("patchelf", "--print-rpath", file).split(":")
+        ours = ":".join(folder for folder in folders if folder.startswith("$ORIGIN"))
+        run("patchelf", "--set-rpath", ours, file)
+    run("wheel", "pack", "--dest-dir", wheel.parent, tree)
 
 
 def audited(wheel: Path, machine: str) -> Path:
