@@ -4,6 +4,7 @@
 #include <bitset>
 #include <future>
 #include <thread>
+#include <tuple>
 
 #include "net/group/health.h"
 #include "net/group/sharing.h"
@@ -25,9 +26,9 @@ struct Report {
 /// Tries the first choice of each pair.
 class Attempt {
  public:
-  Attempt(const GroupOptions& options, const Attachments& attachments, std::vector<RankPair>& pairs)
-      : options_(options), pairs_(pairs) {
-    for (const RankPair& pair : pairs) {
+  Attempt(const GroupOptions& options, const Attachments& attachments, std::vector<RankPair> pairs)
+      : options_(options), pairs_(std::move(pairs)) {
+    for (const RankPair& pair : pairs_) {
       if (!is_ours(pair)) continue;
       auto [ours, theirs] = pair.choices.front();
       if (options.rank == pair.high) std::swap(ours, theirs);
@@ -37,11 +38,11 @@ class Attempt {
     }
   }
 
-  /// Marks the pairs that fail, and returns our other routes.
+  /// Returns our routes that work.
   std::map<int, Route> run(const std::string& secret) {
     // A stream that has connected has carried data.
     if (std::all_of(pairs_.begin(), pairs_.end(), [](const RankPair& pair) {
-          return pair.choices.front().first.has_streams && pair.choices.front().second.has_streams;
+          return std::apply(both_have_streams, pair.choices.front());
         })) {
       connect(secret);
     } else {
@@ -53,6 +54,8 @@ class Attempt {
     return std::move(routes_);
   }
 
+  /// The pairs that failed, each with the choices that it has left.
+  std::vector<RankPair> take_failed() { return std::move(failed_); }
   const std::string& first_news() const { return first_news_; }
 
  private:
@@ -85,28 +88,33 @@ class Attempt {
       step();
       return std::vector{std::exchange(report_, {})};
     });
+    std::vector<RankPair> working;
     for (RankPair& pair : pairs_) {
       const Report& lows = reports[pair.low].at(0);
       const Report& highs = reports[pair.high].at(0);
       if (lows.given_up[pair.high]) {
-        drop(pair, lows.first_fault.data());
+        drop(std::move(pair), lows.first_fault.data());
       } else if (highs.given_up[pair.low]) {
-        drop(pair, highs.first_fault.data());
+        drop(std::move(pair), highs.first_fault.data());
+      } else {
+        working.push_back(std::move(pair));
       }
     }
+    pairs_ = std::move(working);
   }
 
-  void drop(RankPair& pair, const char* fault) {
-    pair.has_failed = true;
+  void drop(RankPair pair, const char* fault) {
     if (is_ours(pair)) routes_.erase(peer_in(pair));
     const std::string news =
         text(pair.choices.front().first.title.data(), " does not work between ranks ", pair.low,
              " and ", pair.high, " (", fault, ")");
-    if (pair.choices.size() == 1) {
+    pair.choices.pop_front();
+    if (pair.choices.empty()) {
       throw GroupError(news + ", and no other plugin joins them; see SPARSEL_NET_PROTOCOL");
     }
-    if (!first_news_.empty()) return;
-    first_news_ = text(news, "; going on to ", std::next(pair.choices.begin())->first.title.data());
+    if (failed_.empty())
+      first_news_ = text(news, "; going on to ", pair.choices.front().first.title.data());
+    failed_.push_back(std::move(pair));
   }
 
   /// One region for each plugin, since a plugin may have room for few.
@@ -198,7 +206,8 @@ class Attempt {
   }
 
   const GroupOptions& options_;
-  std::vector<RankPair>& pairs_;
+  std::vector<RankPair> pairs_;
+  std::vector<RankPair> failed_;
   std::map<int, Route> routes_;
   std::bitset<kMaxRanks> is_last_choice_;
   Report report_{};
@@ -212,13 +221,9 @@ std::map<int, Route> join(const GroupOptions& options, const Attachments& attach
                           const std::string& secret, std::vector<RankPair> pairs) {
   std::map<int, Route> routes;
   while (!pairs.empty()) {
-    Attempt attempt(options, attachments, pairs);
+    Attempt attempt(options, attachments, std::move(pairs));
     routes.merge(attempt.run(secret));
-    std::erase_if(pairs, [](const RankPair& pair) { return !pair.has_failed; });
-    for (RankPair& pair : pairs) {
-      pair.has_failed = false;
-      pair.choices.pop_front();
-    }
+    pairs = attempt.take_failed();
     if (options.rank == 0 && !pairs.empty()) {
       log(attempt.first_news(),
           pairs.size() > 1 ? text(". ", pairs.size(), " pairs of ranks change their plugin") : "");

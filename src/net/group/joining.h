@@ -14,7 +14,6 @@ struct RankPair {
   int low;
   int high;
   std::list<std::pair<Offer, Offer>> choices;
-  bool has_failed = false;  ///< On its first choice.
 };
 
 using Attachments = std::map<CommProtocol, std::shared_ptr<Attachment>>;

@@ -14,10 +14,14 @@ struct Offer {
   std::array<char, 63> title;  ///< Other ranks may not have the plugin.
 };
 
+inline bool both_have_streams(const Offer& a, const Offer& b) {
+  return a.has_streams && b.has_streams;
+}
+
 struct Route {
   static constexpr int kLanes = 2;  // One for collectives and one for messages.
 
-  bool has_streams() const { return ours.has_streams && theirs.has_streams; }
+  bool has_streams() const { return both_have_streams(ours, theirs); }
   const std::string& title() const { return attachment->plugin().title(); }
   std::string describe() const;
 
