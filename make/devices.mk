@@ -11,4 +11,14 @@ test-one-kernel: build .venv/.group-test ## run them on a back end that has a si
 	$(PYTEST) -p tests.torch.devices.one_kernel tests/torch/ops \
 		-k 'not (every_width or jagged or test_table or test_lookup or row_gradients)' $(ARGS)
 
-.PHONY: test-devices test-one-kernel
+test-portable: build .venv/.group-test ## run them on the portable back end
+	SPARSEL_BACKEND=portable $(PYTEST) tests/torch/ops $(ARGS)
+
+OTHER_SETS := from sparsel import _native as n; \
+	print(*sorted(set(n.supported_instruction_sets()) - {n.instruction_set()}))
+
+test-instruction-sets: build .venv/.group-test ## run them on the sets that `make test` leaves out
+	set -ex; others=$$($(BIN)/python -c '$(OTHER_SETS)'); for isa in $$others; do \
+		SPARSEL_ISA=$$isa $(PYTEST) tests/torch/ops $(ONLY_KERNELS) $(ARGS); done
+
+.PHONY: test-devices test-one-kernel test-portable test-instruction-sets
