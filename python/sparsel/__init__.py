@@ -1,6 +1,6 @@
 """Tuned sparse kernels behind the interfaces that existing models already call."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["install"]
 
 

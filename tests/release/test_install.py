@@ -192,7 +192,7 @@ def repacked(name, site_packages, folder):
     return path
 
 
-def test_install_over_the_original(wheels, original_python, tmp_path):
+def test_install_over_the_original(dist, wheels, original_python, tmp_path):
     environment = with_torch("oldest", tmp_path)
     code = "import sysconfig; print(sysconfig.get_path('platlib'))"
     for folder in Path(run(original_python, "-c", code).stdout.strip()).glob("torch_sparse*"):
@@ -202,7 +202,9 @@ def test_install_over_the_original(wheels, original_python, tmp_path):
     assert info(environment)["torch_sparse"]["provider"] == "original"
     check_example(environment)
 
-    environment.pip("install", "--no-index", wheels["torch_sparse"])
+    page = (ROOT / "docs" / "install.md").read_text()
+    (command,) = re.findall(r"^pip (.* --find-links dist .*)$", page, re.MULTILINE)
+    environment.pip(*(dist if word == "dist" else word for word in command.split()))
     assert not list(environment.site_packages.glob("torch_sparse/*.so"))
     for requirement in ("torch-sparse==0.6.18", "torch_sparse>=0.6.13"):
         assert "already satisfied" in environment.pip("install", "--no-index", requirement).stdout

@@ -34,8 +34,7 @@ class OldSystem:
     def run(self, *command, **settings):
         if self.machine == "x86_64":
             return run(*self.start, *command, env=settings)
-        guest = [f"-E{name}={value}" for name, value in settings.items()]
-        guest = [part for setting in guest for part in (setting[:2], setting[2:])]
+        guest = [part for name, value in settings.items() for part in ("-E", f"{name}={value}")]
         return run(f"qemu-{self.machine}", *guest, *self.start, *command)
 
 
@@ -85,7 +84,8 @@ def test_exceptions_and_mathematics_are_the_systems(system):
 def test_the_plugins_conform(system):
     for name in ("shm", "tcp"):
         plugin = system.package / f"lib/sparsel_plugins/libsparsel_{name}.so"
-        assert "0 of" in system.run(system.package / "bin/sparsel-conformance", plugin).stdout
+        report = system.run(system.package / "bin/sparsel-conformance", plugin).stdout
+        assert report.endswith("\n0 of 18 checks failed\n")
 
 
 def test_the_cores_cases_pass(system):
