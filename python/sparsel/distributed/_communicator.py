@@ -119,11 +119,11 @@ class Communicator:
         def meet(own: int, length: int, everyones: Sequence[_Buffer]) -> bool:
             try:
                 entries[:] = all_gather(ctypes.string_at(own, length))
+                for peer, entry in enumerate(entries):
+                    everyones[peer].data, everyones[peer].bytes = entry, len(entry)
             except BaseException as error:  # It cannot pass through C.
                 errors.append(error)
                 return False
-            for peer, entry in enumerate(entries):
-                everyones[peer].data, everyones[peer].bytes = entry, len(entry)
             return True
 
         handle = c_void_p()

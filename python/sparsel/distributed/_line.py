@@ -117,8 +117,9 @@ class Line:
         try:
             while True:
                 with self.lock:
-                    while self._running is not None and work.jobs is not None:
-                        self._is_free.wait()
+                    # No loop here: in Python 3.13.0, Ctrl-C at its end would leave the lock held.
+                    if self._running is not None:
+                        self._is_free.wait_for(lambda: self._running is None or work.jobs is None)
                     if work.jobs is None:
                         return
                     first = self._waiting[0]

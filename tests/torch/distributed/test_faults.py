@@ -94,6 +94,14 @@ def test_ctrl_c_ends_each_kind_of_wait():
     run_ranks(interrupted, 2, env={"SPARSEL_DISTRIBUTED": "1"}, backend="gloo")
 
 
+def repeat_until_the_alarm(step, seconds):
+    """In Python 3.13.0, a signal at the end of a loop escapes that function's own `with`."""
+    signal.setitimer(signal.ITIMER_REAL, seconds)
+    while signal.getitimer(signal.ITIMER_REAL)[0]:
+        step()
+    time.sleep(1)  # The signal may still be on its way.
+
+
 def interrupted_anywhere(_):
     """A timer stands in for Ctrl-C, as it needs no thread and so can land on any line."""
     signal.signal(signal.SIGALRM, signal.default_int_handler)
@@ -105,10 +113,7 @@ def interrupted_anywhere(_):
             lambda model=model: model(data).backward(),
         )
         with suppress(KeyboardInterrupt):
-            signal.setitimer(signal.ITIMER_REAL, draw.uniform(0.001, 0.003))
-            while signal.getitimer(signal.ITIMER_REAL)[0]:
-                steps[trial % 2]()
-            time.sleep(1)  # The signal may still be on its way.
+            repeat_until_the_alarm(steps[trial % 2], draw.uniform(0.001, 0.003))
         dist.barrier(async_op=True).wait(timedelta(seconds=30))
 
 
