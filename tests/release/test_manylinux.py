@@ -10,6 +10,7 @@ import pytest
 
 from make import wheels as making
 from tests.processes import ROOT, run
+from tests.release.environments import with_torch
 
 GOOGLETEST = Path("/usr/src/googletest/googletest")
 
@@ -107,17 +108,29 @@ def test_the_cores_cases_pass(system):
         assert "PASSED" in system.run(program, "--gtest_brief=1", SPARSEL_ISA=isa).stdout
 
 
-def test_the_cuda_wheel_works_without_a_driver(tmp_path):
+@pytest.fixture
+def cuda_dist(tmp_path):
     options = ["--cuda", "--machine", "x86_64", "--dist", tmp_path / "dist"]
     run(sys.executable, making.__file__, *options)
-    system = OldSystem("x86_64", tmp_path / "dist", tmp_path)
+    return tmp_path / "dist"
+
+
+def test_the_cuda_wheel_works_without_a_driver(cuda_dist, tmp_path):
+    system = OldSystem("x86_64", cuda_dist, tmp_path / "unpacked")
     kernels = system.package / "lib/libsparsel_gpu.so"
     assert (system.package / "lib/libsparsel_torch_cuda.so").exists()
+    contents = kernels.read_bytes()
+    assert all(chip.encode() in contents for chip in making.CUDA_CHIPS.split(","))
     result = system.run(kernels, LD_TRACE_LOADED_OBJECTS=1, LD_BIND_NOW=1, LD_WARN=1)
     assert not re.search("libcu|not found|undefined", result.stdout + result.stderr)
-    code = f"""
+
+    code = """
 import ctypes, torch, sparsel, sparsel.fbgemm
-ctypes.CDLL({str(kernels)!r})
-print(sparsel.__path__[0], torch.ops.fbgemm.invert_permute(torch.tensor([1, 2, 0])).tolist())"""
-    result = run(sys.executable, "-c", code, env={"PYTHONPATH": tmp_path})
-    assert result.stdout == f"{system.package} [2, 0, 1]\n"
+ctypes.CDLL(f"{sparsel.__path__[0]}/lib/libsparsel_gpu.so")
+print(torch.ops.fbgemm.invert_permute(torch.tensor([1, 2, 0])).tolist())"""
+    for stack in ("oldest", "newest"):
+        environment = with_torch(stack, tmp_path / stack)
+        environment.pip("install", "--no-index", system.wheel)
+        result = environment.run("python", "-c", code, env={"CUDA_VISIBLE_DEVICES": ""})
+        assert result.stdout == "[2, 0, 1]\n"
+        assert "sparsel" not in result.stderr
