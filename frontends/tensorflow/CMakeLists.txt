@@ -2,23 +2,35 @@ if(SKBUILD)
   set(SPARSEL_TENSORFLOW ${PYTHON_EXECUTABLE})
 endif()
 
-# pip hides the environment from a build through PYTHONPATH. With -E, Python sees it again.
-foreach(flags IN ITEMS "-B" "-BE")
-  execute_process(
-    COMMAND ${SPARSEL_TENSORFLOW} ${flags} -c "import tensorflow as tf
+function(ask_tensorflow)
+  # pip hides the environment from a build through PYTHONPATH. With -E, Python sees it again.
+  foreach(flags IN ITEMS "-B" "-BE")
+    execute_process(
+      COMMAND ${SPARSEL_TENSORFLOW} ${flags} -c "import tensorflow as tf
 flags = [flag for flag in tf.sysconfig.get_compile_flags() if flag.startswith('-D')]
-print(tf.__version__, tf.sysconfig.get_include(), tf.sysconfig.get_lib(), *flags, sep=';', end='')"
-    OUTPUT_VARIABLE tensorflow_flags ERROR_VARIABLE import_error RESULT_VARIABLE failed)
-  if(NOT failed)
-    break()
-  endif()
-endforeach()
-if(failed)
+print(tf.sysconfig.get_lib(), tf.__version__, tf.sysconfig.get_include(), *flags, sep=';', end='')"
+      OUTPUT_VARIABLE answer ERROR_VARIABLE import_error RESULT_VARIABLE failed)
+    if(NOT failed)
+      list(GET answer 0 folder)
+      file(TIMESTAMP ${folder}/__init__.py installed)
+      set(SPARSEL_TENSORFLOW_ANSWER ${SPARSEL_TENSORFLOW} ${installed} ${answer} CACHE INTERNAL "")
+      return()
+    endif()
+  endforeach()
   message(FATAL_ERROR "sparsel-tensorflow is built against the installed TensorFlow, but "
     "${SPARSEL_TENSORFLOW} cannot import one. Run `pip install 'tensorflow-cpu==2.22.*'` first. If "
     "it is installed, build without isolation (--no-build-isolation).\n${import_error}")
+endfunction()
+
+# The import takes seconds, and every `make` configures. So the answer stands until a reinstall.
+set(answer ${SPARSEL_TENSORFLOW_ANSWER})
+list(POP_FRONT answer asked installed_then folder)
+file(TIMESTAMP "${folder}/__init__.py" installed)
+if(NOT "${asked};${installed_then}" STREQUAL "${SPARSEL_TENSORFLOW};${installed}")
+  ask_tensorflow()
 endif()
-list(POP_FRONT tensorflow_flags tensorflow_version tensorflow_include tensorflow_lib)
+list(SUBLIST SPARSEL_TENSORFLOW_ANSWER 2 -1 tensorflow_flags)
+list(POP_FRONT tensorflow_flags tensorflow_lib tensorflow_version tensorflow_include)
 if(NOT tensorflow_version MATCHES "^2\\.22\\.")
   message(FATAL_ERROR "sparsel-tensorflow supports TensorFlow 2.22, but ${SPARSEL_TENSORFLOW} has "
     "${tensorflow_version}. Run `pip install 'tensorflow-cpu==2.22.*'`.")

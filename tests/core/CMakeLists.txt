@@ -13,6 +13,8 @@ add_executable(core_tests
 target_link_libraries(core_tests PRIVATE sparsel sparsel_internal gtest)
 target_compile_options(core_tests PRIVATE -O0)
 sparsel_precompile(core_tests <gtest/gtest.h> <random>)
+set_target_properties(core_tests PROPERTIES UNITY_BUILD ON)
+set_source_files_properties(functions_test.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)  # Its own kSum.
 
 foreach(name IN LISTS SPARSEL_INSTRUCTION_SETS)
   add_test(NAME core.${name} COMMAND core_tests --gtest_brief=1)
