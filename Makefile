@@ -17,7 +17,7 @@ ORIGINAL_ENV := build/envs/original
 .NOTPARALLEL:
 
 help:
-	@sed -n 's/^\([a-z-]*\):.*## /\1:/p' $(MAKEFILE_LIST) | awk -F: '{ printf "make %-18s%s\n", $$1, $$2 }'
+	@sed -n 's/^\([a-z-]*\):.*## /\1:/p' $(MAKEFILE_LIST) | awk -F: '{ printf "make %-24s%s\n", $$1, $$2 }'
 
 build: .venv/.sparsel ## compile the libraries and install the checkout into .venv
 	$(BIN)/cmake --preset release --log-level=WARNING
@@ -25,8 +25,9 @@ build: .venv/.sparsel ## compile the libraries and install the checkout into .ve
 	$(BIN)/cmake --install build/release --prefix python/sparsel --component libraries
 
 # Until there has been a whole build, the demo compiles only what it runs.
-demo: $(if $(wildcard python/sparsel/lib/libsparsel_net.so),build,build-demo)
-demo: .venv/.group-demo ## train a PyG model with and without sparsel
+# That comes before torch's long download, since it may refuse the compiler.
+DEMO_BUILD := $(if $(wildcard python/sparsel/lib/libsparsel_net.so),build,build-demo)
+demo: $(DEMO_BUILD) .venv/.group-demo ## train a PyG model with and without sparsel
 	$(BIN)/python examples/demo.py $(ARGS)
 
 build-demo: .venv/.sparsel

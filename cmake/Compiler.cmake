@@ -23,22 +23,23 @@ function(sparsel_choose_compiler)
   if(is_usable)
     return()
   endif()
-  if(NOT CMAKE_CXX_COMPILER)
-    set(names g++ clang++)
-    foreach(version RANGE 30 12 -1)
-      list(APPEND names g++-${version} clang++-${version})
-    endforeach()
-    list(SORT names COMPARE NATURAL ORDER DESCENDING)  # GCC first: the kernels are tuned with it.
-    find_program(newer NAMES ${names} VALIDATOR sparsel_is_new_enough NO_CACHE)
-  endif()
-  if(NOT newer)
-    message(FATAL_ERROR "sparsel needs GCC 12 or Clang 16, or later ones, but ${usual} is older or "
-      "missing. Install one, and try again:\n"
+  set(names g++ clang++)
+  foreach(version RANGE 30 12 -1)
+    list(APPEND names g++-${version} clang++-${version})
+  endforeach()
+  list(SORT names COMPARE NATURAL ORDER DESCENDING)  # GCC first: the kernels are tuned with it.
+  find_program(newer NAMES ${names} VALIDATOR sparsel_is_new_enough NO_CACHE)
+  set(fault "sparsel needs GCC 12 or Clang 16, or later ones, but ${usual} is older or missing.")
+  if(newer AND CMAKE_CXX_COMPILER)
+    message(FATAL_ERROR "${fault} Configure again with -DCMAKE_CXX_COMPILER=${newer}")
+  elseif(NOT newer)
+    unset(CMAKE_CXX_COMPILER CACHE)  # So that the next try looks again.
+    message(FATAL_ERROR "${fault} Install one, and try again:\n"
       "  Debian, Ubuntu:  sudo apt-get install g++-12\n"
       "  RHEL, Rocky:     sudo dnf install gcc-toolset-13 && source /opt/rh/gcc-toolset-13/enable\n"
       "  Anywhere:        conda install -c conda-forge gxx")
   endif()
-  message(NOTICE "sparsel is built with ${newer}, since ${usual} is too old or missing")
+  message(WARNING "${fault} So it is built with ${newer}.")
   set(CMAKE_CXX_COMPILER ${newer} CACHE FILEPATH "" FORCE)
   set(SPARSEL_REPLACED_COMPILER ON CACHE INTERNAL "")
 endfunction()

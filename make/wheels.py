@@ -1,12 +1,12 @@
 """Writes a wheel and a source archive of each distribution. `make wheels` runs it."""
 
 import argparse
+import json
 import os
 import re
 import shutil
 import subprocess
 import sys
-import tarfile
 import tempfile
 from pathlib import Path
 
@@ -18,10 +18,15 @@ CUDA_PACKAGES = ["cuda-version=12.9", "cuda-nvcc-impl", "cuda-cudart-static"]
 CUDA_CHIPS = "sm_75,sm_80,sm_90,sm_100,sm_120"
 # What manylinux_2_28 lets a wheel ask of the system's libstdc++.
 NEWEST_VERSIONS = {"GLIBCXX": (3, 4, 24), "CXXABI": (1, 3, 11)}
+# Settings such as CXXFLAGS=-march=native would tie the wheels to the machine that builds them.
+BUILD_SETTINGS = re.compile(
+    r"\w*FLAGS|CPATH|\w+_INCLUDE_PATH|LIBRARY_PATH|SKBUILD_\w+|CMAKE_(?!\w+_(LAUNCHER|LEVEL)$)\w+"
+)
 
 
 def run(*command: object, **settings: object) -> None:
-    env = os.environ | {name: str(value) for name, value in settings.items()}
+    env = {name: value for name, value in os.environ.items() if not BUILD_SETTINGS.fullmatch(name)}
+    env |= {name: str(value) for name, value in settings.items()}
     subprocess.run([str(part) for part in command], env=env, check=True)
 
 
@@ -100,22 +105,37 @@ def native_wheel(source: Path, machine: str, has_cuda: bool, dist: Path) -> None
         settings["CUDAToolkit_NVCC_EXECUTABLE"] = f"{cuda}/bin/nvcc"  # Its link finds no headers.
         env |= {"SPARSEL_GPU": "cuda", "SPARSEL_GPU_ARCH": CUDA_CHIPS}
         env["NVCC_CCBIN"] = settings["CMAKE_CXX_COMPILER"]
+        env["NVCC_APPEND_FLAGS"] = f"-Xcompiler=-ffile-prefix-map={cuda}=cuda"
     options = [f"-Ccmake.define.{name}={value}" for name, value in settings.items()]
     build("wheel", source, folder, f"-Cbuild-dir={folder / 'build'}", *options, **env)
     (wheel,) = folder.glob("*.whl")
-    forget_the_compilers_folder(wheel)
+    run("wheel", "unpack", "--dest", folder / "unpacked", wheel)
+    wheel.unlink()
+    (tree,) = (folder / "unpacked").iterdir()
+    forget_the_compilers_folder(tree)
+    if has_cuda:
+        add_nvidias_licences(tree, cuda)
+    # The build number keeps it from overwriting the plain wheel, and makes pip prefer it.
+    run("wheel", "pack", *(["--build-number", "1cuda"] if has_cuda else []), "-d", folder, tree)
+    (wheel,) = folder.glob("*.whl")
     shutil.copy(audited(wheel, machine), dist)
 
 
-def forget_the_compilers_folder(wheel: Path) -> None:
+def add_nvidias_licences(tree: Path, cuda: Path) -> None:
+    """CUDA's runtime and CUB are linked in."""
+    (folder,) = tree.glob("*.dist-info/licenses")
+    for package in ("cuda-cudart-static", "cuda-cccl"):
+        (record,) = cuda.glob(f"conda-meta/{package}_linux-64-*.json")
+        unpacked = Path(json.loads(record.read_text())["extracted_package_dir"])
+        shutil.copytree(unpacked / "info/licenses", folder / package)
+
+
+def forget_the_compilers_folder(tree: Path) -> None:
     """conda-forge's GCC adds it to the search path of everything that it links."""
-    run("wheel", "unpack", "--dest", wheel.parent / "unpacked", wheel)
-    (tree,) = (wheel.parent / "unpacked").iterdir()
     for file in (*tree.rglob("*.so"), *tree.glob("sparsel/bin/*")):
         folders = output_of("patchelf", "--print-rpath", file).split(":")
         ours = ":".join(folder for folder in folders if folder.startswith("$ORIGIN"))
         run("patchelf", "--set-rpath", ours, file)
-    run("wheel", "pack", "--dest-dir", wheel.parent, tree)
 
 
 def audited(wheel: Path, machine: str) -> Path:
@@ -135,12 +155,20 @@ def build(kind: str, project: Path, into: Path, *options: str, **env: str) -> No
     run(*command, *options, project, **env)
 
 
+def tracked_files(checkout: Path, into: Path) -> Path:
+    """A copy without the data, environments and secrets that may lie in a checkout."""
+    for name in output_of("git", "-C", checkout, "ls-files", "-z").split("\0"):
+        if (checkout / name).is_file():
+            (into / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(checkout / name, into / name)
+    return into
+
+
 def unpacked_source(scratch: Path, dist: Path) -> Path:
     """Wheels are built from the archive, so that nothing can be missing from it."""
-    build("sdist", ROOT, scratch)
+    build("sdist", tracked_files(ROOT, scratch / "tracked"), scratch)
     (archive,) = scratch.glob("*.tar.gz")
-    with tarfile.open(shutil.copy(archive, dist)) as contents:
-        contents.extractall(scratch, filter="data")
+    run("tar", "-xf", shutil.copy(archive, dist), "-C", scratch)
     return scratch / archive.name.removesuffix(".tar.gz")
 
 
@@ -167,6 +195,8 @@ def main() -> None:
         parser.error("--cuda is only for x86_64")
     if shutil.which("micromamba") is None:
         parser.error("install micromamba, which fetches the compilers from conda-forge")
+    if not (ROOT / ".git").exists():
+        parser.error("this needs a git checkout, which tells the source from other files")
 
     # Nothing reaches `dist` unless everything was built.
     with tempfile.TemporaryDirectory() as scratch:

@@ -21,7 +21,13 @@ def _core() -> ctypes.CDLL:
 
 @functools.cache
 def net() -> ctypes.CDLL:
-    return ctypes.CDLL(str(library_path("sparsel_net")))
+    path = library_path("sparsel_net")
+    if not path.exists():
+        raise FileNotFoundError(
+            "sparsel was built without its collectives, as by a first `make demo`. "
+            "Run `make build` in its checkout, or install it again."
+        )
+    return ctypes.CDLL(str(path))
 
 
 class _Plugin(ctypes.Structure):

@@ -54,6 +54,35 @@ def test_each_distribution_has_its_files(dist):
     }
 
 
+def test_each_wheel_has_the_licence(dist):
+    for wheel in dist.glob("*.whl"):
+        archive = zipfile.ZipFile(wheel)
+        (name,) = [name for name in archive.namelist() if name.endswith("/LICENSE")]
+        assert archive.read(name) == (ROOT / "LICENSE").read_bytes()
+
+
+def test_only_tracked_files_are_taken(tmp_path):
+    checkout = tmp_path / "checkout"
+    run("git", "init", checkout)
+    (checkout / "src").mkdir()
+    for name in ("src/ours.cpp", "deleted.cpp", "src/.env"):
+        (checkout / name).touch()
+    run("git", "-C", checkout, "add", "*.cpp")
+    (checkout / "deleted.cpp").unlink()
+    copy = making.tracked_files(checkout, tmp_path / "copy")
+    assert {path.name for path in copy.rglob("*")} == {"src", "ours.cpp"}
+
+
+def test_the_builders_flags_are_left_out(monkeypatch, capfd):
+    for name in ("CXXFLAGS", "LDFLAGS", "CMAKE_ARGS", "SKBUILD_CMAKE_DEFINE", "NVCC_APPEND_FLAGS"):
+        monkeypatch.setenv(name, "-march=native")
+    monkeypatch.setenv("CMAKE_BUILD_PARALLEL_LEVEL", "3")
+    making.run("env")
+    printed = capfd.readouterr().out
+    assert "-march=native" not in printed
+    assert "CMAKE_BUILD_PARALLEL_LEVEL=3" in printed
+
+
 def test_the_wheel_brings_no_library_of_others(system):
     names = [path.name for path in system.folder.rglob("*.so*")]
     assert "libsparsel_ub.so" in names
@@ -119,7 +148,10 @@ def test_the_cuda_wheel_works_without_a_driver(cuda_dist, tmp_path):
     system = OldSystem("x86_64", cuda_dist, tmp_path / "unpacked")
     kernels = system.package / "lib/libsparsel_gpu.so"
     assert (system.package / "lib/libsparsel_torch_cuda.so").exists()
+    assert "-1cuda-" in system.wheel.name
+    assert list(system.folder.glob("*.dist-info/licenses/cuda-cudart-static/LICENSE"))
     contents = kernels.read_bytes()
+    assert str(making.TOOLCHAINS).encode() not in contents
     assert all(chip.encode() in contents for chip in making.CUDA_CHIPS.split(","))
     result = system.run(kernels, LD_TRACE_LOADED_OBJECTS=1, LD_BIND_NOW=1, LD_WARN=1)
     assert not re.search("libcu|not found|undefined", result.stdout + result.stderr)

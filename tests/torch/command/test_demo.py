@@ -1,6 +1,9 @@
 import re
 import sys
 
+import pytest
+
+from sparsel import _native
 from tests.processes import ROOT, run
 
 
@@ -11,3 +14,9 @@ def test_both_kernels_train_the_same_model():
     assert ours > 25  # Guessing gives 12.5.
     assert abs(ours - theirs) < 0.5
     assert result.stderr.count("5/5") >= 2
+
+
+def test_what_the_demos_build_lacks_is_explained(tmp_path, monkeypatch):
+    monkeypatch.setattr(_native, "library_path", tmp_path.joinpath)
+    with pytest.raises(FileNotFoundError, match="Run `make build`"):
+        _native.net.__wrapped__()
