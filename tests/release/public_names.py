@@ -49,6 +49,9 @@ def collect():
             for name, function in public_functions(module).items():
                 if function.__module__ == module.__name__:
                     names[f"{info.name}.{name}"] = parameters(function)
+            for name in getattr(module, "__all__", ()):  # Defined elsewhere, and passed on.
+                if inspect.isfunction(function := getattr(module, name)):
+                    names[f"{info.name}.{name}"] = parameters(function)
     matrix = torch_sparse.SparseTensor.eye(1)
     for instance in (matrix, matrix.storage):
         for name, method in public_functions(instance).items():
