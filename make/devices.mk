@@ -19,6 +19,6 @@ OTHER_SETS := from sparsel import _native as n; \
 
 test-instruction-sets: build .venv/.group-test ## run them on the sets that `make test` leaves out
 	set -ex; others=$$($(BIN)/python -c '$(OTHER_SETS)'); for isa in $$others; do \
-		SPARSEL_ISA=$$isa $(PYTEST) tests/torch/ops $(ONLY_KERNELS) $(ARGS); done
+		SPARSEL_ISA=$$isa $(PYTEST) tests/torch/ops -k 'not compil and not opcheck' $(ARGS); done
 
 .PHONY: test-devices test-one-kernel test-portable test-instruction-sets
