@@ -10,6 +10,7 @@ set(SPARSEL_TENSORFLOW "" CACHE FILEPATH "A Python with TensorFlow, to build tha
 option(SPARSEL_NET "Build the collectives and the NIC plugins" ON)
 option(SPARSEL_TESTS "Build the core's tests" OFF)
 option(SPARSEL_GPU_TESTS "Build the program that tests and times a card" OFF)
+option(SPARSEL_UNITY "Compile each folder of the core as one file" OFF)
 option(SPARSEL_WERROR "Treat warnings as errors" OFF)
 
 if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
@@ -28,8 +29,7 @@ target_include_directories(sparsel_internal INTERFACE include src)
 target_compile_options(sparsel_internal INTERFACE
   $<$<COMPILE_LANGUAGE:CXX>:-Wall -Wextra -Wshadow -Wno-psabi $<$<BOOL:${SPARSEL_WERROR}>:-Werror>>)
 
-# A third of a typical file's compile time goes into these. `make lint` does without, and so notices
-# a missing include.
+# A third of a typical file's compile time goes into these.
 function(sparsel_precompile target)
   target_precompile_headers(${target} PRIVATE
     <algorithm> <array> <cmath> <memory> <optional> <span> <stdexcept> <string> <vector> ${ARGN})

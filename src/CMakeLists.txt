@@ -7,6 +7,14 @@ list(REMOVE_ITEM sources ${simd_sources})
 add_library(sparsel SHARED ${sources})
 add_library(sparsel::sparsel ALIAS sparsel)
 sparsel_precompile(sparsel)
+# The checks compile and lint each folder as one file, in half the time. So the names in its
+# anonymous namespaces must differ. What ships is compiled file by file, as it was tuned.
+set_target_properties(sparsel PROPERTIES UNITY_BUILD ${SPARSEL_UNITY} UNITY_BUILD_MODE GROUP)
+foreach(source IN LISTS sources)
+  string(REGEX REPLACE "^.*/src/(.+)/[^/]+$" "\\1" folder ${source})
+  string(MAKE_C_IDENTIFIER ${folder} group)
+  set_property(SOURCE ${source} PROPERTY UNITY_GROUP ${group})
+endforeach()
 target_compile_features(sparsel PUBLIC cxx_std_20)
 target_include_directories(sparsel PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
   $<BUILD_INTERFACE:${PROJECT_BINARY_DIR}/include> $<INSTALL_INTERFACE:include>)

@@ -11,7 +11,7 @@ add_library(sparsel_torch_glue OBJECT
   call.cpp context.cpp registry.cpp signals.cpp
   graph.cpp jagged.cpp neighbors.cpp sampling.cpp segments.cpp tables.cpp)
 target_link_libraries(sparsel_torch_glue PRIVATE sparsel_internal)
-sparsel_precompile(sparsel_torch_glue)
+set_target_properties(sparsel_torch_glue PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 5)
 
 # One library for each back end. `source` implements library.h.
 function(sparsel_torch_library name source)

@@ -12,6 +12,7 @@ namespace sparsel {
 using DTypes = std::span<const DType>;
 
 inline constexpr std::array kInt64{DType::kInt64};
+inline constexpr std::array kOnlyFloat32{DType::kFloat32};
 inline constexpr std::array kIndexDTypes{DType::kInt32, DType::kInt64};
 inline constexpr std::array kFloatDTypes{DType::kFloat16, DType::kBFloat16, DType::kFloat32,
                                          DType::kFloat64};

@@ -7,7 +7,7 @@
 namespace sparsel::cpu {
 namespace {
 
-constexpr int64_t kElementsInTile = 4096;
+constexpr int64_t kCopiedInTile = 4096;
 /// A transpose reads this many lines side by side, which stay in the cache until they are used up.
 constexpr int64_t kTransposedSide = 64;
 
@@ -46,7 +46,7 @@ void copy_tiles(Context& context, const dense::CopyPlan& plan, const dense::Stri
 void run_copy(Context& context, const dense::CopyPlan& plan) {
   const int across = transposed_dim(plan);
   if (across < 0) {
-    return copy_tiles(context, plan, row_major_extents(plan.nest, kElementsInTile, kCopyRank));
+    return copy_tiles(context, plan, row_major_extents(plan.nest, kCopiedInTile, kCopyRank));
   }
   dense::CopyPlan turned = plan;
   const int last = plan.nest.rank - 1;
@@ -54,9 +54,9 @@ void run_copy(Context& context, const dense::CopyPlan& plan) {
     std::rotate(list->begin() + across, list->begin() + across + 1, list->begin() + last);
   }
   dense::Nest strip = turned.nest;
-  const int64_t columns = std::max(kTransposedSide, kElementsInTile / strip.sizes[last - 1]);
+  const int64_t columns = std::max(kTransposedSide, kCopiedInTile / strip.sizes[last - 1]);
   strip.sizes[last] = even_part(strip.sizes[last], columns);
-  copy_tiles(context, turned, row_major_extents(strip, kElementsInTile, kCopyRank));
+  copy_tiles(context, turned, row_major_extents(strip, kCopiedInTile, kCopyRank));
 }
 
 const Provides<dense::run_copy, run_copy> kRunCopy;

@@ -13,7 +13,7 @@ namespace {
 
 using dense::ReducePlan;
 
-enum Dim : uint8_t { kOuter, kLength, kInner };
+enum ReducedDim : uint8_t { kOuter, kLength, kInner };
 
 constexpr int64_t kElementsInTile = int64_t{1} << 15;
 constexpr int64_t kResultsInTile = Stage::kBytes / sizeof(double);

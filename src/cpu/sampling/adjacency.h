@@ -9,6 +9,9 @@
 
 namespace sparsel::cpu {
 
+// A step waits for two reads in turn. This many walks step together, so that their waits overlap.
+inline constexpr int64_t kWalksAbreast = 64;
+
 /// The bound of ids that index nothing.
 inline constexpr int64_t kAnyId = INT64_MAX;
 

@@ -11,7 +11,6 @@
 namespace sparsel::cpu {
 namespace {
 
-constexpr int64_t kWalksAbreast = 64;
 constexpr int64_t kMostProposals = 48;
 
 /// Finds ids in rows. It checks the order of a long row once, and then bisects it if it may.

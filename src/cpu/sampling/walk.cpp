@@ -9,8 +9,6 @@
 namespace sparsel::cpu {
 namespace {
 
-// A step waits for two reads in turn. This many walks step together, so that their waits overlap.
-constexpr int64_t kWalksAbreast = 64;
 constexpr int64_t kStepGrain = 2048;
 
 /// Step s of walk w is draw w of random.fork(s).

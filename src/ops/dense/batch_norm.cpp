@@ -21,7 +21,7 @@ void check_like(std::string_view name, const View& view, const View& x) {
 }
 
 void check_per_channel(std::string_view name, const View& view, const View& x) {
-  check_dtype(name, view, std::array{DType::kFloat32});
+  check_dtype(name, view, kOnlyFloat32);
   check_shape(name, view, {x.shape()[1]});
 }
 

@@ -36,7 +36,7 @@ void check_messages(const Messages& messages, std::optional<int64_t> segments) {
           " steps, but there are ", tables, " and ", steps);
   require(std::ssize(messages.reads) == tables, Argument{"reads"}, " must have ", tables,
           " numbers, but has ", std::ssize(messages.reads));
-  check_dtype("tables[0]", messages.tables[0], std::array{DType::kFloat32, DType::kFloat64});
+  check_dtype("tables[0]", messages.tables[0], kWideFloatDTypes);
   for (int64_t at = 0; at < tables; ++at) check_table(messages, at, segments);
   for (const View& ids : messages.ids) {
     check_dtype("ids", ids, std::array{DType::kInt32});

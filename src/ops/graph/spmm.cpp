@@ -8,8 +8,6 @@
 namespace sparsel {
 namespace {
 
-constexpr std::array kWideFloats{DType::kFloat32, DType::kFloat64};
-
 void check_dense(std::string_view name, const View& mat, DTypes allowed) {
   check_dtype(name, mat, allowed);
   require(mat.shape().rank() >= 2, Argument{name},
@@ -35,7 +33,7 @@ void check_product(const Segments& segments, const View& mat) {
 }
 
 void check_extreme_grad(const View& arg, const View& grad) {
-  check_dense("grad", grad, kWideFloats);
+  check_dense("grad", grad, kWideFloatDTypes);
   check_dtype("arg", arg, kInt64);
   check_shape("arg", arg, grad.shape());
 }
@@ -80,7 +78,7 @@ ProductGrads spmm_grads(Context& context, const Csr& pattern, const std::optiona
     check_count("entries", pattern.col.size());
     check_count("rows", pattern.rows());
     check_count("columns", n);
-    check_dense("grad", grad, kWideFloats);
+    check_dense("grad", grad, kWideFloatDTypes);
     check_shape("grad", grad, {pattern.rows(), grad.shape()[-1]});
     if (value) check_weights(*value, grad.dtype(), pattern.col.size());
     if (mat) {

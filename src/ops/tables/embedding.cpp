@@ -8,7 +8,6 @@
 namespace sparsel {
 namespace {
 
-constexpr std::array kFloat32{DType::kFloat32};
 constexpr std::array kUInt8{DType::kUInt8};
 constexpr std::array kRowDTypes{DType::kFloat32, DType::kFloat16, DType::kBFloat16};
 constexpr int64_t kMaxRowAlignment = 1 << 20;
@@ -52,7 +51,7 @@ void check_lookup(const Tables& tables, const Bags& bags) {
   require(bags.pooling <= Pooling::kNone, Argument{"pooling"},
           " must be sum (0), mean (1) or none (2)");
   if (bags.weights) {
-    check_dtype("the sample weights", *bags.weights, kFloat32);
+    check_dtype("the sample weights", *bags.weights, kOnlyFloat32);
     check_shape("the sample weights", *bags.weights, bags.ids.shape());
   }
   if (bags.variable) {
@@ -65,7 +64,7 @@ void check_lookup(const Tables& tables, const Bags& bags) {
 
 void check_backward(const Tables& tables, const Bags& bags, const View& grad) {
   check_lookup(tables, bags);
-  check_dtype("grad", grad, kFloat32);
+  check_dtype("grad", grad, kOnlyFloat32);
   require(grad.shape().rank() > 0, Argument{"grad"}, " must not be a scalar");
   check_shape("grad", grad, lookup_shape(tables, bags, grad.shape()[-1]));
 }
@@ -74,7 +73,7 @@ void check_state(std::string_view name, const std::optional<OptimizerState>& sta
                  const Tables& tables) {
   require(state.has_value() == is_wanted, "this method ", is_wanted ? "needs " : "has no ", name);
   if (!state) return;
-  check_vector(name, state->values, kFloat32);
+  check_vector(name, state->values, kOnlyFloat32);
   check_indices(std::string("the starts of ").append(name), state->starts, tables.starts.size());
 }
 

@@ -7,8 +7,6 @@
 namespace sparsel {
 namespace {
 
-constexpr std::array kFloat32{DType::kFloat32};
-
 void check_matrix(std::string_view name, const View& view) {
   require(view.shape().rank() == 2, Argument{name}, " must be 2-D, but has shape ", view.shape());
   require(view.shape()[1] <= kMaxTableWidth, Argument{name}, " has width ", view.shape()[1],
@@ -16,7 +14,7 @@ void check_matrix(std::string_view name, const View& view) {
 }
 
 void check_floats(std::string_view name, const View& view, const Shape& shape) {
-  check_dtype(name, view, kFloat32);
+  check_dtype(name, view, kOnlyFloat32);
   check_shape(name, view, shape);
 }
 
@@ -65,7 +63,7 @@ void set_rows(Context& context, const MutableView& table, const View& cleared, c
 void step_rows(Context& context, const MutableView& weights, const StepStates& states,
                const std::optional<View>& ids, const View& values, const StepRule& rule) {
   run_operator<step_rows>(context, [&](auto kernel) {
-    check_dtype("weights", weights, kFloat32);
+    check_dtype("weights", weights, kOnlyFloat32);
     check_states(states, rule.method, weights.shape());
     if (ids) {
       check_matrix("weights", weights);

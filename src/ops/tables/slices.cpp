@@ -6,8 +6,6 @@
 namespace sparsel {
 namespace {
 
-constexpr std::array kFloat32{DType::kFloat32};
-
 int64_t variables_of(SliceMethod method) {
   if (method == SliceMethod::kSgd) return 1;
   return method == SliceMethod::kAdam ? 3 : 2;
@@ -17,7 +15,7 @@ const Shape& common_shape(std::span<const MutableView> variables, SliceMethod me
   require(std::ssize(variables) == variables_of(method), "this method needs ", variables_of(method),
           " variables, but has ", std::ssize(variables));
   for (int64_t at = 0; at < std::ssize(variables); ++at) {
-    check_dtype(item_name("variables", at), variables[at], kFloat32);
+    check_dtype(item_name("variables", at), variables[at], kOnlyFloat32);
     check_shape(item_name("variables", at), variables[at], variables[0].shape());
   }
   return variables[0].shape();
@@ -47,7 +45,7 @@ void apply_slices(Context& context, std::span<const MutableView> variables, cons
     const Shape& shape = common_shape(variables, rule.method);
     require(shape.rank() == 2, "the table must be 2-D, but has shape ", shape);
     check_vector("ids", ids, kIndexDTypes);
-    check_dtype("values", values, kFloat32);
+    check_dtype("values", values, kOnlyFloat32);
     check_shape("values", values, {ids.size(), shape[1]});
     kernel(context, variables, ids, values, rule);
   });
