@@ -39,7 +39,9 @@ def conda_packages(name: str, packages: list[str]) -> Path:
     if not (prefix / "complete").exists():
         shutil.rmtree(prefix, ignore_errors=True)
         options = ["--yes", "--quiet", "--override-channels", "--channel", "conda-forge"]
-        run("micromamba", "create", *options, "--prefix", prefix, *packages)
+        # The licences stay in the cache, so it must be one that `micromamba clean` leaves alone.
+        cache = {"CONDA_PKGS_DIRS": TOOLCHAINS / "packages"}
+        run("micromamba", "create", *options, "--prefix", prefix, *packages, **cache)
         (prefix / "complete").touch()
     return prefix
 
@@ -94,13 +96,12 @@ def cmake_settings(machine: str, folder: Path) -> dict[str, str]:
     }
 
 
-def native_wheel(source: Path, machine: str, has_cuda: bool, dist: Path) -> None:
+def compiled_wheel(source: Path, machine: str, cuda: Path | None) -> Path:
     folder = source.parent / machine
     folder.mkdir()
     settings = cmake_settings(machine, folder)
     env = {"_PYTHON_HOST_PLATFORM": f"linux-{machine}", "SPARSEL_GPU": "none"}
-    if has_cuda:
-        cuda = conda_packages("cuda", CUDA_PACKAGES)
+    if cuda:
         settings["CUDAToolkit_ROOT"] = f"{cuda}/targets/x86_64-linux"
         settings["CUDAToolkit_NVCC_EXECUTABLE"] = f"{cuda}/bin/nvcc"  # Its link finds no headers.
         env |= {"SPARSEL_GPU": "cuda", "SPARSEL_GPU_ARCH": CUDA_CHIPS}
@@ -108,26 +109,40 @@ def native_wheel(source: Path, machine: str, has_cuda: bool, dist: Path) -> None
         env["NVCC_APPEND_FLAGS"] = f"-Xcompiler=-ffile-prefix-map={cuda}=cuda"
     options = [f"-Ccmake.define.{name}={value}" for name, value in settings.items()]
     build("wheel", source, folder, f"-Cbuild-dir={folder / 'build'}", *options, **env)
-    (wheel,) = folder.glob("*.whl")
-    run("wheel", "unpack", "--dest", folder / "unpacked", wheel)
-    wheel.unlink()
-    (tree,) = (folder / "unpacked").iterdir()
+    return next(folder.glob("*.whl"))
+
+
+def repacked(wheel: Path, cuda: Path | None) -> Path:
+    folder = wheel.parent / "repacked"
+    run("wheel", "unpack", "--dest", folder, wheel)
+    (tree,) = folder.iterdir()
     forget_the_compilers_folder(tree)
-    if has_cuda:
+    options = []
+    if cuda:
         add_nvidias_licences(tree, cuda)
-    # The build number keeps it from overwriting the plain wheel, and makes pip prefer it.
-    run("wheel", "pack", *(["--build-number", "1cuda"] if has_cuda else []), "-d", folder, tree)
-    (wheel,) = folder.glob("*.whl")
-    shutil.copy(audited(wheel, machine), dist)
+        # This keeps it from overwriting the plain wheel, and makes pip prefer it.
+        options = ["--build-number", "1cuda"]
+    run("wheel", "pack", *options, "--dest-dir", folder, tree)
+    return next(folder.glob("*.whl"))
 
 
 def add_nvidias_licences(tree: Path, cuda: Path) -> None:
     """CUDA's runtime and CUB are linked in."""
-    (folder,) = tree.glob("*.dist-info/licenses")
+    (info,) = tree.glob("*.dist-info")
+    names, files = set[str](), ""
     for package in ("cuda-cudart-static", "cuda-cccl"):
-        (record,) = cuda.glob(f"conda-meta/{package}_linux-64-*.json")
-        unpacked = Path(json.loads(record.read_text())["extracted_package_dir"])
-        shutil.copytree(unpacked / "info/licenses", folder / package)
+        (path,) = cuda.glob(f"conda-meta/{package}_linux-64-*.json")
+        record = json.loads(path.read_text())
+        licences = Path(record["extracted_package_dir"], "info/licenses")
+        shutil.copytree(licences, info / "licenses" / package)
+        names.add(record["license"])
+        files += "".join(f"License-File: {package}/{file.name}\n" for file in licences.iterdir())
+    ours = "License-Expression: Apache-2.0"
+    both = " AND ".join([ours, *sorted(names)])
+    metadata = (info / "METADATA").read_bytes()
+    (info / "METADATA").write_bytes(
+        metadata.replace(f"{ours}\n".encode(), f"{both}\n{files}".encode(), 1)
+    )
 
 
 def forget_the_compilers_folder(tree: Path) -> None:
@@ -208,7 +223,10 @@ def main() -> None:
             build("sdist", project, done)
             build("wheel", project, done)
         for machine in [arguments.machine] if arguments.machine else MACHINES:
-            native_wheel(source, machine, arguments.cuda and machine == "x86_64", done)
+            has_cuda = arguments.cuda and machine == "x86_64"
+            cuda = conda_packages("cuda", CUDA_PACKAGES) if has_cuda else None
+            wheel = repacked(compiled_wheel(source, machine, cuda), cuda)
+            shutil.copy(audited(wheel, machine), done)
         shutil.copytree(done, arguments.dist, dirs_exist_ok=True)
 
 

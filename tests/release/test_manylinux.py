@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
+from packaging.metadata import Metadata
 
 from make import wheels as making
 from tests.processes import ROOT, run
@@ -149,7 +150,11 @@ def test_the_cuda_wheel_works_without_a_driver(cuda_dist, tmp_path):
     kernels = system.package / "lib/libsparsel_gpu.so"
     assert (system.package / "lib/libsparsel_torch_cuda.so").exists()
     assert "-1cuda-" in system.wheel.name
-    assert list(system.folder.glob("*.dist-info/licenses/cuda-cudart-static/LICENSE"))
+    (info,) = system.folder.glob("*.dist-info")
+    metadata = Metadata.from_email((info / "METADATA").read_bytes())
+    assert metadata.license_expression.startswith("Apache-2.0 AND LicenseRef-NVIDIA")
+    assert "cuda-cudart-static/LICENSE" in metadata.license_files
+    assert all((info / "licenses" / name).is_file() for name in metadata.license_files)
     contents = kernels.read_bytes()
     assert str(making.TOOLCHAINS).encode() not in contents
     assert all(chip.encode() in contents for chip in making.CUDA_CHIPS.split(","))
