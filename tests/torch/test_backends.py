@@ -123,6 +123,13 @@ def test_kernels_for_another_rocm_are_left_alone(load):
     )
 
 
+@pytest.mark.parametrize(("machine", "has_wheel"), [("x86_64", True), ("aarch64", False)])
+def test_the_cuda_wheel_is_offered_where_there_is_one(load, monkeypatch, machine, has_wheel):
+    monkeypatch.setattr("platform.machine", lambda: machine)
+    load(CUDA, built=[])
+    assert ("make wheels ARGS=--cuda" in backends.explain("cuda").remedy) == has_wheel
+
+
 def test_a_library_that_does_not_load_leaves_the_card_to_portable(load):
     load(CUDA, built=["cuda"], loadable=False)
     assert backends.backend_name("cuda") == "portable"

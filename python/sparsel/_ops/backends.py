@@ -1,6 +1,7 @@
 """Loads the native kernels, and tells which back end serves a device."""
 
 import os
+import platform
 from pathlib import Path
 from typing import NamedTuple, cast
 
@@ -85,6 +86,8 @@ def _load_for_gpu(toolchain: _Toolchain) -> Choice:
 def _load_gpu_kernels(toolchain: _Toolchain) -> Choice:
     name = f"sparsel_torch_{toolchain.name}"
     remedy = f"reinstall sparsel from source with SPARSEL_GPU={toolchain.vendor}"
+    if toolchain.vendor == "cuda" and platform.machine() == "x86_64":
+        remedy += ", or from the wheel that `make wheels ARGS=--cuda` writes"
     if not _native.library_path(name).exists():
         return Choice("portable", f"sparsel was built without {toolchain.name} kernels", remedy)
     try:
