@@ -27,12 +27,19 @@ def parameters(function):
     ]
 
 
+def is_exported(owner, name):
+    return name in getattr(owner, "__all__", ())
+
+
 def public_functions(owner):
     return {
         name: member
         for name, member in inspect.getmembers(owner, inspect.isroutine)
-        if str(getattr(member, "__module__", "")).startswith("torch_sparse")
-        and (name.endswith("__") or not name.startswith("_"))
+        if is_exported(owner, name)
+        or (
+            str(getattr(member, "__module__", "")).startswith("torch_sparse")
+            and (name.endswith("__") or not name.startswith("_"))
+        )
     }
 
 
@@ -47,10 +54,7 @@ def collect():
         if not info.name.startswith("_"):
             module = importlib.import_module(f"torch_sparse.{info.name}")
             for name, function in public_functions(module).items():
-                if function.__module__ == module.__name__:
-                    names[f"{info.name}.{name}"] = parameters(function)
-            for name in getattr(module, "__all__", ()):  # Defined elsewhere, and passed on.
-                if inspect.isfunction(function := getattr(module, name)):
+                if function.__module__ == module.__name__ or is_exported(module, name):
                     names[f"{info.name}.{name}"] = parameters(function)
     matrix = torch_sparse.SparseTensor.eye(1)
     for instance in (matrix, matrix.storage):

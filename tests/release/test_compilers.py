@@ -37,7 +37,8 @@ def test_an_old_compiler_gives_way_to_a_newer_one(tmp_path):
     result = configure_with(tmp_path, "--log-level=WARNING", **OLD_AND_NEW)
     assert result.returncode == 0, result.stderr
     assert f"built with {tmp_path}/g++-12" in " ".join(result.stderr.split())
-    assert f"={tmp_path}/g++-12\n" in (tmp_path / "build" / "CMakeCache.txt").read_text()
+    (identified,) = tmp_path.glob("build/CMakeFiles/*/CMakeCXXCompiler.cmake")
+    assert 'set(CMAKE_CXX_COMPILER_VERSION "12.' in identified.read_text()
 
 
 def test_an_old_compiler_that_was_asked_for_is_refused_with_a_newer_ones_name(tmp_path):
