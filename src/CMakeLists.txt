@@ -52,7 +52,10 @@ endif()
 set(baseline_flags -DSPARSEL_VECTOR_BYTES=16)
 set(neon_flags -DSPARSEL_VECTOR_BYTES=16 -DSPARSEL_NEON)
 set(avx2_flags -DSPARSEL_VECTOR_BYTES=32 -mavx2 -mfma -mf16c)
-set(avx512_flags -DSPARSEL_VECTOR_BYTES=64 -mfma -mf16c -mavx512f -mavx512bw -mavx512dq -mavx512vl)
+# If arithmetic may trap, GCC 12 turns `if (scalar) vector += ...` into an instruction whose mask is
+# the scalar's 0 or 1, and so changes only the first lane.
+set(avx512_flags -DSPARSEL_VECTOR_BYTES=64 -mfma -mf16c -mavx512f -mavx512bw -mavx512dq -mavx512vl
+  -fno-trapping-math)
 # For tests: the same 64-byte kernels, which the compiler splits into whatever the machine has.
 set(avx512_emulated_flags -DSPARSEL_VECTOR_BYTES=64)
 
