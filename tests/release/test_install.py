@@ -94,9 +94,9 @@ def test_same_wheel_under_pyg(wheels, stack, tmp_path):
     check_companions(environment)
     check_example(environment)
 
-    # The takeovers depend on details of torch, so their own tests run here too.
+    # The takeovers depend on details of torch, and the wheel's kernels come from another compiler.
     suites = ROOT / "tests" / "torch"
-    parts = "takeover", "pyg", "embeddings", "tables/test_steps.py"
+    parts = "ops", "takeover", "pyg", "embeddings", "tables/test_steps.py"
     environment.run("python", "-m", "pytest", *(suites / part for part in parts))
     environment.run("python", "-m", "pytest", suites / "companions", "-k", "not metis")
     check_distributed(environment)

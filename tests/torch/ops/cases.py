@@ -9,6 +9,8 @@ import torch
 from hypothesis import strategies as st
 from torch.utils._pytree import tree_flatten, tree_unflatten
 
+from sparsel._ops.native import calling
+
 DEVICE = torch.device(os.environ.get("SPARSEL_TEST_DEVICE", "cpu"))
 FLOATS = [torch.float32, torch.float64, torch.float16, torch.bfloat16]
 INTEGERS = [torch.int64, torch.int32, torch.int16, torch.int8, torch.uint8]
@@ -94,6 +96,7 @@ def expanded(values):
 def check_views(operator, arguments, view):
     """Each tensor in turn becomes a view, and must act as a contiguous copy of that view does."""
     leaves, structure = tree_flatten(arguments)
+    operator = calling(operator, may_stop=False)  # From 2.15 on, torch hides an error's type.
 
     def outcome(at, tensor):
         try:
