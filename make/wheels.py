@@ -15,6 +15,7 @@ TOOLCHAINS = ROOT / "build" / "toolchains"
 MACHINES = {"x86_64": "linux-64", "aarch64": "linux-aarch64"}
 # CUDA 12 runs on drivers from 525 on. Code for sm_80 also serves sm_86 and sm_89.
 CUDA_PACKAGES = ["cuda-version=12.9", "cuda-nvcc-impl", "cuda-cudart-static"]
+CUDA_BUILD = "1cuda"  # This keeps it from overwriting the plain wheel, and makes pip prefer it.
 CUDA_CHIPS = "sm_75,sm_80,sm_90,sm_100,sm_120"
 # What manylinux_2_28 lets a wheel ask of the system's libstdc++.
 NEWEST_VERSIONS = {"GLIBCXX": (3, 4, 24), "CXXABI": (1, 3, 11)}
@@ -117,11 +118,9 @@ def repacked(wheel: Path, cuda: Path | None) -> Path:
     run("wheel", "unpack", "--dest", folder, wheel)
     (tree,) = folder.iterdir()
     forget_the_compilers_folder(tree)
-    options = []
     if cuda:
         add_nvidias_licences(tree, cuda)
-        # This keeps it from overwriting the plain wheel, and makes pip prefer it.
-        options = ["--build-number", "1cuda"]
+    options = ["--build-number", CUDA_BUILD] if cuda else []
     run("wheel", "pack", *options, "--dest-dir", folder, tree)
     return next(folder.glob("*.whl"))
 
@@ -212,6 +211,9 @@ def main() -> None:
         parser.error("install micromamba, which fetches the compilers from conda-forge")
     if not (ROOT / ".git").exists():
         parser.error("this needs a git checkout, which tells the source from other files")
+    if not arguments.cuda and arguments.machine != "aarch64":
+        for earlier in arguments.dist.glob(f"sparsel-*-{CUDA_BUILD}-*.whl"):
+            parser.error(f"pip may prefer {earlier} to the new wheel: move it away, or add --cuda")
 
     # Nothing reaches `dist` unless everything was built.
     with tempfile.TemporaryDirectory() as scratch:

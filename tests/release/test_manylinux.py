@@ -74,6 +74,15 @@ def test_only_tracked_files_are_taken(tmp_path):
     assert {path.name for path in copy.rglob("*")} == {"src", "ours.cpp"}
 
 
+def test_no_plain_wheel_is_built_to_hide_behind_an_earlier_cuda_wheel(tmp_path):
+    earlier = tmp_path / "sparsel-0.2.0-1cuda-py3-none-manylinux_2_28_x86_64.whl"
+    earlier.touch()
+    result = run(sys.executable, making.__file__, "--dist", tmp_path, check=False)
+    assert result.returncode != 0
+    assert f"pip may prefer {earlier}" in result.stderr
+    assert list(tmp_path.iterdir()) == [earlier]
+
+
 def test_the_builders_flags_are_left_out(monkeypatch, capfd):
     for name in ("CXXFLAGS", "LDFLAGS", "CMAKE_ARGS", "SKBUILD_CMAKE_DEFINE", "NVCC_APPEND_FLAGS"):
         monkeypatch.setenv(name, "-march=native")
