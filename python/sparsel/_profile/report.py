@@ -24,7 +24,7 @@ def lines(totals: Mapping[Row, Sequence[float]], spent: Spent) -> list[str]:
     notes = sorted(row.why for row in totals if not row.operation)
     rows = sorted((row for row in totals if row.operation), key=lambda row: -totals[row][1])
     if not rows:
-        nothing = f"No call reached sparsel in {spent.seconds:.2f} s."
+        nothing = f"No call reached sparsel in {spent.seconds:.2f} s, not counting collectives."
         return [f"{nothing} `sparsel info` lists what it takes over.", *notes]
     width = max(len("operation"), *(len(row.operation) for row in rows))
     table = [f"{'operation':<{width}}  {'calls':>9}  {'time (ms)':>11}  served by  why"]
