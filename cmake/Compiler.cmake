@@ -29,7 +29,8 @@ function(sparsel_choose_compiler)
   endforeach()
   list(SORT names COMPARE NATURAL ORDER DESCENDING)  # GCC first: the kernels are tuned with it.
   find_program(newer NAMES ${names} VALIDATOR sparsel_is_new_enough NO_CACHE)
-  set(fault "sparsel needs GCC 12 or Clang 16, or later ones, but ${usual} is older or missing.")
+  string(CONCAT fault "sparsel needs GCC 12, or Clang 16 with GCC 12's libstdc++, or later ones, "
+    "but ${usual} is older or missing.")
   if(newer AND CMAKE_CXX_COMPILER)
     message(FATAL_ERROR "${fault} Configure again with -DCMAKE_CXX_COMPILER=${newer}")
   elseif(NOT newer)
