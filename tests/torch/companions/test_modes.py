@@ -94,6 +94,8 @@ def of_unknown_lengths(x, index, ptr):
     rows, by = x[edges[0]], edges[1]
     return [
         tc.radius(x, x[centres], 1.0, index, index[centres]),
+        tc.knn(x, x[centres], 2, torch.zeros_like(index)),
+        ops.knn(x, x[centres], 2, ptr.unique()[::2]),
         *(
             each(rows, by, 0)
             for each in (ts.scatter_mean, ts.scatter_softmax, ts.scatter_logsumexp)
@@ -144,3 +146,16 @@ def test_autocast_changes_no_reduction():
     with torch.autocast("cpu"):
         mixed = [outcome(program) for program in PROGRAMS]
     assert_close(mixed, [outcome(program) for program in PROGRAMS])
+
+
+@pytest.mark.parametrize(
+    "search",
+    [lambda x, index, ptr: tc.knn(x, x, 2, index), lambda x, index, ptr: ops.knn(x, x, 2, ptr)],
+)
+def test_several_clouds_on_one_side_are_refused(search):
+    with pytest.raises(ValueError, match="several clouds"):
+        search(torch.randn(6, 2), *INDICES)
+    with pytest.raises(
+        (ValueError, RuntimeError), match=r"several clouds|Runtime assertion failed"
+    ):
+        torch.compile(search, backend="aot_eager")(torch.randn(6, 2), *INDICES)

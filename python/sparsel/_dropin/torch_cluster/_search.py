@@ -10,6 +10,7 @@ from sparsel._ops.errors import reported_as
 from sparsel._ops.neighbors.clouds import batch_pointers, check_batch
 from sparsel._ops.neighbors.search import RADIUS_NAMES, find_neighbors
 from sparsel._ops.saving import saved_as
+from sparsel._ops.tracing import fails
 
 
 def flips(flow: str) -> bool:
@@ -89,9 +90,8 @@ def search(
     else:
         ptr_x = pointers(f"{name}:batch_x", x, batch_x, batch_size)
         ptr_y = pointers(f"{name}:batch_y", y, batch_y, batch_size)
-    if (batch_x is None) != (batch_y is None):
-        is_one = ptr_x.size(0) + ptr_y.size(0) == 4
-        torch._check_value(is_one, lambda: f"{name}: several clouds need both batch_x and batch_y")
+    if (batch_x is None) != (batch_y is None) and fails(ptr_x.size(0) + ptr_y.size(0) == 4):
+        raise ValueError(f"{name}: several clouds need both batch_x and batch_y")
     names = {} if r is None else RADIUS_NAMES
     return reported_as(name, find_neighbors, **names)(
         x, y, ptr_x, ptr_y, k, math.inf if r is None else r, cosine, not loop, flipped

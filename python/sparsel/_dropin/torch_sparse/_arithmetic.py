@@ -11,10 +11,10 @@ import torch
 from torch import Tensor
 
 from sparsel._ops.graph import ops
+from sparsel._ops.tracing import fails, known
 
 from . import _checks, _entries
 from ._checks import ArgumentError
-from ._tracing import fails, known
 from .storage import get_layout
 from .tensor import SparseTensor, _check_sparse
 

@@ -7,8 +7,7 @@ import torch
 from torch import Tensor
 
 from sparsel._ops.graph import ops
-
-from ._tracing import fails, known, known_of_contents
+from sparsel._ops.tracing import fails, known, known_of_contents
 
 if TYPE_CHECKING:
     Layout = torch.layout

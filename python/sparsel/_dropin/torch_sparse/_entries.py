@@ -6,9 +6,9 @@ import torch
 from torch import Tensor
 
 from sparsel._ops.graph import ops
+from sparsel._ops.tracing import known, known_of_contents
 
 from ._checks import ArgumentError, as_int, as_size, check_same_features
-from ._tracing import known, known_of_contents
 
 
 def is_vast(size: int, entries: int) -> bool:

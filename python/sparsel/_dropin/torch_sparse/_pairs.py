@@ -6,9 +6,9 @@ They make no SparseTensor, as a script that held one could not load with torch a
 from torch import Tensor
 
 from sparsel._ops.graph import ops
+from sparsel._ops.tracing import known_of_contents
 
 from . import _checks
-from ._tracing import known_of_contents
 
 
 def unpack(

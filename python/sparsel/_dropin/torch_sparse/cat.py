@@ -5,10 +5,10 @@ from torch import Tensor
 from torch.jit import annotate
 
 from sparsel._ops.graph import ops
+from sparsel._ops.tracing import fails, known_of_contents
 
 from . import _checks, _entries
 from ._checks import ArgumentError
-from ._tracing import fails, known_of_contents
 from .storage import SparseStorage, _Arrays
 from .tensor import SparseTensor, _check_sparse
 

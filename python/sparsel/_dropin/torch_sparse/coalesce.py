@@ -4,9 +4,9 @@ import torch
 from torch import Tensor
 
 from sparsel._ops.graph import ops
+from sparsel._ops.tracing import known_of_contents
 
 from . import _checks, _pairs
-from ._tracing import known_of_contents
 
 
 def coalesce(

@@ -10,11 +10,11 @@ from torch import Tensor
 from sparsel._ops.autograd import is_observed
 from sparsel._ops.graph import ops
 from sparsel._ops.graph.spmm import spmm_at_once
+from sparsel._ops.tracing import fails
 
 from . import _checks, _entries, _saved
 from ._checks import ArgumentError
 from ._loans import is_lent
-from ._tracing import fails
 from .tensor import SparseTensor, _check_sparse
 
 if TYPE_CHECKING:

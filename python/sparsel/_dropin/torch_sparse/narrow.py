@@ -3,10 +3,10 @@
 import torch
 
 from sparsel._ops.graph import ops
+from sparsel._ops.tracing import fails, known, known_of_contents, number
 
 from . import _checks, _entries
 from ._checks import OutOfRangeError
-from ._tracing import fails, known, known_of_contents, number
 from .tensor import SparseTensor, _check_sparse
 
 

@@ -4,9 +4,9 @@ import torch
 from torch import Tensor
 
 from sparsel._ops.graph import ops
+from sparsel._ops.tracing import fails
 
 from . import _checks, _entries
-from ._tracing import fails
 from .tensor import SparseTensor, _check_sparse
 
 

@@ -1,7 +1,8 @@
 """One position of a SparseTensor."""
 
+from sparsel._ops.tracing import fails
+
 from . import _checks
-from ._tracing import fails
 from .narrow import narrow
 from .tensor import SparseTensor, _check_sparse
 

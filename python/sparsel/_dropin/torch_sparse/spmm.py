@@ -5,10 +5,10 @@ from torch import Tensor
 
 from sparsel._ops.graph import ops
 from sparsel._ops.saving import saved_as
+from sparsel._ops.tracing import fails, known
 
 from . import _checks, _entries, _pairs
 from ._checks import ArgumentError
-from ._tracing import fails, known
 
 
 def spmm(index: Tensor, value: Tensor, m: int, n: int, matrix: Tensor) -> Tensor:

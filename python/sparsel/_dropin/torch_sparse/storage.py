@@ -11,11 +11,11 @@ import torch
 from torch import Tensor
 
 from sparsel._ops.graph import ops
+from sparsel._ops.tracing import known, known_of_contents
 
 from . import _checks, _entries, _saved
 from ._checks import ArgumentError
 from ._loans import lent, may_have_changed
-from ._tracing import known, known_of_contents
 
 layouts = ["coo", "csr", "csc"]
 

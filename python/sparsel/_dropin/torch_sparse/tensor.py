@@ -6,11 +6,11 @@ import torch
 from torch import Tensor
 
 from sparsel._ops.graph import ops
+from sparsel._ops.tracing import fails, known
 
 from . import _checks, _entries, _scipy
 from ._checks import ArgumentError
 from ._loans import lent
-from ._tracing import fails, known
 from .storage import SparseStorage, get_layout
 
 

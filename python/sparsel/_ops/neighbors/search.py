@@ -12,6 +12,7 @@ from ..errors import bad_argument
 from ..graph.convert import rows_of
 from ..library import data_dependent_size, declare
 from ..schemas import Size
+from ..tracing import fails
 from .clouds import CheckedClouds, as_points, measured_in
 
 
@@ -104,8 +105,8 @@ def nearest_points(x: Tensor, ptr_x: Tensor | None, y: Tensor, ptr_y: Tensor | N
 
 def _paired(ptr_x: Tensor | None, ptr_y: Tensor | None) -> Tensor | None:
     """The originals ignore `ptr_y` without `ptr_x`, so that all of `x` and `y` meet."""
-    if ptr_x is not None and ptr_y is None:
-        torch._check_value(ptr_x.numel() <= 2, lambda: "several clouds in x need a batch for y too")
+    if ptr_x is not None and ptr_y is None and fails(ptr_x.numel() <= 2):
+        raise ValueError("several clouds in x need a batch for y too")
     return None if ptr_x is None else ptr_y
 
 

@@ -22,6 +22,7 @@ from ..library import declare
 from ..reduce import MEAN, SUM, reduce_code
 from ..saving import is_recorded, saved_as
 from ..schemas import Size
+from ..tracing import fails
 from .cache import grouped_ids
 from .grouping import group_ids, saved_group_ids
 from .segments import saved_segment_reduce, segment_reduce
@@ -62,9 +63,8 @@ def reduce_by_ids(ids: Tensor, value: Tensor, count: int, reduce: str) -> Tensor
             f"reduce_by_ids: ids of shape {list(ids.shape)} do not suit a value of shape "
             f"{list(value.shape)}"
         )
-    torch._check_value(
-        value.size(0) == ids.size(0), lambda: "reduce_by_ids: there must be an id for each value"
-    )
+    if fails(value.size(0) == ids.size(0)):
+        raise ValueError("reduce_by_ids: there must be an id for each value")
     code = reduce_code(reduce)
     if code in (SUM, MEAN) and is_kernel_dtype(value) and not is_transformed():
         if value.dim() == 2:

@@ -9,7 +9,7 @@ from typing import cast
 import torch
 from torch import Tensor
 
-from sparsel._ops.saving import is_recorded
+from .saving import is_recorded
 
 
 def known(condition: bool) -> bool:
